@@ -1,0 +1,17 @@
+//! Frames, column encodings and general compressors. Nothing here knows of files or layouts.
+
+/// How the records of a frame are compressed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Codec {
+    /// Each column by what it holds.
+    #[default]
+    Columnar,
+    /// Columns, then zstd: fewer bytes for slow disks and networks.
+    ColumnarZstd,
+    /// LZ4 over whole frames.
+    Lz4,
+    /// zstd over whole frames.
+    Zstd,
+    /// No compression.
+    None,
+}

@@ -1,0 +1,133 @@
+//! The one error type. Its kind becomes a C status code, and its message names the cause.
+
+use std::fmt::Display;
+use std::io;
+use std::path::Path;
+
+/// The result of a cutdeck call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, in the terms that decide what a host does next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument is wrong. The call changed nothing.
+    InvalidArgument,
+    /// An option's key or value is wrong.
+    InvalidOption,
+    /// The call is out of order, or the object has already failed.
+    InvalidState,
+    /// The shuffle is not registered here.
+    NotFound,
+    /// The tracker has no output for a map in the range.
+    MissingMapOutput,
+    /// A block is missing, cut or damaged. [`Error::failed_block`] names it.
+    FetchFailed,
+    /// Bytes do not match their checksum or format.
+    Corrupt,
+    /// The data or request needs a newer or fuller build.
+    Unsupported,
+    /// A disk or network operation failed.
+    Io,
+    /// The memory budget, or the system, cannot give what the call needs.
+    OutOfMemory,
+    /// The input is past a stated limit.
+    LimitExceeded,
+    /// The task was cancelled.
+    Cancelled,
+    /// A host's callback failed.
+    CallbackFailed,
+    /// An integer sum overflowed.
+    Overflow,
+    /// A bug in cutdeck was caught before it reached the host.
+    Panic,
+}
+
+/// The block behind a fetch failure: what a host needs to report the output lost and rerun its map.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FailedBlock {
+    /// The directory or URL that should have held the block.
+    pub location: String,
+    /// The shuffle's id.
+    pub shuffle_id: u32,
+    /// The map's place in its stage.
+    pub map_index: u32,
+    /// The attempt that wrote the block.
+    pub map_id: u64,
+    /// The first partition that could not be read.
+    pub partition: u32,
+}
+
+/// A failure and its cause.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", .0.message)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    block: Option<FailedBlock>,
+}
+
+impl Error {
+    /// An error of `kind`, whose `message` names the cause.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Display) -> Self {
+        let message = message.to_string();
+        Self(Box::new(Details { kind, message, block: None }))
+    }
+
+    /// The kind of failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The block that could not be read, for [`ErrorKind::FetchFailed`].
+    pub fn failed_block(&self) -> Option<&FailedBlock> {
+        self.0.block.as_ref()
+    }
+
+    pub(crate) fn argument(message: impl Display) -> Self {
+        Self::new(ErrorKind::InvalidArgument, message)
+    }
+
+    pub(crate) fn option(key: &str, message: impl Display) -> Self {
+        Self::new(ErrorKind::InvalidOption, format_args!("option {key}: {message}"))
+    }
+
+    pub(crate) fn state(message: impl Display) -> Self {
+        Self::new(ErrorKind::InvalidState, message)
+    }
+
+    pub(crate) fn corrupt(message: impl Display) -> Self {
+        Self::new(ErrorKind::Corrupt, message)
+    }
+
+    pub(crate) fn limit(message: impl Display) -> Self {
+        Self::new(ErrorKind::LimitExceeded, message)
+    }
+
+    pub(crate) fn io(action: &str, path: &Path, cause: io::Error) -> Self {
+        Self::new(ErrorKind::Io, format_args!("cannot {action} {}: {cause}", path.display()))
+    }
+
+    pub(crate) fn fetch_failed(block: FailedBlock, cause: impl Display) -> Self {
+        let FailedBlock { location, shuffle_id, map_index, map_id, partition } = &block;
+        let message = format!(
+            "cannot read partition {partition} of map {map_index} (map id {map_id}) \
+             of shuffle {shuffle_id} at {location}: {cause}"
+        );
+        Self(Box::new(Details { kind: ErrorKind::FetchFailed, message, block: Some(block) }))
+    }
+
+    /// Runs `work`, turning a panic into an error so that it never unwinds into the host.
+    pub(crate) fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+            let text = (payload.downcast_ref::<&str>().copied())
+                .or_else(|| payload.downcast_ref::<String>().map(String::as_str))
+                .unwrap_or("no message");
+            Err(Self::new(ErrorKind::Panic, format_args!("cutdeck panicked: {text}")))
+        })
+    }
+}

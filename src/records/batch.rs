@@ -1,0 +1,134 @@
+//! Batches: how records enter and leave the library.
+
+use super::{Layout, Width};
+
+/// The keys, or the values, of a batch.
+#[derive(Clone, Copy, Debug)]
+pub enum Column<'a> {
+    /// Item `i` is `data[i * width..][..width]`.
+    Fixed {
+        /// The items, back to back.
+        data: &'a [u8],
+        /// The size of each.
+        width: usize,
+    },
+    /// Item `i` is `data[offsets[i]..offsets[i + 1]]`.
+    Variable {
+        /// The items, back to back.
+        data: &'a [u8],
+        /// One more offset than there are items.
+        offsets: &'a [u32],
+    },
+}
+
+impl<'a> Column<'a> {
+    /// The column of a part that records do not have, such as the keys of rows.
+    pub const ABSENT: Self = Self::Fixed { data: &[], width: 0 };
+
+    /// Item `index`. Panics if there is none.
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> &'a [u8] {
+        match *self {
+            Self::Fixed { data, width } => &data[index * width..][..width],
+            Self::Variable { data, offsets } => {
+                &data[offsets[index] as usize..offsets[index + 1] as usize]
+            }
+        }
+    }
+}
+
+/// A run of records, borrowed from whoever made them.
+#[derive(Clone, Copy, Debug)]
+pub struct Batch<'a> {
+    /// The number of records.
+    pub count: usize,
+    /// Their keys.
+    pub keys: Column<'a>,
+    /// Their values.
+    pub values: Column<'a>,
+}
+
+impl<'a> Batch<'a> {
+    /// Each record's key and value.
+    pub fn iter(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+        (0..self.count).map(move |index| (self.keys.get(index), self.values.get(index)))
+    }
+}
+
+/// A reusable column that decoders append to.
+pub(crate) struct ColumnBuf {
+    pub width: Width,
+    /// Only `data[..len]` is content. The rest stays initialized, so that reuse costs no zeroing.
+    pub data: Vec<u8>,
+    pub len: usize,
+    /// For a variable width: 0, then where each item ends.
+    pub offsets: Vec<u32>,
+}
+
+impl ColumnBuf {
+    fn new(width: Width) -> Self {
+        Self { width, data: Vec::new(), len: 0, offsets: vec![0] }
+    }
+
+    #[inline]
+    fn push(&mut self, item: &[u8]) {
+        let end = self.len + item.len();
+        if self.data.len() < end {
+            self.data.resize(end + 4096, 0);
+        }
+        self.data[self.len..end].copy_from_slice(item);
+        self.len = end;
+        if self.width == Width::Variable {
+            self.offsets.push(end as u32);
+        }
+    }
+
+    fn clear(&mut self) {
+        self.len = 0;
+        self.offsets.truncate(1);
+    }
+
+    fn view(&self) -> Column<'_> {
+        let data = &self.data[..self.len];
+        match self.width {
+            Width::Fixed(width) => Column::Fixed { data, width: width as usize },
+            Width::Variable => Column::Variable { data, offsets: &self.offsets },
+        }
+    }
+}
+
+/// A reusable batch that decoders append to.
+pub(crate) struct BatchBuf {
+    pub count: usize,
+    pub keys: ColumnBuf,
+    pub values: ColumnBuf,
+}
+
+impl BatchBuf {
+    pub fn new(layout: Layout) -> Self {
+        let (keys, values) = (ColumnBuf::new(layout.key()), ColumnBuf::new(layout.value()));
+        Self { count: 0, keys, values }
+    }
+
+    #[inline]
+    pub fn push(&mut self, key: &[u8], value: &[u8]) {
+        self.keys.push(key);
+        self.values.push(value);
+        self.count += 1;
+    }
+
+    pub fn clear(&mut self) {
+        self.count = 0;
+        self.keys.clear();
+        self.values.clear();
+    }
+
+    /// The bytes of the keys and values held.
+    pub fn bytes(&self) -> usize {
+        self.keys.len + self.values.len
+    }
+
+    pub fn view(&self) -> Batch<'_> {
+        Batch { count: self.count, keys: self.keys.view(), values: self.values.view() }
+    }
+}
