@@ -1,0 +1,42 @@
+"""Captures the bytes that Spark shuffles for a query.
+
+Without compression, a shuffle file is a big-endian 32-bit size and an UnsafeRow for each row.
+"""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pyspark.sql import DataFrame, SparkSession
+
+
+@contextmanager
+def capturing_session() -> Iterator[tuple[SparkSession, Callable[[DataFrame], bytes]]]:
+    """Gives a session and a function from a query with one partition to its shuffled rows."""
+    with tempfile.TemporaryDirectory() as scratch:
+        spark = (
+            SparkSession.builder.master("local[1]")
+            .config("spark.log.level", "ERROR")
+            .config("spark.local.dir", scratch)
+            .config("spark.sql.warehouse.dir", f"{scratch}/warehouse")
+            .config("spark.shuffle.compress", "false")
+            .config("spark.cleaner.referenceTracking", "false")
+            .config("spark.sql.classic.shuffleDependency.fileCleanup.enabled", "false")
+            .config("spark.sql.adaptive.enabled", "false")
+            .config("spark.sql.files.maxPartitionBytes", "1g")
+            .config("spark.sql.session.timeZone", "UTC")
+            .getOrCreate()
+        )
+
+        def capture(query: DataFrame) -> bytes:
+            query.repartition(1).write.format("noop").mode("overwrite").save()
+            (data,) = Path(scratch).rglob("shuffle_*.data")
+            rows = data.read_bytes()
+            data.unlink()
+            return rows
+
+        try:
+            yield spark, capture
+        finally:
+            spark.stop()
