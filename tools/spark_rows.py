@@ -30,7 +30,8 @@ def capturing_session() -> Iterator[tuple[SparkSession, Callable[[DataFrame], by
         )
 
         def capture(query: DataFrame) -> bytes:
-            query.repartition(1).write.format("noop").mode("overwrite").save()
+            # No sink or Python action accepts every type, so the plan is run directly.
+            query.repartition(1)._jdf.queryExecution().toRdd().count()
             (data,) = Path(scratch).rglob("shuffle_*.data")
             rows = data.read_bytes()
             data.unlink()
