@@ -1,5 +1,12 @@
 //! Frames, column encodings and general compressors. Nothing here knows of files or layouts.
 
+pub(crate) mod bytes;
+pub(crate) mod column;
+pub(crate) mod general;
+mod nonzero;
+pub(crate) mod review;
+pub(crate) mod simd;
+
 /// How the records of a frame are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Codec {

@@ -1,6 +1,7 @@
 //! Batches: how records enter and leave the library.
 
 use super::{Layout, Width};
+use crate::error::{Error, ErrorKind, Result};
 
 /// The keys, or the values, of a batch.
 #[derive(Clone, Copy, Debug)]
@@ -81,6 +82,31 @@ impl ColumnBuf {
         if self.width == Width::Variable {
             self.offsets.push(end as u32);
         }
+    }
+
+    /// Allocates for `size` more bytes without touching them, or fails.
+    pub fn reserve(&mut self, size: usize) -> Result<()> {
+        let end = self.len + size;
+        if end > u32::MAX as usize {
+            return Err(Error::limit("a batch cannot hold more than 4 GiB of keys or of values"));
+        }
+        self.data.try_reserve(end.saturating_sub(self.data.len())).map_err(|_| {
+            Error::new(
+                ErrorKind::OutOfMemory,
+                format_args!("cannot allocate {end} bytes for a batch"),
+            )
+        })
+    }
+
+    /// `size` bytes of junk after the content. Adding to `len` keeps what was written there.
+    #[inline]
+    pub fn room(&mut self, size: usize) -> Result<&mut [u8]> {
+        let end = self.len + size;
+        if self.data.len() < end || end > u32::MAX as usize {
+            self.reserve(size)?;
+            self.data.resize(end, 0);
+        }
+        Ok(&mut self.data[self.len..end])
     }
 
     fn clear(&mut self) {

@@ -41,7 +41,7 @@ impl Packing {
 
     /// The key and value lengths of the record at the start of `bytes`.
     #[inline(always)]
-    fn lengths(self, bytes: &[u8]) -> (usize, usize) {
+    pub fn lengths(self, bytes: &[u8]) -> (usize, usize) {
         let length = |width, at: usize| match width {
             Width::Fixed(width) => width as usize,
             Width::Variable => {

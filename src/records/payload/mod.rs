@@ -1,70 +1,51 @@
 //! Turns packed records into a frame's payload, and a payload back into a batch.
+//! `docs/format-payload.md` gives the bytes.
 
-use super::packed::Packing;
-use super::{BatchBuf, Layout};
-use crate::codec::Codec;
-use crate::error::Result;
+mod decoder;
+mod encoder;
+mod large;
+mod parts;
+mod rows;
+#[cfg(test)]
+mod tests;
+
+#[allow(unused_imports)]
+pub(crate) use {decoder::PayloadDecoder, encoder::PayloadEncoder};
+
+use super::Layout;
+pub(crate) use crate::codec::column::SegmentState;
+use crate::codec::column::{MAX_BYTES, MAX_ITEMS};
+use crate::codec::general::Method;
 
 /// The most packed bytes in a frame, unless it holds a single record.
-pub(crate) const MAX_FRAME_BYTES: usize = 128 << 10;
+pub(crate) const MAX_FRAME_BYTES: usize = MAX_BYTES;
 
-/// Which of the encoder's shared state (such as a symbol table) a segment already holds.
-/// A writer keeps one for each segment that it is filling. The default is always safe.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct SegmentState(u32);
-
-/// Encodes the frames of one task.
-pub(crate) struct PayloadEncoder {}
-
-impl PayloadEncoder {
-    pub fn new(_layout: Layout, _codec: Codec, _zstd_level: i32) -> Self {
-        Self {}
-    }
-
-    /// The most memory that an encoder holds, whatever it is given.
-    pub fn memory(_layout: Layout, _codec: Codec, _zstd_level: i32) -> usize {
-        0
-    }
-
-    /// The most bytes that `encode` appends for `packed_bytes` of input.
-    pub fn max_payload(packed_bytes: usize) -> usize {
-        packed_bytes
-    }
-
-    /// Appends the payload for `count` packed records (at least one) to `out`.
-    pub fn encode(
-        &mut self,
-        packed: &[u8],
-        _count: usize,
-        _segment: &mut SegmentState,
-        out: &mut Vec<u8>,
-    ) -> Result<()> {
-        out.extend_from_slice(packed);
-        Ok(())
-    }
+/// The packed bytes at which a frame is full. Wide rows need more to repay each column's set-up.
+pub(crate) fn frame_bytes(layout: Layout) -> usize {
+    let fields = match layout {
+        Layout::Rows { fields } => fields as usize,
+        _ => 0,
+    };
+    (fields << 10).clamp(32 << 10, MAX_FRAME_BYTES)
 }
 
-/// Decodes payloads of any codec: each names its own.
-pub(crate) struct PayloadDecoder {
-    layout: Layout,
+/// How a payload arranges its records: the high half of its first byte.
+mod shape {
+    /// As writers hold them.
+    pub const PACKED: u8 = 0;
+    /// In groups, each split into columns.
+    pub const COLUMNS: u8 = 1;
+    /// One record, in blocks.
+    pub const LARGE: u8 = 2;
 }
 
-impl PayloadDecoder {
-    pub fn new(layout: Layout) -> Self {
-        Self { layout }
-    }
+/// The first byte of a payload.
+fn tag(shape: u8, method: Method) -> u8 {
+    shape << 4 | method as u8
+}
 
-    /// The most memory that a decoder holds, whatever it is given.
-    pub fn memory(_layout: Layout) -> usize {
-        0
-    }
-
-    /// Appends the payload's `count` records to `out`. After an error, `out` holds junk.
-    pub fn decode(&mut self, payload: &[u8], _count: usize, out: &mut BatchBuf) -> Result<()> {
-        Packing::new(self.layout).records(payload).for_each(|(key, value)| out.push(key, value));
-        Ok(())
-    }
-
-    /// Forgets the state that the finished segment's frames shared.
-    pub fn end_segment(&mut self) {}
+/// The number of records in each group of a frame.
+fn groups(count: usize) -> impl Iterator<Item = usize> {
+    let groups = count.div_ceil(MAX_ITEMS);
+    (0..groups).map(move |group| count / groups + usize::from(group < count % groups))
 }

@@ -1,0 +1,86 @@
+//! Lanes of 64-bit values. An encoded lane is a chain of steps, each of which turns its values into
+//! simpler ones, and then the last values, bit-packed.
+
+mod choose;
+mod decode;
+mod step;
+
+pub(super) use decode::decode;
+
+use super::LANE_MEMORY;
+use super::bitpack::Range;
+use super::dictionary::Dictionary;
+use crate::codec::bytes::{Sink, grown};
+use crate::codec::review::Review;
+use step::Step;
+
+/// The most steps in a chain.
+const MAX_STEPS: usize = 4;
+
+type Plan = [Option<Step>; MAX_STEPS];
+
+/// What an encoder has learned about one lane.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct LaneHistory {
+    plan: Plan,
+    review: Review,
+}
+
+/// What steps need beside their input and output.
+#[derive(Default)]
+struct Tools {
+    side: Vec<u64>,
+    dictionary: Dictionary,
+}
+
+#[derive(Default)]
+pub(super) struct LaneEncoder {
+    /// The values after each step.
+    stages: [Vec<u64>; MAX_STEPS],
+    tools: Tools,
+}
+
+impl LaneEncoder {
+    pub const MEMORY: usize = (MAX_STEPS + 1) * LANE_MEMORY + Dictionary::memory(1);
+
+    pub fn encode(&mut self, values: &[u64], history: &mut LaneHistory, out: &mut Sink) {
+        let start = out.len();
+        self.follow(&history.plan, values, out);
+        if !history.review.due() {
+            return history.review.observe(out.len() - start, values.len());
+        }
+        let kept = out.len() - start;
+        let best = choose::search(values, &mut self.stages, &mut self.tools, out);
+        // A step that today's values do not need, such as one for nulls, may serve tomorrow's.
+        let effort: usize =
+            history.plan.iter().flatten().map(|step| step.effort(values.len())).sum();
+        let changed = best.size + best.size / 64 + 8 < kept || best.effort + kept / 4 < effort;
+        if changed {
+            history.plan = best.plan;
+            out.truncate(start);
+            self.follow(&history.plan, values, out);
+        }
+        history.review.settle(changed, out.len() - start, values.len());
+    }
+
+    /// Appends `values` by those steps of `plan` that they allow.
+    fn follow(&mut self, plan: &Plan, values: &[u64], out: &mut Sink) {
+        let start = out.len();
+        let mut inner = values;
+        for (step, stage) in plan.iter().map_while(|step| *step).zip(&mut self.stages) {
+            let stage = grown(stage, inner.len());
+            if let Some(count) = step.apply(inner, stage, &mut self.tools, out) {
+                inner = &stage[..count];
+            }
+            if out.len() - start > 8 * values.len() {
+                break;
+            }
+        }
+        let mut range = Range::of(inner);
+        if out.len() - start + range.size(inner.len()) > 8 * values.len() + 2 {
+            out.truncate(start);
+            (inner, range) = (values, Range::of(values));
+        }
+        range.write(inner, out);
+    }
+}

@@ -1,0 +1,112 @@
+//! The column codec. It knows two kinds of column, and nothing of layouts or types.
+//!
+//! - A **lane** is a slice of `u64`. Narrower values are zero-extended, wider ones are one lane for
+//!   each eight bytes, and a bitmap is a lane of its 64-bit words. Nulls cost least as zeros.
+//! - **Strings** are runs of bytes, each named by a [`span`] of one buffer.
+//!
+//! A column has at most [`MAX_ITEMS`] items and its strings at most [`MAX_BYTES`] bytes; callers
+//! cut longer ones into groups. Its encoding does not hold its item count. Any values round-trip.
+//!
+//! The caller keeps a history for each of its columns, so that an encoding chosen for one group
+//! serves the next. Histories affect only size and speed: a decoder has no use for them. The one
+//! state that a decoder does keep is the symbol table, which [`SegmentState`] tracks.
+
+mod bitpack;
+mod copy;
+mod dictionary;
+mod lane;
+mod strings;
+mod symbols;
+mod text;
+
+pub(crate) use copy::{SLACK, copy_strings, gather, scatter};
+pub(crate) use lane::LaneHistory;
+pub(crate) use strings::StringsHistory;
+pub(crate) use text::SegmentState;
+
+use super::bytes::{Sink, Source, grown_size};
+use super::general::{Decompressor, MAX_BLOCK_BYTES};
+use crate::error::Result;
+
+/// The most items in a column.
+pub(crate) const MAX_ITEMS: usize = 2048;
+/// The most bytes in the strings that are encoded together, or decoded into one arena.
+pub(crate) const MAX_BYTES: usize = MAX_BLOCK_BYTES;
+/// The most memory that the buffer of one lane holds.
+pub(crate) const LANE_MEMORY: usize = 8 * grown_size(MAX_ITEMS + 1);
+
+/// Names `len` bytes at `start` of a buffer.
+#[inline(always)]
+pub(crate) fn span(start: u64, len: u64) -> u64 {
+    start << 32 | len
+}
+
+#[inline(always)]
+pub(crate) fn span_start(span: u64) -> u64 {
+    span >> 32
+}
+
+#[inline(always)]
+pub(crate) fn span_len(span: u64) -> u64 {
+    span & 0xffff_ffff
+}
+
+/// Encodes the columns of one task. Creating one allocates nothing.
+#[derive(Default)]
+pub(crate) struct ColumnEncoder {
+    lanes: lane::LaneEncoder,
+    strings: strings::Scratch,
+    text: text::TextEncoder,
+}
+
+impl ColumnEncoder {
+    /// The most memory that it holds, histories and the caller's sink aside.
+    pub const MEMORY: usize =
+        lane::LaneEncoder::MEMORY + strings::Scratch::MEMORY + text::TextEncoder::MEMORY;
+    /// The most room in a sink that one column asks for.
+    pub const ROOM: usize = MAX_BYTES + MAX_BYTES / 8 + 4 * LANE_MEMORY;
+
+    /// An encoder that leaves text as it is, for a caller who compresses the output.
+    pub fn with_plain_text() -> Self {
+        Self { text: text::TextEncoder::plain(), ..Self::default() }
+    }
+
+    /// Appends a lane.
+    #[inline]
+    pub fn lane(&mut self, values: &[u64], history: &mut LaneHistory, out: &mut Sink) {
+        self.lanes.encode(values, history, out);
+    }
+
+    /// The bytes of symbol tables written so far. Later frames repay them.
+    pub fn table_bytes(&self) -> usize {
+        self.text.table_bytes
+    }
+}
+
+/// Decodes the columns of one segment after another. Creating one allocates nothing.
+#[derive(Default)]
+pub(crate) struct ColumnDecoder {
+    /// Also serves the caller, so that a reader holds one zstd context.
+    pub general: Decompressor,
+    side: Vec<u64>,
+    values: Vec<u64>,
+    symbols: symbols::Expander,
+}
+
+impl ColumnDecoder {
+    /// The most memory that it holds, the caller's arena aside.
+    pub const MEMORY: usize = Decompressor::MEMORY + 2 * LANE_MEMORY + symbols::Expander::MEMORY;
+    /// The most memory that an arena holds.
+    pub const ARENA_MEMORY: usize = grown_size(strings::ARENA_BYTES + SLACK);
+
+    /// Fills `values` from a lane.
+    #[inline]
+    pub fn lane(&mut self, source: &mut Source, values: &mut [u64]) -> Result<()> {
+        lane::decode(source, values, &mut self.side)
+    }
+
+    /// Forgets the symbol table.
+    pub fn end_segment(&mut self) {
+        self.symbols.forget();
+    }
+}

@@ -1,0 +1,335 @@
+//! Columns of byte strings: as joined text, as a dictionary, or as lanes of their words.
+
+use super::bitpack::{Packed, Range};
+use super::dictionary::{Dictionary, MIXER, look_up};
+use super::lane::{self, LaneHistory};
+use super::text::{self, SegmentState, TextHistory};
+use super::{
+    ColumnDecoder, ColumnEncoder, LANE_MEMORY, MAX_BYTES, MAX_ITEMS, SLACK, copy_strings, scatter,
+    span, span_len, span_start,
+};
+use crate::codec::bytes::{
+    Sink, Source, grown, grown_size, load_word, low_bytes, malformed, require,
+};
+use crate::codec::review::Review;
+use crate::codec::simd::vectorized;
+use crate::error::Result;
+
+/// The most lanes that strings are cut into.
+const MAX_WORDS: usize = 32;
+/// The most bytes in an arena. Strings cut into lanes are padded to the longest.
+pub(super) const ARENA_BYTES: usize = 2 * MAX_BYTES + 16 * MAX_ITEMS;
+
+/// The numbers are part of the format.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Form {
+    /// Lengths, then all the bytes as one text.
+    #[default]
+    Joined = 0,
+    /// Codes, then the distinct strings, joined.
+    Dictionary = 1,
+    /// Lengths, then a lane for each eight bytes of the longest.
+    Words = 2,
+}
+
+#[derive(Default)]
+struct JoinedHistory {
+    lengths: LaneHistory,
+    text: TextHistory,
+}
+
+/// What an encoder has learned about one column of strings.
+#[derive(Default)]
+pub(crate) struct StringsHistory {
+    form: Form,
+    review: Review,
+    items: JoinedHistory,
+    entries: JoinedHistory,
+    words: Vec<LaneHistory>,
+}
+
+impl StringsHistory {
+    /// The most memory that one holds.
+    pub const MEMORY: usize = size_of::<Self>() + MAX_WORDS * size_of::<LaneHistory>();
+}
+
+#[derive(Default)]
+pub(super) struct Scratch {
+    values: Vec<u64>,
+    entries: Vec<u64>,
+    joined: Vec<u8>,
+    dictionary: Dictionary,
+}
+
+impl Scratch {
+    pub const MEMORY: usize =
+        2 * LANE_MEMORY + grown_size(MAX_BYTES + SLACK) + Dictionary::memory(4);
+}
+
+/// Strings, and the figures that every form needs.
+#[derive(Clone, Copy)]
+struct Strings<'a> {
+    data: &'a [u8],
+    spans: &'a [u64],
+    total: usize,
+    longest: usize,
+}
+
+/// The sum and the greatest of some lengths.
+#[inline(always)]
+fn measure(lengths: impl Iterator<Item = u64>) -> (usize, usize) {
+    let fold = |(total, longest): (u64, u64), len| (total.wrapping_add(len), longest.max(len));
+    let (total, longest) = vectorized!(lengths.fold((0, 0), fold));
+    (total as usize, longest as usize)
+}
+
+impl<'a> Strings<'a> {
+    fn new(data: &'a [u8], spans: &'a [u64]) -> Self {
+        let (total, longest) = measure(spans.iter().map(|&span| span_len(span)));
+        Self { data, spans, total, longest }
+    }
+
+    #[inline(always)]
+    fn bytes(&self, span: u64) -> &'a [u8] {
+        &self.data[span_start(span) as usize..][..span_len(span) as usize]
+    }
+
+    /// Word `index` of a string, with zeros past its end.
+    #[inline(always)]
+    fn word(&self, span: u64, index: usize) -> u64 {
+        let left = (span_len(span) as usize).saturating_sub(8 * index);
+        load_word(self.data, span_start(span) as usize + 8 * index) & low_bytes(left)
+    }
+
+    fn lengths<'v>(&self, values: &'v mut Vec<u64>) -> &'v [u64] {
+        let values = grown(values, self.spans.len());
+        vectorized!(values.iter_mut().zip(self.spans).for_each(|(len, &at)| *len = span_len(at)));
+        values
+    }
+
+    /// Numbers strings shorter than `WORDS` words, which leaves a byte of each key for the length.
+    fn number_short<const WORDS: usize>(&self, dictionary: &mut Dictionary) -> bool {
+        dictionary.build(self.spans.iter().map(|&span| {
+            let mut key: [u64; WORDS] = std::array::from_fn(|index| self.word(span, index));
+            key[WORDS - 1] |= span << 56;
+            key
+        }))
+    }
+
+    /// Numbers strings by a hash, then checks that equal hashes meant equal strings.
+    fn number_long(&self, dictionary: &mut Dictionary) -> bool {
+        let hash = |&span: &u64| {
+            let (words, _) = self.bytes(span).as_chunks::<8>();
+            let last = self.word(span, words.len()) ^ span << 56;
+            let mix = |hash: u64, word: &[u8; 8]| {
+                hash.rotate_left(29).wrapping_add(u64::from_le_bytes(*word).wrapping_mul(MIXER))
+            };
+            [words.iter().fold(last, mix)]
+        };
+        dictionary.build(self.spans.iter().map(hash))
+            && self.spans.iter().zip(dictionary.codes()).all(|(&span, &code)| {
+                let first = dictionary.firsts()[code as usize];
+                self.bytes(span) == self.bytes(self.spans[usize::from(first)])
+            })
+    }
+}
+
+impl ColumnEncoder {
+    /// Appends the strings that `spans` name in `data`. If the caller then drops these bytes, it
+    /// must also undo the change to `segment`.
+    pub fn strings(
+        &mut self,
+        data: &[u8],
+        spans: &[u64],
+        history: &mut StringsHistory,
+        segment: &mut SegmentState,
+        out: &mut Sink,
+    ) -> Result<()> {
+        let (strings, start) = (Strings::new(data, spans), out.len());
+        let (reviewed, kept) = (history.review.due(), history.form);
+        if reviewed {
+            let mut best = usize::MAX;
+            for form in [Form::Dictionary, Form::Words, Form::Joined] {
+                if self.write_form(form, strings, history, None, out)? {
+                    // Counted in bytes, the time that a form takes beyond the others.
+                    let effort = match form {
+                        Form::Dictionary => spans.len() / 4,
+                        Form::Words => spans.len() * strings.longest.div_ceil(8) / 4,
+                        Form::Joined => (out.len() - start) / 16 + spans.len() / 4,
+                    };
+                    if out.len() - start + effort < best {
+                        (best, history.form) = (out.len() - start + effort, form);
+                    }
+                }
+                out.truncate(start);
+            }
+        }
+        let tables = self.table_bytes();
+        if !self.write_form(history.form, strings, history, Some(segment), out)? {
+            self.write_form(Form::Joined, strings, history, Some(segment), out)?;
+        }
+        let size = out.len() - start - (self.table_bytes() - tables);
+        match reviewed {
+            true => history.review.settle(history.form != kept, size, spans.len()),
+            false => history.review.observe(size, spans.len()),
+        }
+        Ok(())
+    }
+
+    /// Appends `strings` in `form` if they allow it. With no `segment`, this is only a trial.
+    fn write_form(
+        &mut self,
+        form: Form,
+        strings: Strings,
+        history: &mut StringsHistory,
+        segment: Option<&mut SegmentState>,
+        out: &mut Sink,
+    ) -> Result<bool> {
+        match form {
+            Form::Joined => {
+                out.byte(form as u8);
+                self.write_joined(strings, &mut history.items, segment, out)?;
+            }
+            Form::Dictionary => {
+                let dictionary = &mut self.strings.dictionary;
+                let numbered = match strings.longest / 8 {
+                    0 => strings.number_short::<1>(dictionary),
+                    1 => strings.number_short::<2>(dictionary),
+                    2 => strings.number_short::<3>(dictionary),
+                    3 => strings.number_short::<4>(dictionary),
+                    _ => strings.number_long(dictionary),
+                };
+                if !numbered {
+                    return Ok(false);
+                }
+                let mut buffer = std::mem::take(&mut self.strings.entries);
+                let entries = grown(&mut buffer, dictionary.firsts().len());
+                for (entry, &item) in entries.iter_mut().zip(dictionary.firsts()) {
+                    *entry = strings.spans[usize::from(item)];
+                }
+                out.byte(form as u8);
+                out.varint(entries.len() as u64);
+                Range::of_indexes(entries.len()).write(dictionary.codes(), out);
+                let entries = Strings::new(strings.data, entries);
+                self.write_joined(entries, &mut history.entries, segment, out)?;
+                self.strings.entries = buffer;
+            }
+            Form::Words => {
+                let (count, words) = (strings.spans.len(), strings.longest.div_ceil(8));
+                let room = (2 * strings.total).min(MAX_BYTES) + 8 * count;
+                if words > MAX_WORDS || 8 * words * count > room {
+                    return Ok(false);
+                }
+                out.byte(form as u8);
+                let values = &mut self.strings.values;
+                self.lanes.encode(strings.lengths(values), &mut history.items.lengths, out);
+                if history.words.len() < words {
+                    history.words.reserve_exact(words - history.words.len());
+                    history.words.resize(words, LaneHistory::default());
+                }
+                for (index, history) in history.words[..words].iter_mut().enumerate() {
+                    for (value, &span) in values.iter_mut().zip(strings.spans) {
+                        *value = strings.word(span, index);
+                    }
+                    self.lanes.encode(&values[..count], history, out);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn write_joined(
+        &mut self,
+        strings: Strings,
+        history: &mut JoinedHistory,
+        segment: Option<&mut SegmentState>,
+        out: &mut Sink,
+    ) -> Result<()> {
+        self.lanes.encode(strings.lengths(&mut self.strings.values), &mut history.lengths, out);
+        let joined = grown(&mut self.strings.joined, strings.total + SLACK);
+        let places = strings
+            .spans
+            .iter()
+            .scan(0, |end, &span| Some(std::mem::replace(end, *end + span_len(span) as usize)));
+        copy_strings::<false>(strings.data, strings.spans, places, joined, strings.longest, SLACK);
+        self.text.encode(&joined[..strings.total], &mut history.text, segment, out)
+    }
+}
+
+/// What decoding strings found out.
+#[derive(Clone, Copy)]
+pub(crate) struct Decoded {
+    /// No string is longer.
+    pub longest: usize,
+    /// Whether the strings lie back to back, in order, up to the arena's end.
+    pub joined: bool,
+}
+
+impl ColumnDecoder {
+    /// Appends the bytes of a column of strings to `arena`, and fills `spans` to name them there.
+    pub fn strings(
+        &mut self,
+        source: &mut Source,
+        spans: &mut [u64],
+        arena: &mut Sink,
+    ) -> Result<Decoded> {
+        match source.byte()? {
+            form if form == Form::Joined as u8 => self.read_joined(source, spans, arena),
+            form if form == Form::Dictionary as u8 => {
+                let count = source.size(spans.len())?;
+                let codes = Packed::take(source, spans.len())?;
+                let decoded = self.read_joined(source, &mut spans[..count], arena)?;
+                let entries = grown(&mut self.values, count);
+                entries.copy_from_slice(&spans[..count]);
+                codes.unpack(spans);
+                look_up(entries, spans)?;
+                Ok(Decoded { joined: false, ..decoded })
+            }
+            form if form == Form::Words as u8 => {
+                let (_, longest) = self.read_lengths(source, spans)?;
+                let (start, stride) = (arena.len(), longest.next_multiple_of(8));
+                let room = claim(arena, stride * spans.len())?;
+                let values = grown(&mut self.values, spans.len());
+                for word in (0..stride).step_by(8) {
+                    lane::decode(source, values, &mut self.side)?;
+                    scatter(values, (0..values.len()).map(|item| word + item * stride), room);
+                }
+                arena.advance(stride * spans.len());
+                vectorized!(for (item, len) in spans.iter_mut().enumerate() {
+                    *len = span((start + item * stride) as u64, *len);
+                });
+                Ok(Decoded { longest, joined: false })
+            }
+            _ => Err(malformed("unknown string encoding")),
+        }
+    }
+
+    fn read_lengths(&mut self, source: &mut Source, lengths: &mut [u64]) -> Result<(usize, usize)> {
+        self.lane(source, lengths)?;
+        let (total, longest) = measure(lengths.iter().copied());
+        require(longest <= MAX_BYTES && total <= MAX_BYTES, "strings are too long")?;
+        Ok((total, longest))
+    }
+
+    fn read_joined(
+        &mut self,
+        source: &mut Source,
+        spans: &mut [u64],
+        arena: &mut Sink,
+    ) -> Result<Decoded> {
+        let (total, longest) = self.read_lengths(source, spans)?;
+        let mut start = arena.len() as u64;
+        text::decode(self, source, claim(arena, total)?, total)?;
+        arena.advance(total);
+        for len in spans {
+            (*len, start) = (span(start, *len), start + *len);
+        }
+        Ok(Decoded { longest, joined: true })
+    }
+}
+
+/// Room for `size` more bytes, with [`SLACK`].
+fn claim(arena: &mut Sink, size: usize) -> Result<&mut [u8]> {
+    require(arena.len() + size <= ARENA_BYTES, "strings are too long")?;
+    Ok(arena.room(size + SLACK))
+}

@@ -1,0 +1,117 @@
+//! Reads payloads of every shape. Nothing in a payload is trusted.
+
+use super::{MAX_FRAME_BYTES, groups, large, parts, rows, shape};
+use crate::codec::bytes::{Sink, Source, grown, grown_size, malformed, require};
+use crate::codec::column::{ColumnDecoder, LANE_MEMORY};
+use crate::codec::general::Method;
+use crate::error::Result;
+use crate::records::batch::ColumnBuf;
+use crate::records::packed::{Packing, copy_short};
+use crate::records::{BatchBuf, Layout, Width};
+
+/// What joining a group's columns needs.
+#[derive(Default)]
+pub(super) struct Joiner {
+    pub decoder: ColumnDecoder,
+    /// The bytes of the group's strings.
+    pub arena: Sink,
+    pub values: Vec<u64>,
+    /// The bytes of keys and values that the frame may still hold.
+    allowance: usize,
+}
+
+impl Joiner {
+    /// Fails unless the frame may hold `bytes` more.
+    pub fn spend(&mut self, bytes: usize) -> Result<()> {
+        require(bytes <= self.allowance, "its records are too long")?;
+        self.allowance -= bytes;
+        Ok(())
+    }
+}
+
+/// Decodes payloads of any codec: each names its own.
+pub(crate) struct PayloadDecoder {
+    layout: Layout,
+    joiner: Joiner,
+    rows: rows::RowJoiner,
+    expanded: Vec<u8>,
+}
+
+impl PayloadDecoder {
+    pub fn new(layout: Layout) -> Self {
+        Self { layout, joiner: Joiner::default(), rows: Default::default(), expanded: Vec::new() }
+    }
+
+    /// The most memory that a decoder holds, whatever it is given.
+    pub fn memory(layout: Layout) -> usize {
+        let rows = match layout {
+            Layout::Rows { fields } => rows::RowJoiner::memory(fields as usize),
+            Layout::Bytes { .. } => 0,
+        };
+        let columns = ColumnDecoder::MEMORY + ColumnDecoder::ARENA_MEMORY + LANE_MEMORY;
+        rows + columns + grown_size(MAX_FRAME_BYTES)
+    }
+
+    /// Appends the payload's `count` records to `out`. After an error, `out` holds junk.
+    pub fn decode(&mut self, payload: &[u8], count: usize, out: &mut BatchBuf) -> Result<()> {
+        require(count <= MAX_FRAME_BYTES, "it has too many records")?;
+        let mut source = Source(payload);
+        let tag = source.byte()?;
+        let method = Method::from_tag(tag & 15)?;
+        if method != Method::Stored {
+            let body = grown(&mut self.expanded, source.size(MAX_FRAME_BYTES)?);
+            self.joiner.decoder.general.expand(method, source.0, body)?;
+            source = Source(body);
+        }
+        match tag >> 4 {
+            shape::PACKED => unpack(self.layout, &mut source, count, out)?,
+            shape::COLUMNS => {
+                self.joiner.allowance = MAX_FRAME_BYTES;
+                for count in groups(count) {
+                    match self.layout {
+                        Layout::Rows { fields } => {
+                            let (joiner, rows) = (&mut self.joiner, &mut out.values);
+                            self.rows.join(fields as usize, count, joiner, &mut source, rows)?;
+                        }
+                        Layout::Bytes { .. } => {
+                            parts::join(count, &mut self.joiner, &mut source, &mut out.keys)?;
+                            parts::join(count, &mut self.joiner, &mut source, &mut out.values)?;
+                        }
+                    }
+                }
+            }
+            shape::LARGE if count == 1 && method == Method::Stored => {
+                large::decode(&mut source, &mut self.joiner.decoder.general, out)?;
+            }
+            _ => return Err(malformed("unknown shape")),
+        }
+        out.count += count;
+        source.finish()
+    }
+
+    /// Forgets the state that the finished segment's frames shared.
+    pub fn end_segment(&mut self) {
+        self.joiner.decoder.end_segment();
+    }
+}
+
+fn unpack(layout: Layout, source: &mut Source, count: usize, out: &mut BatchBuf) -> Result<()> {
+    #[inline(always)]
+    fn append(item: &[u8], column: &mut ColumnBuf) -> Result<()> {
+        copy_short(item, column.room(item.len())?);
+        column.len += item.len();
+        if column.width == Width::Variable {
+            column.offsets.push(column.len as u32);
+        }
+        Ok(())
+    }
+    let packing = Packing::new(layout);
+    for _ in 0..count {
+        let (key, value) = packing.lengths(source.take(packing.header())?);
+        if layout.key() != Width::Fixed(0) {
+            append(source.take(key)?, &mut out.keys)?;
+        }
+        append(source.take(value)?, &mut out.values)?;
+    }
+    Ok(())
+}
