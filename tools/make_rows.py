@@ -14,15 +14,11 @@ def main(tpch: str, tpcds: str, out: str) -> None:
             "narrow": lineitem.select("l_orderkey", "l_partkey", "l_quantity", "l_extendedprice"),
             "wide": lineitem.where("l_orderkey <= 2000000"),
             "text": spark.read.parquet(f"{tpch}/orders.parquet"),
-            "random": spark.range(0, 6_000_000, 1, 1).selectExpr(
-                "xxhash64(id, 1) a", "xxhash64(id, 2) b", "rand(3) c"
-            ),
+            "random": spark.range(0, 6_000_000, 1, 1).selectExpr("xxhash64(id, 1) a", "xxhash64(id, 2) b", "rand(3) c"),
             "tpcds": spark.read.parquet(f"{tpcds}/store_sales.parquet"),
             "incompressible": spark.range(0, 400_000, 1, 1).selectExpr(
                 "xxhash64(id) id",
-                "unhex(concat("
-                + ", ".join(f"sha2(concat(id, '/{part}'), 512)" for part in range(4))
-                + ")) noise",
+                "unhex(concat(" + ", ".join(f"sha2(concat(id, '/{part}'), 512)" for part in range(4)) + ")) noise",
             ),
             "repeated": spark.range(0, 100_000, 1, 1).selectExpr(
                 "id % 1000 id", "repeat(concat(sha2(string(id % 1000), 256), ' '), 16) line"

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
+
 from spark_rows import capturing_session
 
 # Each expression makes a value from `r`, a pseudo-random long.
@@ -33,8 +34,7 @@ VARIABLE = {
     "char": "cast(rpad(string(pmod(r, 99)), 5) as char(5))",
     "collated": f"collate({TEXT}, 'UTF8_LCASE')",
     "binary": "unhex(left(sha2(string(r), 512), 2 * int(pmod(r, 25))))",
-    "point": "st_geomfromwkb(unhex(concat('0101000000', lpad(hex(r), 14, '0'), 'F03F', "
-    "'0000000000000040')))",
+    "point": "st_geomfromwkb(unhex(concat('0101000000', lpad(hex(r), 14, '0'), 'F03F', '0000000000000040')))",
 }
 # These reserve 16 bytes in a row even when they are null.
 RESERVED = {
@@ -113,10 +113,7 @@ def main(out: str, scale: str = "1") -> None:
     with capturing_session() as (spark, capture):
         for feature in ("timeType", "timestampNanosTypes", "geospatial"):
             spark.conf.set(f"spark.sql.{feature}.enabled", "true")
-        tables = {
-            name: typed_rows(spark, columns, count * int(scale))
-            for name, (columns, count) in TABLES.items()
-        }
+        tables = {name: typed_rows(spark, columns, count * int(scale)) for name, (columns, count) in TABLES.items()}
         for name, table in (tables | {"keys": hashed_keys(spark)}).items():
             Path(out, f"{name}.rows").write_bytes(capture(table))
             Path(out, f"{name}.fields").write_text(f"{len(table._jdf.columns())}\n")

@@ -1,0 +1,26 @@
+/* A shuffle's input in memory, with each record's partition. */
+#ifndef TABLE_H
+#define TABLE_H
+
+#include <stdint.h>
+
+#include "harness.h"
+
+/* The keys or the values. A negative width means that `offsets` gives each item's place. */
+typedef struct {
+    long width;
+    uint8_t *data;
+    uint32_t *offsets;
+    size_t size;
+} column;
+
+typedef struct {
+    size_t records;
+    column keys, values;
+    uint32_t *partitions;
+} table;
+
+table load_table(const request *load);
+size_t table_bytes(const table *of);
+
+#endif

@@ -1,0 +1,23 @@
+.PHONY: bench lint-bench
+
+SUITE ?= engine
+RUNS ?= 5
+BENCH_CFLAGS = -std=gnu11 -O2 -g -Wall -Wextra -Werror -Iinclude
+BENCH_PYTHON = bench tools tests/spark_rows
+
+bench:
+	@PYTHONPATH=bench python3 -m runner '$(SUITE)' --cases '$(CASES)' --systems '$(SYSTEMS)' --runs '$(RUNS)'
+
+target/bench/three_files: bench/c/three_files.c bench/c/harness.c bench/c/harness.h
+	mkdir -p $(@D)
+	$(CC) $(BENCH_CFLAGS) -o $@ $(filter %.c,$^)
+
+target/bench/harness.jar: $(wildcard bench/jvm/*.java)
+	rm -rf target/bench/classes
+	javac -Xlint:all,-path -Werror -proc:none -cp "$$(tools/spark-home 4.3.0)/jars/*" -d target/bench/classes $^
+	jar --create --file $@ -C target/bench/classes .
+
+lint: lint-bench
+lint-bench: target/bench/three_files target/bench/harness.jar
+	bin=$$(tools/venv lint)/bin && "$$bin/ruff" check $(BENCH_PYTHON) && \
+		"$$bin/ruff" format --check $(BENCH_PYTHON) && MYPYPATH=bench "$$bin/mypy" $(BENCH_PYTHON)

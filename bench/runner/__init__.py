@@ -1,0 +1,1 @@
+"""Runs the benchmark suites of `suites/`. See README.md."""
