@@ -108,6 +108,19 @@ impl Error {
         Self::new(ErrorKind::LimitExceeded, message)
     }
 
+    pub(crate) fn check_limit(what: &str, count: usize, limit: usize) -> Result<()> {
+        if count > limit {
+            return Err(Self::limit(format_args!("{count} {what} is past the limit of {limit}")));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn map_id_taken(map_id: u64, owner: u64) -> Self {
+        Self::argument(format_args!(
+            "map id {map_id} already belongs to map {owner}: every attempt needs an id of its own"
+        ))
+    }
+
     pub(crate) fn io(action: &str, path: &Path, cause: io::Error) -> Self {
         Self::new(ErrorKind::Io, format_args!("cannot {action} {}: {cause}", path.display()))
     }

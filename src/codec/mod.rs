@@ -1,7 +1,9 @@
 //! Frames, column encodings and general compressors. Nothing here knows of files or layouts.
 
 pub(crate) mod bytes;
+pub(crate) mod cipher;
 pub(crate) mod column;
+pub(crate) mod frame;
 pub(crate) mod general;
 mod nonzero;
 pub(crate) mod review;

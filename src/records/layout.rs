@@ -1,10 +1,12 @@
 //! What a shuffle's records look like. Widths are enforced; the rest is a hint to the codec.
 
+use serde::{Deserialize, Serialize};
+
 /// The most bytes in one record, key and value together.
 pub const MAX_RECORD_BYTES: usize = i32::MAX as usize - 64;
 
 /// The size of every key, or of every value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Width {
     /// Each has this many bytes. Zero means that records have no such part.
     Fixed(u32),
@@ -13,7 +15,8 @@ pub enum Width {
 }
 
 /// The layout of a shuffle's records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Layout {
     /// Opaque keys and values.
     Bytes {

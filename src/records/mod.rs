@@ -1,10 +1,30 @@
 //! Records: their layouts, the batches that carry them, and how they are placed, ordered and combined.
 
+mod aggregate;
 mod batch;
+mod buffers;
+mod check;
+mod dependency;
+mod key;
+mod key_type;
 mod layout;
+pub(crate) mod murmur;
+mod order;
 pub(crate) mod packed;
+mod partition;
 pub(crate) mod payload;
 
+pub(crate) use aggregate::Fold;
+pub use aggregate::{Aggregator, Combiner, Number};
 pub(crate) use batch::BatchBuf;
 pub use batch::{Batch, Column};
+pub use buffers::{BatchBuffers, ColumnBuffer};
+pub use dependency::{Callbacks, Dependency, KeyOrdering, MAX_FIELDS, MAX_MAPS, MAX_PARTITIONS};
+pub(crate) use key::Key;
+pub use key::KeyField;
+pub use key_type::KeyType;
 pub use layout::{Layout, MAX_RECORD_BYTES, Width};
+pub use order::Comparator;
+pub(crate) use order::{Order, Record, Rule};
+pub use partition::Partitioner;
+pub(crate) use partition::{Dealer, Placer};

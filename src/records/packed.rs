@@ -64,16 +64,6 @@ impl Packing {
         let (key, value) = self.lengths(bytes);
         bytes[self.header()..][..key + value].split_at(key)
     }
-
-    /// The key and value of each record in `bytes`.
-    #[inline(always)]
-    pub fn records(self, mut bytes: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-        std::iter::from_fn(move || {
-            let (key, value) = (!bytes.is_empty()).then(|| self.unpack(bytes))?;
-            bytes = &bytes[self.header() + key.len() + value.len()..];
-            Some((key, value))
-        })
-    }
 }
 
 /// `copy_from_slice`, with the common short lengths as two overlapping moves instead of a call.
@@ -95,3 +85,33 @@ pub(crate) fn copy_short(from: &[u8], to: &mut [u8]) {
         _ => to.copy_from_slice(from),
     }
 }
+
+/// Runs a per-record loop with the layout's shape known to the compiler, which removes its branches.
+macro_rules! with_packing {
+    ($layout:expr, $batch:expr, |$packing:ident, $keys:ident, $values:ident| $body:block) => {{
+        use $crate::records::packed::Packing;
+        use $crate::records::{Column, Layout, Width};
+        let layout = $layout;
+        let shaped = |key, value| Packing::new(Layout::Bytes { key, value });
+        match (layout.key(), layout.value(), $batch.keys, $batch.values) {
+            (Width::Fixed(0), Width::Variable, _, $values @ Column::Variable { .. }) => {
+                let ($packing, $keys) = (shaped(Width::Fixed(0), Width::Variable), Column::ABSENT);
+                $body
+            }
+            (
+                key @ Width::Fixed(_),
+                value @ Width::Fixed(_),
+                $keys @ Column::Fixed { .. },
+                $values @ Column::Fixed { .. },
+            ) => {
+                let $packing = shaped(key, value);
+                $body
+            }
+            (_, _, $keys, $values) => {
+                let $packing = Packing::new(layout);
+                $body
+            }
+        }
+    }};
+}
+pub(crate) use with_packing;

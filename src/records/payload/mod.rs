@@ -9,7 +9,6 @@ mod rows;
 #[cfg(test)]
 mod tests;
 
-#[allow(unused_imports)]
 pub(crate) use {decoder::PayloadDecoder, encoder::PayloadEncoder};
 
 use super::Layout;

@@ -1,0 +1,43 @@
+# `make demo` counts words, `make test` runs every test, and `make bench SUITE=engine` races Spark.
+SHELL := bash
+.SHELLFLAGS := -eu -o pipefail -c
+.DELETE_ON_ERROR:
+
+export CUTDECK_CACHE ?= $(HOME)/.cache/cutdeck
+LIBRARY := target/release/libcutdeck.so
+WARNINGS := -Wall -Wextra -Werror
+CFLAGS ?= -O2 -g
+
+.PHONY: all library header test test-rust test-header lint lint-rust soak clean
+
+all: library
+
+library:
+	@command -v cargo >/dev/null || { echo "cutdeck needs Rust 1.95 or later: see https://rustup.rs" >&2; exit 1; }
+	cargo build --release --locked --lib
+	@ln -sf libcutdeck.so $(LIBRARY).1
+
+header:
+	cargo run -q --locked -p cutdeck-header > target/cutdeck.h
+	cp target/cutdeck.h include/cutdeck.h
+
+test: test-rust test-header
+
+test-rust:
+	cargo test --locked --workspace --features fault-injection
+
+test-header:
+	cargo run -q --locked -p cutdeck-header | diff include/cutdeck.h - || { echo "run make header" >&2; exit 1; }
+
+lint: lint-rust
+
+lint-rust:
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets --features fault-injection -- -D warnings
+
+soak:
+
+clean:
+	rm -rf target dist
+
+include $(wildcard */rules.mk tests/*/rules.mk)

@@ -1,0 +1,9 @@
+//! Gives the shared library its soname, and keeps it mapped after `dlclose`.
+
+fn main() {
+    let major = env!("CARGO_PKG_VERSION_MAJOR");
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libcutdeck.so.{major}");
+    // A thread or a release callback may still need the code.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    println!("cargo::rerun-if-changed=build.rs");
+}

@@ -1,0 +1,16 @@
+.PHONY: demo test-examples
+
+EXAMPLES := $(patsubst examples/%.c,target/examples/%,$(wildcard examples/*.c))
+INPUT ?= $(shell find README.md docs src include examples -type f | sort)
+
+target/examples/%: examples/%.c $(wildcard examples/*.h) include/cutdeck.h
+	@mkdir -p $(@D)
+	$(CC) -std=c99 $(CFLAGS) $(WARNINGS) -Iinclude $< -o $@ -pthread -ldl -Wl,-rpath,'$$ORIGIN/../release'
+
+demo: library target/examples/wordcount
+	@target/examples/wordcount $(if $(OUT),-o "$(OUT)") $(INPUT)
+
+test: test-examples
+
+test-examples: library $(EXAMPLES)
+	examples/test.sh

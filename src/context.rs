@@ -1,0 +1,107 @@
+//! What a manager's tasks share: its resolved options, memory budget, threads and totals.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::codec::Codec;
+use crate::codec::cipher::Cipher;
+use crate::error::{Error, Result};
+use crate::memory::{Budget, default_budget};
+use crate::metrics::task::Totals;
+use crate::options::{self, Options};
+use crate::pool::Pool;
+use crate::store::{ChecksumAlgorithm, Disk};
+
+pub(crate) struct Context {
+    /// Absolute, and never empty.
+    pub local_dirs: Vec<String>,
+    pub codec: Codec,
+    pub zstd_level: i32,
+    pub cipher: Option<Arc<Cipher>>,
+    pub checksum: Option<ChecksumAlgorithm>,
+    pub bypass_threshold: u32,
+    pub spill_records: u64,
+    pub mapped_reads: bool,
+    /// With no quota: each shuffle gets its own.
+    pub disk: Disk,
+    pub disk_limit: Option<u64>,
+    pub budget: Arc<Budget>,
+    pub pool: Pool,
+    pub totals: Totals,
+}
+
+impl Context {
+    pub fn new(options: &Options) -> Result<Self> {
+        let key = options.text(options::ENCRYPTION_KEY).map(hex::decode);
+        let algorithm =
+            ChecksumAlgorithm::ALL[options.number(options::CHECKSUM_ALGORITHM) as usize];
+        let budget = options.optional(options::MEMORY_BUDGET);
+        let spare_cores =
+            || std::thread::available_parallelism().map_or(0, |cores| (cores.get() - 1).min(4));
+        Ok(Self {
+            local_dirs: local_dirs(options)?,
+            codec: codec(options)?,
+            zstd_level: options.number(options::ZSTD_LEVEL) as i32,
+            cipher: key.map(|key| Arc::new(Cipher::new(&key.expect("checked when it was set")))),
+            checksum: options.switch(options::CHECKSUMS).then_some(algorithm),
+            bypass_threshold: options.number(options::BYPASS_THRESHOLD) as u32,
+            spill_records: options.number(options::SPILL_RECORDS) as u64,
+            mapped_reads: options.switch(options::MMAP),
+            disk: Disk {
+                mode: options.number(options::FILE_MODE) as u32,
+                sync: options.switch(options::SYNC),
+                quota: None,
+            },
+            disk_limit: options.optional(options::DISK_LIMIT).map(|limit| limit as u64),
+            budget: Budget::new(budget.map_or_else(default_budget, |bytes| bytes as usize)),
+            pool: Pool::new(
+                options.optional(options::THREADS).map_or_else(spare_cores, |count| count as usize),
+            ),
+            totals: Totals::default(),
+        })
+    }
+
+    /// The local directory for `number`. The choice is fixed, so that attempts with one map id meet.
+    pub fn local_dir(&self, number: u64) -> &str {
+        &self.local_dirs[(number % self.local_dirs.len() as u64) as usize]
+    }
+}
+
+fn codec(options: &Options) -> Result<Codec> {
+    let choices = [Codec::Columnar, Codec::ColumnarZstd, Codec::Lz4, Codec::Zstd, Codec::None];
+    let codec = choices[options.number(options::CODEC) as usize];
+    if options.switch(options::COMPRESS) {
+        Ok(codec)
+    } else if options.is_set(options::CODEC) && codec != Codec::None {
+        let problem =
+            format_args!("it is false, but {} names a codec that compresses", options::CODEC.key);
+        Err(Error::option(options::COMPRESS.key, problem))
+    } else {
+        Ok(Codec::None)
+    }
+}
+
+fn local_dirs(options: &Options) -> Result<Vec<String>> {
+    let invalid = |problem: &dyn std::fmt::Display| Error::option(options::LOCAL_DIRS.key, problem);
+    let dirs: Vec<PathBuf> = match options.text(options::LOCAL_DIRS) {
+        Some(list) => list
+            .split(',')
+            .map(str::trim)
+            .filter(|dir| !dir.is_empty())
+            .map(PathBuf::from)
+            .collect(),
+        None => vec![std::env::temp_dir()],
+    };
+    if dirs.is_empty() {
+        return Err(invalid(&"it names no directory"));
+    }
+    let resolve = |dir: PathBuf| {
+        // Absolute, since other processes get the path, and the host may change directory.
+        let made = std::fs::create_dir_all(&dir).and_then(|()| std::path::absolute(&dir));
+        let dir = made.map_err(|cause| invalid(&Error::io("create", &dir, cause)))?;
+        dir.into_os_string()
+            .into_string()
+            .map_err(|dir| invalid(&format_args!("{dir:?} is not UTF-8")))
+    };
+    dirs.into_iter().map(resolve).collect()
+}

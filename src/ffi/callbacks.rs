@@ -1,0 +1,152 @@
+//! A task's options, and the host's comparator and combiner behind the Rust traits.
+
+use std::cmp::Ordering;
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use super::args::{SizePrefixed, flags, read_struct, slice};
+use crate::error::{Error, ErrorKind, Result};
+use crate::records::{Callbacks, Combiner, Comparator};
+use crate::task::TaskOptions;
+
+/// Task flag: ask the host before buffering more than the task's minimum. See cutdeck_writer_memory.
+pub const CUTDECK_TASK_HOST_MEMORY: u32 = 1;
+
+/// Where a callback puts its answer. It arrives zeroed.
+#[repr(C)]
+#[derive(Default)]
+pub struct cutdeck_reply {
+    /// A combiner's result or, on failure, an optional message. It may point into an argument, or
+    /// into the host's memory: cutdeck copies it before the task's next callback.
+    pub data: *const u8,
+    pub len: usize,
+    /// A comparator's result: negative, zero or positive as left is before, level with or after right.
+    pub order: i64,
+}
+
+/// A comparator or a step of a combiner. It returns 0, or any other code to fail the task.
+/// It runs on the thread that called the task, only during that call, and must not call that task,
+/// throw or longjmp. It may be called again with the same arguments, which may be unaligned.
+pub type cutdeck_callback = Option<
+    unsafe extern "C" fn(
+        user_data: *mut c_void,
+        left: *const u8,
+        left_len: usize,
+        right: *const u8,
+        right_len: usize,
+        reply: *mut cutdeck_reply,
+    ) -> i32,
+>;
+
+/// How one writer or reader runs. NULL in its place means all defaults.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct cutdeck_task_options {
+    pub struct_size: usize,
+    /// CUTDECK_TASK_ flags.
+    pub flags: u32,
+    pub reserved: u32,
+    /// Passed to each callback. Kept until the task is freed.
+    pub user_data: *mut c_void,
+    /// For CUTDECK_ORDERING_HOST: a total order of two keys, or of two rows.
+    pub compare: cutdeck_callback,
+    /// For CUTDECK_AGGREGATOR_HOST: makes a combined value from `right`, a key's first value. `left` is empty.
+    pub create_combiner: cutdeck_callback,
+    /// Adds the value `right` to the combined value `left`.
+    pub merge_value: cutdeck_callback,
+    /// Joins two combined values; `left` is the earlier.
+    pub merge_combiners: cutdeck_callback,
+}
+
+// SAFETY: plain numbers, a raw pointer and optional function pointers, with no padding.
+unsafe impl SizePrefixed for cutdeck_task_options {}
+
+struct Host(cutdeck_task_options);
+
+// SAFETY: the header says that callbacks run on whichever thread calls the task, one at a time.
+unsafe impl Send for Host {}
+// SAFETY: as above.
+unsafe impl Sync for Host {}
+
+impl Host {
+    /// Returns the reply's order, and appends its bytes to `out`.
+    #[inline]
+    fn call(
+        &self,
+        callback: cutdeck_callback,
+        name: &str,
+        left: &[u8],
+        right: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Result<i64> {
+        let (callback, mut reply) =
+            (callback.expect("checked with the options"), cutdeck_reply::default());
+        // SAFETY: the host promised that the callback has this type, and that its reply is readable.
+        let (code, bytes) = unsafe {
+            let code = callback(
+                self.0.user_data,
+                left.as_ptr(),
+                left.len(),
+                right.as_ptr(),
+                right.len(),
+                &mut reply,
+            );
+            (code, slice(reply.data, reply.len, "the reply's data"))
+        };
+        let problem = match (code, bytes) {
+            (0, Ok(bytes)) => {
+                out.extend_from_slice(bytes);
+                return Ok(reply.order);
+            }
+            (_, Ok([])) => format!("code {code}"),
+            (_, Ok(message)) => format!("code {code}: {}", String::from_utf8_lossy(message)),
+            (_, Err(cause)) => format!("code {code}: {cause}"),
+        };
+        Err(Error::new(
+            ErrorKind::CallbackFailed,
+            format_args!("the host's {name} callback failed with {problem}"),
+        ))
+    }
+}
+
+impl Comparator for Host {
+    fn compare(&self, left: &[u8], right: &[u8]) -> Result<Ordering> {
+        Ok(self.call(self.0.compare, "compare", left, right, &mut Vec::new())?.cmp(&0))
+    }
+}
+
+impl Combiner for Host {
+    fn create(&self, value: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        self.call(self.0.create_combiner, "create_combiner", &[], value, out).map(drop)
+    }
+
+    fn merge_value(&self, combined: &[u8], value: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        self.call(self.0.merge_value, "merge_value", combined, value, out).map(drop)
+    }
+
+    fn merge_combined(&self, earlier: &[u8], later: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        self.call(self.0.merge_combiners, "merge_combiners", earlier, later, out).map(drop)
+    }
+}
+
+/// # Safety
+/// `options` keeps the header's rule for structs, and its callbacks keep theirs.
+pub(super) unsafe fn task_options(options: *const cutdeck_task_options) -> Result<TaskOptions> {
+    if options.is_null() {
+        return Ok(TaskOptions::default());
+    }
+    // SAFETY: the caller's promise.
+    let given = unsafe { read_struct(options, "the task's options") }?;
+    let [host_memory] = flags(given.flags, "the task's flags")?;
+    let [] = flags(given.reserved, "a reserved field")?;
+    let steps = [given.create_combiner, given.merge_value, given.merge_combiners]
+        .map(|step| step.is_some());
+    if steps != [steps[0]; 3] {
+        return Err(Error::argument(
+            "a combiner needs all of create_combiner, merge_value and merge_combiners",
+        ));
+    }
+    let comparator = given.compare.map(|_| Arc::new(Host(given)) as Arc<dyn Comparator>);
+    let combiner = given.merge_value.map(|_| Arc::new(Host(given)) as Arc<dyn Combiner>);
+    Ok(TaskOptions { callbacks: Callbacks { comparator, combiner }, host_memory })
+}

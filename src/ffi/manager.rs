@@ -1,0 +1,139 @@
+//! The manager, and the registration of shuffles.
+
+use super::args::{Out, OutStruct, SizePrefixed};
+use super::bytes::{cutdeck_bytes, parse_handle};
+use super::dependency::{cutdeck_dependency, parse_dependency};
+use super::error::cutdeck_error;
+use super::figures::copy_figures;
+use super::guard::{Shared, call, call_on, free, object};
+use super::options::{copy_options, cutdeck_options};
+use crate::manager::Manager;
+use crate::tracker::WriterKind;
+
+/// Writer: a buffer for each partition.
+pub const CUTDECK_WRITER_BYPASS: u32 = 1;
+/// Writer: records in pages, with pointers sorted by partition.
+pub const CUTDECK_WRITER_SERIALIZED: u32 = 2;
+/// Writer: records combined or sorted by key.
+pub const CUTDECK_WRITER_SORT: u32 = 3;
+
+/// A process's door to cutdeck, as driver, executor or both. Calls on it run at once on any threads.
+pub struct cutdeck_manager(pub(super) Shared<Manager>);
+object!(cutdeck_manager, "manager", Manager);
+
+/// What a handle says.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct cutdeck_shuffle_info {
+    pub struct_size: usize,
+    pub shuffle_id: u32,
+    pub num_maps: u32,
+    pub num_partitions: u32,
+    /// The CUTDECK_WRITER_ that registration chose.
+    pub writer: u32,
+}
+
+// SAFETY: plain numbers, with no padding.
+unsafe impl SizePrefixed for cutdeck_shuffle_info {}
+
+/// Makes a manager. `options` may be NULL, for the defaults.
+#[unsafe(no_mangle)]
+pub extern "C" fn cutdeck_manager_new(
+    options: Option<&cutdeck_options>,
+    manager: Option<&mut *mut cutdeck_manager>,
+    error: Option<&mut *mut cutdeck_error>,
+) -> i32 {
+    let out = Out::new(manager, "manager");
+    call(error, || {
+        out.create(|| Ok(cutdeck_manager(Shared::new(Manager::new(&copy_options(options)?)?))))
+    })
+}
+
+/// Frees a manager. Its writers and readers go on, and committed output stays on disk. Its threads are
+/// joined once the last of them is freed.
+#[unsafe(no_mangle)]
+pub extern "C" fn cutdeck_manager_free(manager: Option<Box<cutdeck_manager>>) {
+    free(manager);
+}
+
+/// Gives the memory budget, and the part that tasks hold now. Either may be NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn cutdeck_manager_memory(
+    manager: Option<&cutdeck_manager>,
+    budget: Option<&mut usize>,
+    reserved: Option<&mut usize>,
+    error: Option<&mut *mut cutdeck_error>,
+) -> i32 {
+    call_on(manager, error, |manager| {
+        Out::new(budget, "budget").set(manager.memory_budget());
+        Out::new(reserved, "reserved").set(manager.memory_reserved());
+        Ok(())
+    })
+}
+
+/// Gives the first `count` figures, summed over every task so far. Index them by CUTDECK_FIGURE_.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cutdeck_manager_figures(
+    manager: Option<&cutdeck_manager>,
+    figures: *mut u64,
+    count: usize,
+    error: Option<&mut *mut cutdeck_error>,
+) -> i32 {
+    // SAFETY: the header's rule for pointers and lengths.
+    call_on(manager, error, |manager| unsafe { copy_figures(manager.figures(), figures, count) })
+}
+
+/// Registers a shuffle of `num_maps` map tasks, and fills `handle`, which travels with each task.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cutdeck_register_shuffle(
+    manager: Option<&cutdeck_manager>,
+    shuffle_id: u32,
+    num_maps: u32,
+    dependency: *const cutdeck_dependency,
+    handle: Option<&mut cutdeck_bytes>,
+    error: Option<&mut *mut cutdeck_error>,
+) -> i32 {
+    let out = Out::new(handle, "handle");
+    call_on(manager, error, |manager| {
+        // SAFETY: the header's rule for structs.
+        let (out, dependency) = (out.required()?, unsafe { parse_dependency(dependency) }?);
+        *out = manager.register_shuffle(shuffle_id, num_maps, dependency)?.to_bytes().into();
+        Ok(())
+    })
+}
+
+/// Removes a shuffle's files from this manager's directories. On the driver, it also forgets the
+/// statuses, and removes the files that they name where it can see them. Safe to repeat.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cutdeck_unregister_shuffle(
+    manager: Option<&cutdeck_manager>,
+    handle: Option<&cutdeck_bytes>,
+    error: Option<&mut *mut cutdeck_error>,
+) -> i32 {
+    call_on(manager, error, |manager| manager.unregister_shuffle(&parse_handle(handle)?))
+}
+
+/// Reads a handle.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cutdeck_describe_shuffle(
+    handle: Option<&cutdeck_bytes>,
+    info: *mut cutdeck_shuffle_info,
+    error: Option<&mut *mut cutdeck_error>,
+) -> i32 {
+    call(error, || {
+        // SAFETY: the header's rule for structs.
+        let (out, handle) = (unsafe { OutStruct::new(info, "info") }?, parse_handle(handle)?);
+        out.set(&cutdeck_shuffle_info {
+            struct_size: 0,
+            shuffle_id: handle.shuffle_id(),
+            num_maps: handle.maps(),
+            num_partitions: handle.dependency().partitions,
+            writer: match handle.writer_kind() {
+                WriterKind::Bypass => CUTDECK_WRITER_BYPASS,
+                WriterKind::Serialized => CUTDECK_WRITER_SERIALIZED,
+                WriterKind::Sort => CUTDECK_WRITER_SORT,
+            },
+        });
+        Ok(())
+    })
+}

@@ -1,0 +1,230 @@
+//! The driver's side: map statuses, lost outputs, sizes and block lists.
+
+use std::ffi::c_char;
+
+use super::args::{Out, OutStruct, SizePrefixed, slice_mut, text};
+use super::bytes::{cutdeck_bytes, parse_handle, view};
+use super::error::cutdeck_error;
+use super::guard::{call, call_on};
+use super::manager::cutdeck_manager;
+use crate::error::{Error, Result};
+use crate::tracker::{CommitOutcome, Loss, MapStatus};
+
+/// As the end of a map range: every map from the start on. Ends are exclusive.
+pub const CUTDECK_ALL_MAPS: u32 = 0x7FFF_FFFF;
+
+/// Outcome: the status is its map's output.
+pub const CUTDECK_COMMIT_WON: u32 = 1;
+/// Outcome: another attempt already is. Nothing changed.
+pub const CUTDECK_COMMIT_SUPERSEDED: u32 = 2;
+/// Outcome: the status is its map's output, but its records differ from those of a lost output that
+/// readers were given. Run every reader of the shuffle again, finished ones too.
+pub const CUTDECK_COMMIT_RERUN_READERS: u32 = 3;
+
+/// What a map status says.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct cutdeck_map_info {
+    pub struct_size: usize,
+    pub map_id: u64,
+    /// The size of the data file.
+    pub bytes: u64,
+    pub shuffle_id: u32,
+    pub map_index: u32,
+}
+
+// SAFETY: plain numbers, with no padding.
+unsafe impl SizePrefixed for cutdeck_map_info {}
+
+/// Tells the driver of a committed output. The first for a map index wins until it is reported lost.
+/// `outcome` gets a CUTDECK_COMMIT_. It may be NULL only for a host that never reports a loss.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cutdeck_commit_map_status(
+    manager: Option<&cutdeck_manager>,
+    status: Option<&cutdeck_bytes>,
+    outcome: Option<&mut u32>,
+    error: Option<&mut *mut cutdeck_error>,
+) -> i32 {
+    let out = Out::new(outcome, "outcome");
+    call_on(manager, error, |manager| {
+        out.set(
+            match manager.commit_map_status(MapStatus::from_bytes(view(status, "status")?)?)? {
+                CommitOutcome::Won => CUTDECK_COMMIT_WON,
+                CommitOutcome::Superseded => CUTDECK_COMMIT_SUPERSEDED,
+                CommitOutcome::WonRerunReaders => CUTDECK_COMMIT_RERUN_READERS,
+            },
+        );
+        Ok(())
+    })
+}
+
+/// Reads a map status. `location`, which may be NULL, gets the directory or URL of its output.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cutdeck_describe_map_status(
+    status: Option<&cutdeck_bytes>,
+    info: *mut cutdeck_map_info,
+    location: Option<&mut cutdeck_bytes>,
+    error: Option<&mut *mut cutdeck_error>,
+) -> i32 {
+    let location = Out::new(location, "location").required().ok();
+    call(error, || {
+        // SAFETY: the header's rule for structs.
+        let out = unsafe { OutStruct::new(info, "info") }?;
+        let status = MapStatus::from_bytes(view(status, "status")?)?;
+        let MapStatus { map_id, bytes, map_index, shuffle, .. } = status;
+        out.set(&cutdeck_map_info {
+            struct_size: 0,
+            map_id,
+            bytes,
+            shuffle_id: shuffle.id,
+            map_index,
+        });
+        if let Some(location) = location {
+            *location = status.location.into_bytes().into();
+        }
+        Ok(())
+    })
+}
+
+/// Forgets one attempt's output. `removed`, which may be NULL, gets 1, or 0 for a late or repeated report.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cutdeck_report_lost_output(
+    manager: Option<&cutdeck_manager>,
+    handle: Option<&cutdeck_bytes>,
+    map_id: u64,
+    removed: Option<&mut u32>,
+    error: Option<&mut *mut cutdeck_error>,
+) -> i32 {
+    let out = Out::new(removed, "removed");
+    call_on(manager, error, |manager| {
+        manager
+            .report_lost(&parse_handle(handle)?, Loss::Attempt(map_id))
+            .map(|count| out.set(count))
+    })
+}
+
+/// Forgets every output of the shuffle at a location. `removed`, which may be NULL, gets how many.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cutdeck_report_lost_location(
+    manager: Option<&cutdeck_manager>,
+    handle: Option<&cutdeck_bytes>,
+    location: *const c_char,
+    location_len: usize,
+    removed: Option<&mut u32>,
+    error: Option<&mut *mut cutdeck_error>,
+) -> i32 {
+    let out = Out::new(removed, "removed");
+    call_on(manager, error, |manager| {
+        // SAFETY: the header's rule for text.
+        let loss = Loss::Location(unsafe { text(location, location_len, "location") }?);
+        manager.report_lost(&parse_handle(handle)?, loss).map(|count| out.set(count))
+    })
+}
+
+/// Counts the maps that have no output, and so must run, and gives the first `capacity` of their indexes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cutdeck_missing_maps(
+    manager: Option<&cutdeck_manager>,
+    handle: Option<&cutdeck_bytes>,
+    indexes: *mut u32,
+    capacity: usize,
+    count: Option<&mut usize>,
+    error: Option<&mut *mut cutdeck_error>,
+) -> i32 {
+    let count = Out::new(count, "count");
+    call_on(manager, error, |manager| {
+        // SAFETY: the header's rule for pointers and lengths.
+        let (count, indexes) =
+            (count.required()?, unsafe { slice_mut(indexes, capacity, "indexes") }?);
+        let missing = manager.missing_maps(&parse_handle(handle)?)?;
+        *count = missing.len();
+        indexes.iter_mut().zip(missing).for_each(|(to, index)| *to = index);
+        Ok(())
+    })
+}
+
+/// # Safety
+/// `out` has room for `capacity` numbers.
+unsafe fn copy_sizes(sizes: &[u64], out: *mut u64, capacity: usize) -> Result<()> {
+    if capacity < sizes.len() {
+        return Err(Error::argument(format_args!(
+            "the range has {} sizes, but there is room for {capacity}",
+            sizes.len()
+        )));
+    }
+    // SAFETY: the caller's promise.
+    unsafe { slice_mut(out, sizes.len(), "sizes") }.map(|out| out.copy_from_slice(sizes))
+}
+
+/// Gives the stored bytes of each partition in a range, over a range of maps, so that small partitions
+/// can be read together. Each block's size is rounded up, by about a tenth at most; only 0 is exact.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cutdeck_partition_bytes(
+    manager: Option<&cutdeck_manager>,
+    handle: Option<&cutdeck_bytes>,
+    start_map: u32,
+    end_map: u32,
+    start_partition: u32,
+    end_partition: u32,
+    sizes: *mut u64,
+    capacity: usize,
+    error: Option<&mut *mut cutdeck_error>,
+) -> i32 {
+    call_on(manager, error, |manager| {
+        let found = manager.partition_bytes(
+            &parse_handle(handle)?,
+            start_map..end_map,
+            start_partition..end_partition,
+        )?;
+        // SAFETY: the header's rule for pointers and lengths.
+        unsafe { copy_sizes(&found, sizes, capacity) }
+    })
+}
+
+/// Gives the stored bytes of each map in a range, over a range of partitions, so that a skewed
+/// partition can be split. Sizes are rounded as in cutdeck_partition_bytes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cutdeck_map_bytes(
+    manager: Option<&cutdeck_manager>,
+    handle: Option<&cutdeck_bytes>,
+    start_map: u32,
+    end_map: u32,
+    start_partition: u32,
+    end_partition: u32,
+    sizes: *mut u64,
+    capacity: usize,
+    error: Option<&mut *mut cutdeck_error>,
+) -> i32 {
+    call_on(manager, error, |manager| {
+        let found = manager.map_bytes(
+            &parse_handle(handle)?,
+            start_map..end_map,
+            start_partition..end_partition,
+        )?;
+        // SAFETY: the header's rule for pointers and lengths.
+        unsafe { copy_sizes(&found, sizes, capacity) }
+    })
+}
+
+/// On the driver: fills `blocks` with the list that a reducer in another process gives cutdeck_open_block_reader.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cutdeck_plan_read(
+    manager: Option<&cutdeck_manager>,
+    handle: Option<&cutdeck_bytes>,
+    start_map: u32,
+    end_map: u32,
+    start_partition: u32,
+    end_partition: u32,
+    blocks: Option<&mut cutdeck_bytes>,
+    error: Option<&mut *mut cutdeck_error>,
+) -> i32 {
+    let out = Out::new(blocks, "blocks");
+    call_on(manager, error, |manager| {
+        let (out, handle) = (out.required()?, parse_handle(handle)?);
+        *out = manager
+            .plan_read(&handle, start_map..end_map, start_partition..end_partition)?
+            .to_bytes()
+            .into();
+        Ok(())
+    })
+}

@@ -1,0 +1,270 @@
+//! The manager: registers shuffles, tracks their outputs, and opens writers and readers.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::metrics::task::Figures;
+use crate::options::{ENCRYPTION_KEY, Options};
+use crate::random::random_bytes;
+use crate::read::{Decoder, Reader};
+use crate::records::Dependency;
+use crate::runs::DigestKind;
+use crate::store::{Disk, Quota};
+use crate::task::TaskOptions;
+use crate::tracker::{
+    BlockList, CommitOutcome, Handle, Loss, MapStatus, ShuffleKey, Tracker, WriterKind,
+};
+use crate::write::{OutputWriter, Target, WritePlan, Writer};
+
+/// The files of an [`OutputWriter`]. Each path must name nothing, or an empty file.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct OutputFiles {
+    /// Receives the output.
+    pub data: PathBuf,
+    /// Used if the writer spills, and unlinked as soon as it is open.
+    pub spill: PathBuf,
+    /// The map's place in its stage, on which round-robin placement depends.
+    pub map_index: u32,
+    /// Whether to compute Spark's order-independent checksum of the values.
+    pub row_checksum: bool,
+}
+
+impl OutputFiles {
+    /// Files for map 0, with no row checksum.
+    pub fn new(data: impl Into<PathBuf>, spill: impl Into<PathBuf>) -> Self {
+        Self { data: data.into(), spill: spill.into(), map_index: 0, row_checksum: false }
+    }
+}
+
+/// A process's door to cutdeck, as driver, executor or both. Safe to share between threads.
+/// Its writers and readers may outlive it, and so does committed output.
+pub struct Manager {
+    id: [u8; 8],
+    context: Arc<Context>,
+    tracker: Tracker,
+    quotas: Mutex<HashMap<ShuffleKey, Arc<Quota>>>,
+}
+
+impl Manager {
+    /// Creates the local directories if need be. Threads start later, when a task can use one.
+    pub fn new(options: &Options) -> Result<Self> {
+        let context = Arc::new(Context::new(options)?);
+        Ok(Self {
+            id: random_bytes()?,
+            context,
+            tracker: Tracker::default(),
+            quotas: Mutex::default(),
+        })
+    }
+
+    /// Registers a shuffle of `maps` map tasks, and picks its writer.
+    pub fn register_shuffle(
+        &self,
+        shuffle_id: u32,
+        maps: u32,
+        dependency: Dependency,
+    ) -> Result<Handle> {
+        let handle = Handle {
+            key: ShuffleKey { id: shuffle_id, identity: random_bytes()? },
+            driver: self.id,
+            maps,
+            writer: WriterKind::choose(&dependency, self.context.bypass_threshold),
+            encrypted: self.context.cipher.is_some(),
+            dependency,
+        };
+        handle.check()?;
+        self.tracker.register(&handle)?;
+        log::info!("registered shuffle {shuffle_id}, for the {:?} writer", handle.writer);
+        Ok(handle)
+    }
+
+    /// Opens a writer for one attempt of a map. `map_id` must be unique in the shuffle.
+    pub fn get_writer(
+        &self,
+        handle: &Handle,
+        map_index: u32,
+        map_id: u64,
+        options: &TaskOptions,
+    ) -> Result<Writer> {
+        self.check_usable(handle)?;
+        handle.check_map_index(map_index)?;
+        let disk = self.disk(handle);
+        let location = self.context.local_dir(map_id).to_owned();
+        let dir = handle.key.dir(Path::new(&location));
+        disk.create_dir(dir.path())?;
+        let plan = WritePlan {
+            kind: handle.writer,
+            map_index,
+            digest: (!handle.dependency.deterministic).then_some(DigestKind::Native),
+            disk,
+            data_path: dir.temporary()?,
+            spill_path: self.spill_path()?,
+        };
+        let output = OutputWriter::new(&self.context, &handle.dependency, options, plan)?;
+        Ok(Writer::new(output, Target { shuffle: handle.key, map_id, location, dir }))
+    }
+
+    /// Tells the driver of a committed output. The first for a map index wins until it is reported lost.
+    pub fn commit_map_status(&self, status: MapStatus) -> Result<CommitOutcome> {
+        self.tracker.with(status.shuffle, |outputs| outputs.commit(status))
+    }
+
+    /// Forgets outputs that cannot be read, and returns how many. A late or repeated report removes none.
+    pub fn report_lost(&self, handle: &Handle, loss: Loss<'_>) -> Result<u32> {
+        self.tracker.with(handle.key, |outputs| Ok(outputs.lose(loss)))
+    }
+
+    /// The indexes of the maps that have no output, and so must run.
+    pub fn missing_maps(&self, handle: &Handle) -> Result<Vec<u32>> {
+        self.tracker.with(handle.key, |outputs| Ok(outputs.missing()))
+    }
+
+    /// The stored bytes of each of `partitions`, over `maps`. Sizes are rounded up by about a tenth at most.
+    pub fn partition_bytes(
+        &self,
+        handle: &Handle,
+        maps: Range<u32>,
+        partitions: Range<u32>,
+    ) -> Result<Vec<u64>> {
+        self.tracker.with(handle.key, |outputs| outputs.partition_bytes(maps, partitions))
+    }
+
+    /// The stored bytes of each of `maps`, over `partitions`, rounded likewise.
+    pub fn map_bytes(
+        &self,
+        handle: &Handle,
+        maps: Range<u32>,
+        partitions: Range<u32>,
+    ) -> Result<Vec<u64>> {
+        self.tracker.with(handle.key, |outputs| outputs.map_bytes(maps, partitions))
+    }
+
+    /// On the driver: lists the blocks for a reducer in another process.
+    /// `maps` may end at [`crate::ALL_MAPS`].
+    pub fn plan_read(
+        &self,
+        handle: &Handle,
+        maps: Range<u32>,
+        partitions: Range<u32>,
+    ) -> Result<BlockList> {
+        self.tracker.with(handle.key, |outputs| outputs.plan(maps, partitions))
+    }
+
+    /// On the driver: opens a reader. `maps` may end at [`crate::ALL_MAPS`].
+    pub fn open_reader(
+        &self,
+        handle: &Handle,
+        maps: Range<u32>,
+        partitions: Range<u32>,
+        options: &TaskOptions,
+    ) -> Result<Reader> {
+        self.open_block_reader(handle, self.plan_read(handle, maps, partitions)?, options)
+    }
+
+    /// In any process: opens a reader of the blocks that the driver listed.
+    pub fn open_block_reader(
+        &self,
+        handle: &Handle,
+        blocks: BlockList,
+        options: &TaskOptions,
+    ) -> Result<Reader> {
+        self.check_usable(handle)?;
+        blocks.check(handle)?;
+        let spill_place = || Ok((self.disk(handle), self.spill_path()?));
+        Reader::new(&self.context, &handle.dependency, blocks, options, spill_place)
+    }
+
+    /// Removes a shuffle's files from this manager's directories. On the driver, also forgets its
+    /// statuses and removes the files that they name, where it can see them. Safe to repeat.
+    pub fn unregister_shuffle(&self, handle: &Handle) -> Result<()> {
+        self.quotas().remove(&handle.key);
+        let mut roots = self.tracker.unregister(handle.key);
+        roots.retain(|root| !self.context.local_dirs.contains(root));
+        let dirs = self
+            .context
+            .local_dirs
+            .iter()
+            .chain(&roots)
+            .map(|root| handle.key.dir(Path::new(root)));
+        // Every directory is tried, whatever became of the one before.
+        dirs.map(|dir| dir.remove()).collect::<Vec<_>>().into_iter().collect()
+    }
+
+    /// Opens a writer of files that the host names and commits. Nothing is registered.
+    pub fn open_output_writer(
+        &self,
+        dependency: &Dependency,
+        files: OutputFiles,
+        options: &TaskOptions,
+    ) -> Result<OutputWriter> {
+        dependency.check()?;
+        if files.data == files.spill {
+            return Err(Error::argument("the data file and the spill file need different paths"));
+        }
+        let plan = WritePlan {
+            kind: WriterKind::choose(dependency, self.context.bypass_threshold),
+            map_index: files.map_index,
+            digest: files.row_checksum.then_some(DigestKind::Spark),
+            disk: Disk {
+                quota: self.context.disk_limit.map(Quota::new),
+                ..self.context.disk.clone()
+            },
+            data_path: files.data,
+            spill_path: files.spill,
+        };
+        OutputWriter::new(&self.context, dependency, options, plan)
+    }
+
+    /// Opens a decoder of blocks that were written with this dependency.
+    pub fn open_decoder(&self, dependency: &Dependency) -> Result<Decoder> {
+        dependency.check()?;
+        Decoder::new(&self.context, dependency)
+    }
+
+    /// The sums of the figures of every task so far.
+    pub fn figures(&self) -> Figures {
+        self.context.totals.read()
+    }
+
+    /// The memory budget, in bytes.
+    pub fn memory_budget(&self) -> usize {
+        self.context.budget.limit()
+    }
+
+    /// The part of it that tasks hold now.
+    pub fn memory_reserved(&self) -> usize {
+        self.context.budget.reserved()
+    }
+
+    fn check_usable(&self, handle: &Handle) -> Result<()> {
+        if handle.encrypted != self.context.cipher.is_some() {
+            let problem = "it must be set on the driver and on every executor, or on none";
+            return Err(Error::option(ENCRYPTION_KEY.key, problem));
+        }
+        // A late task must not bring back the directory of a shuffle that was unregistered here.
+        if handle.driver == self.id { self.tracker.with(handle.key, |_| Ok(())) } else { Ok(()) }
+    }
+
+    fn disk(&self, handle: &Handle) -> Disk {
+        let quota = |limit| {
+            Arc::clone(self.quotas().entry(handle.key).or_insert_with(|| Quota::new(limit)))
+        };
+        Disk { quota: self.context.disk_limit.map(quota), ..self.context.disk.clone() }
+    }
+
+    fn quotas(&self) -> MutexGuard<'_, HashMap<ShuffleKey, Arc<Quota>>> {
+        self.quotas.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A fresh name in a random local directory, which spreads spills over the disks.
+    fn spill_path(&self) -> Result<PathBuf> {
+        let name = u128::from_le_bytes(random_bytes()?);
+        Ok(Path::new(self.context.local_dir(name as u64))
+            .join(format!("cutdeck-spill-{name:032x}")))
+    }
+}

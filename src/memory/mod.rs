@@ -1,0 +1,9 @@
+//! The memory budget, and the pages that writers and sorters fill.
+
+mod budget;
+mod machine;
+mod region;
+
+pub(crate) use budget::{Budget, LargeRecords, MIN_BUFFER, Reservation, Room};
+pub(crate) use machine::default_budget;
+pub(crate) use region::{Region, prefetch, try_reserve};

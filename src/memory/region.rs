@@ -1,0 +1,98 @@
+//! Pages that grow without copying and go straight back to the system when dropped.
+#![allow(unsafe_code)]
+
+use std::ops::{Deref, DerefMut};
+
+use memmap2::{Advice, MmapMut, RemapOptions};
+
+use crate::error::{Error, ErrorKind, Result};
+
+const SMALLEST: usize = 64 << 10;
+const HUGE_PAGE: usize = 2 << 20;
+
+/// One anonymous mapping, aligned to a page. Untouched pages cost nothing.
+#[derive(Default)]
+pub(crate) struct Region(Option<MmapMut>);
+
+impl Region {
+    /// A region of small pages, for buffers that may stay mostly untouched.
+    pub fn sparse(len: usize) -> Result<Self> {
+        MmapMut::map_anon(len).map(|map| Self(Some(map))).map_err(|cause| refused(len, cause))
+    }
+
+    /// The length that `grow` would choose.
+    pub fn len_for(&self, needed: usize) -> usize {
+        match needed {
+            _ if needed <= self.len() => self.len(),
+            ..=HUGE_PAGE => needed.next_power_of_two().max(SMALLEST),
+            _ => needed.max(self.len() + self.len() / 8).next_multiple_of(HUGE_PAGE),
+        }
+    }
+
+    /// Makes the region at least `needed` bytes long, keeping its content.
+    #[inline]
+    pub fn grow(&mut self, needed: usize) -> Result<()> {
+        if needed > self.len() { self.remap(self.len_for(needed)) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn remap(&mut self, len: usize) -> Result<()> {
+        match &mut self.0 {
+            // SAFETY: the mapping is anonymous, so all of the new length is backed, and `&mut self`
+            // shows that nothing points into it when it moves.
+            Some(map) => unsafe { map.remap(len, RemapOptions::new().may_move(true)) }
+                .map_err(|cause| refused(len, cause))?,
+            None => *self = Self::sparse(len)?,
+        }
+        if let Some(map) = self.0.as_ref().filter(|_| len >= HUGE_PAGE) {
+            // Only a hint: without huge pages the region is slower to fill, and just as correct.
+            let _ = map.advise(Advice::HugePage);
+        }
+        Ok(())
+    }
+}
+
+/// Gives `buffer` room for `capacity` bytes in all. A size that the system refuses is an error, not an abort.
+#[inline]
+pub(crate) fn try_reserve(buffer: &mut Vec<u8>, capacity: usize) -> Result<()> {
+    buffer
+        .try_reserve_exact(capacity.saturating_sub(buffer.len()))
+        .map_err(|cause| refused(capacity, cause))
+}
+
+fn refused(len: usize, cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::OutOfMemory, format_args!("cannot get {len} bytes of memory: {cause}"))
+}
+
+impl Deref for Region {
+    type Target = [u8];
+
+    #[inline(always)]
+    fn deref(&self) -> &[u8] {
+        // The empty slice is aligned like a real one, so that casts to wider items hold.
+        self.0.as_deref().unwrap_or(bytemuck::cast_slice::<u128, u8>(&[]))
+    }
+}
+
+impl DerefMut for Region {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        self.0.as_deref_mut().unwrap_or(bytemuck::cast_slice_mut::<u128, u8>(&mut []))
+    }
+}
+
+/// Starts loading the cache line at `bytes[at]`, which may lie past the end.
+#[inline(always)]
+pub(crate) fn prefetch(bytes: &[u8], at: usize) {
+    let address = bytes.as_ptr().wrapping_add(at);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults, and every AArch64 processor has it.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}

@@ -1,0 +1,109 @@
+//! A task's figures: plain counters on the hot path, folded into the manager's totals once a call.
+
+use std::ops::{Index, IndexMut};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+/// One of a task's figures. The numbers are part of the C ABI: append only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+#[non_exhaustive]
+pub enum Figure {
+    /// Records that the host gave a writer.
+    RecordsTaken = 0,
+    /// The bytes of their keys and values.
+    BytesTaken = 1,
+    /// Records in the finished output, after any combining.
+    RecordsWritten = 2,
+    /// The size of the finished data file.
+    BytesWritten = 3,
+    /// Nanoseconds in a writer's calls, spills and commit included.
+    WriteNanos = 4,
+    /// Nanoseconds in finishing the output and committing it.
+    CommitNanos = 5,
+    /// Spills.
+    Spills = 6,
+    /// The size in memory of what was spilled.
+    MemoryBytesSpilled = 7,
+    /// The size on disk of what was spilled.
+    DiskBytesSpilled = 8,
+    /// Nanoseconds in spilling.
+    SpillNanos = 9,
+    /// Records decoded from blocks, before any combining.
+    RecordsRead = 10,
+    /// The bytes of their keys and values.
+    BytesDecoded = 11,
+    /// Blocks read from a file system, or fed to a decoder.
+    LocalBlocksRead = 12,
+    /// Their stored size.
+    LocalBytesRead = 13,
+    /// Nanoseconds in a reader's or decoder's calls.
+    ReadNanos = 14,
+    /// The most memory that the task had reserved.
+    PeakMemory = 15,
+}
+
+impl Figure {
+    /// The number of figures.
+    pub const COUNT: usize = Self::PeakMemory as usize + 1;
+}
+
+/// The figures of one task, or their sums over a manager's tasks. Index it by [`Figure`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Figures([u64; Figure::COUNT]);
+
+impl Default for Figures {
+    fn default() -> Self {
+        Self([0; Figure::COUNT])
+    }
+}
+
+impl Figures {
+    /// Every figure, in the order of their numbers.
+    pub fn as_slice(&self) -> &[u64] {
+        &self.0
+    }
+
+    pub(crate) fn add_time_since(&mut self, figure: Figure, start: Instant) {
+        self[figure] += start.elapsed().as_nanos() as u64;
+    }
+}
+
+impl Index<Figure> for Figures {
+    type Output = u64;
+
+    fn index(&self, figure: Figure) -> &u64 {
+        &self.0[figure as usize]
+    }
+}
+
+impl IndexMut<Figure> for Figures {
+    fn index_mut(&mut self, figure: Figure) -> &mut u64 {
+        &mut self.0[figure as usize]
+    }
+}
+
+/// The sums of all of a manager's tasks, running or ended.
+pub(crate) struct Totals([AtomicU64; Figure::COUNT]);
+
+impl Default for Totals {
+    fn default() -> Self {
+        Self([const { AtomicU64::new(0) }; Figure::COUNT])
+    }
+}
+
+impl Totals {
+    /// Adds what `now` has gained since `folded`, and brings `folded` up to date.
+    pub fn fold(&self, now: &Figures, folded: &mut Figures) {
+        for ((total, now), before) in self.0.iter().zip(now.0).zip(folded.0) {
+            if now != before {
+                total.fetch_add(now - before, Ordering::Relaxed);
+            }
+        }
+        *folded = *now;
+    }
+
+    pub fn read(&self) -> Figures {
+        Figures(self.0.each_ref().map(|total| total.load(Ordering::Relaxed)))
+    }
+}

@@ -1,0 +1,195 @@
+//! Turns a block's bytes, in pieces of any size, into records, and checks that the block is whole.
+
+use std::ops::Range;
+
+use crate::codec::frame::{Content, Envelope, LARGE_BODY, MAX_OVERHEAD};
+use crate::error::{Error, Result};
+use crate::memory::{LargeRecords, try_reserve};
+use crate::metrics::task::Figure;
+use crate::records::packed::Packing;
+use crate::records::payload::{MAX_FRAME_BYTES, PayloadDecoder};
+use crate::records::{BatchBuf, Layout, MAX_RECORD_BYTES};
+use crate::task::Task;
+
+/// The input buffer holds any frame but a large record's.
+const INPUT_BYTES: usize = LARGE_BODY + MAX_OVERHEAD;
+const MAX_FRAME_RECORDS: usize = 1 << 16;
+/// A batch is handed out at this size, while it is still in cache. Small frames are joined up to it.
+const BATCH_BYTES: usize = 24 << 10;
+const BATCH_RECORDS: usize = 4096;
+
+pub(super) fn is_full(batch: &BatchBuf) -> bool {
+    batch.bytes() >= BATCH_BYTES || batch.count >= BATCH_RECORDS
+}
+
+/// What a block is known to hold.
+#[derive(Clone, Debug)]
+pub(crate) struct Expected {
+    /// Every segment belongs to one of these.
+    pub partitions: Range<u32>,
+    /// The number of segments, which are then one map's, in rising order of partition.
+    pub segments: Option<u32>,
+    pub len: Option<u64>,
+}
+
+pub(super) struct BlockDecoder {
+    packing: Packing,
+    payload: PayloadDecoder,
+    input: Vec<u8>,
+    unread: Range<usize>,
+    /// The size of the frame at the start of `unread`, if it is incomplete.
+    awaited: usize,
+    large: LargeRecords,
+    expected: Expected,
+    received: u64,
+    segments: u32,
+    /// The records since the last segment's end.
+    open_records: u64,
+}
+
+impl BlockDecoder {
+    pub fn new(task: &mut Task, layout: Layout, expected: Expected) -> Result<Self> {
+        let batch = 2 * (MAX_FRAME_BYTES + BATCH_BYTES);
+        task.memory.require(INPUT_BYTES + batch + PayloadDecoder::memory(layout), 0, "decoding")?;
+        Ok(Self {
+            packing: Packing::new(layout),
+            payload: PayloadDecoder::new(layout),
+            input: Vec::new(),
+            unread: 0..0,
+            awaited: 0,
+            large: LargeRecords::new(LARGE_BODY, 2),
+            expected,
+            received: 0,
+            segments: 0,
+            open_records: 0,
+        })
+    }
+
+    /// The first partition that has not been read whole.
+    pub fn partition(&self) -> u32 {
+        self.expected.partitions.start.min(self.expected.partitions.end.saturating_sub(1))
+    }
+
+    pub fn expect(&mut self, expected: Expected) {
+        self.expected = expected;
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.received > 0
+    }
+
+    /// Has `read` put up to `available` more bytes of the block into the slice that it is given, and
+    /// return how many. That slice is empty only while whole frames wait to be decoded.
+    pub fn receive(
+        &mut self,
+        available: u64,
+        read: impl FnOnce(&mut [u8]) -> Result<usize>,
+    ) -> Result<usize> {
+        let held = self.unread.len();
+        let room = self.awaited.max(INPUT_BYTES).saturating_sub(held).min(available as usize);
+        if self.unread.end + room > self.input.len() {
+            self.input.copy_within(self.unread.clone(), 0);
+            self.unread = 0..held;
+            if held + room > self.input.len() {
+                try_reserve(&mut self.input, (held + room).max(self.awaited))?;
+                self.input.resize(held + room, 0);
+            }
+        }
+        let count = read(&mut self.input[self.unread.end..][..room])?;
+        self.unread.end += count;
+        self.received += count as u64;
+        Ok(count)
+    }
+
+    /// Decodes whole frames into `out`, until it is full or none is left.
+    pub fn decode(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<()> {
+        while !is_full(out) {
+            let Some(envelope) = Envelope::parse(&self.input[self.unread.clone()])? else { break };
+            if envelope.len > self.unread.len() {
+                self.large
+                    .admit(&mut task.memory, envelope.len - envelope.len.min(MAX_OVERHEAD))?;
+                self.awaited = envelope.len;
+                break;
+            }
+            let frame = &mut self.input[self.unread.start..][..envelope.len];
+            (self.unread.start, self.awaited) = (self.unread.start + envelope.len, 0);
+            let payload = envelope.open(frame, task.context.cipher.as_deref())?;
+            match envelope.content {
+                Content::SegmentEnd { partition, records } => {
+                    self.end_segment(partition, records)?
+                }
+                Content::Records { count, decoded_len } => {
+                    let most = if count == 1 {
+                        MAX_RECORD_BYTES + self.packing.header()
+                    } else {
+                        MAX_FRAME_BYTES
+                    };
+                    if !(1..=MAX_FRAME_RECORDS).contains(&count) || decoded_len > most {
+                        return Err(Error::corrupt(format_args!(
+                            "a frame claims {count} records in {decoded_len} bytes"
+                        )));
+                    }
+                    self.large.admit(&mut task.memory, decoded_len)?;
+                    let before = out.bytes();
+                    self.payload.decode(payload, count, out)?;
+                    let bytes = out.bytes() - before;
+                    if bytes + count * self.packing.header() != decoded_len {
+                        return Err(Error::corrupt(
+                            "a frame decodes to the wrong size: it may have another layout",
+                        ));
+                    }
+                    self.open_records += count as u64;
+                    task.figures[Figure::RecordsRead] += count as u64;
+                    task.figures[Figure::BytesDecoded] += bytes as u64;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn end_segment(&mut self, partition: u64, records: u64) -> Result<()> {
+        let Expected { partitions, segments, .. } = &mut self.expected;
+        let Some(partition) = u32::try_from(partition).ok().filter(|id| partitions.contains(id))
+        else {
+            let Range { start, end } = partitions;
+            return Err(Error::corrupt(format_args!(
+                "found a segment of partition {partition} where [{start}, {end}) was due"
+            )));
+        };
+        let found = std::mem::take(&mut self.open_records);
+        if found != records {
+            return Err(Error::corrupt(format_args!(
+                "partition {partition} has {found} of its {records} records"
+            )));
+        }
+        if segments.is_some() {
+            partitions.start = partition + 1;
+        }
+        self.segments = self.segments.saturating_add(1);
+        self.payload.end_segment();
+        Ok(())
+    }
+
+    /// Checks that the block is whole, once [`Self::decode`] has nothing left. Returns its size.
+    pub fn end_block(&mut self) -> Result<u64> {
+        let (received, segments) =
+            (std::mem::take(&mut self.received), std::mem::take(&mut self.segments));
+        let problem = match self.expected {
+            _ if received == 0 => "the block is empty".to_owned(),
+            _ if !self.unread.is_empty() => format!(
+                "the block ends inside a frame, after {received} bytes: it is cut or damaged"
+            ),
+            _ if self.open_records > 0 => {
+                format!("the block is cut short: it ends inside a segment, after {received} bytes")
+            }
+            Expected { len: Some(len), .. } if len != received => {
+                format!("the block has {received} of its {len} bytes")
+            }
+            Expected { segments: Some(due), .. } if due != segments => {
+                format!("the block has {segments} of its {due} segments")
+            }
+            _ => return Ok(received),
+        };
+        Err(Error::corrupt(problem))
+    }
+}

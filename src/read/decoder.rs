@@ -1,0 +1,134 @@
+//! The decoder, for hosts that fetch blocks themselves.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::block::{BlockDecoder, Expected};
+use super::delivery::{Delivery, Next, Producer};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::metrics::task::{Figure, Figures};
+use crate::records::{Batch, BatchBuf, BatchBuffers, Dependency, Layout};
+use crate::task::Task;
+
+/// Decodes blocks one after another, from bytes in pieces of any size. A block is any run of whole
+/// segments. Records come as they were stored: it neither sorts nor combines.
+///
+/// For each block: [`Self::feed`] and take records until the bytes are used up, call
+/// [`Self::end_block`], and take records until [`Next::End`]. Only that shows the block was whole.
+pub struct Decoder(Delivery<Fed>);
+
+struct Fed {
+    block: BlockDecoder,
+    partitions: u32,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Feeding,
+    /// The host has said that no more is coming.
+    Draining,
+    Ended,
+}
+
+fn anything(partitions: u32) -> Expected {
+    Expected { partitions: 0..partitions, segments: None, len: None }
+}
+
+impl Fed {
+    /// Starts the next block, if the last has ended.
+    fn resume(&mut self) -> Result<()> {
+        if self.phase == Phase::Draining {
+            return Err(Error::state(
+                "the block has ended: take its records before starting the next",
+            ));
+        }
+        self.phase = Phase::Feeding;
+        Ok(())
+    }
+}
+
+impl Producer for Fed {
+    fn produce(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<Next<()>> {
+        self.block.decode(task, out)?;
+        if out.count == 0 && self.phase == Phase::Draining {
+            task.figures[Figure::LocalBytesRead] += self.block.end_block()?;
+            task.figures[Figure::LocalBlocksRead] += 1;
+            self.block.expect(anything(self.partitions));
+            self.phase = Phase::Ended;
+        }
+        Ok(match self.phase {
+            _ if out.count > 0 => Next::Records(()),
+            Phase::Ended => Next::End,
+            _ => Next::NeedInput,
+        })
+    }
+}
+
+impl Decoder {
+    pub(crate) fn new(context: &Arc<Context>, dependency: &Dependency) -> Result<Self> {
+        let (layout, partitions) = (dependency.stored_layout(), dependency.partitions);
+        let mut task = Task::new(context, false);
+        let block = BlockDecoder::new(&mut task, layout, anything(partitions))?;
+        Ok(Self(Delivery::new(task, Fed { block, partitions, phase: Phase::Feeding }, layout)))
+    }
+
+    /// The layout of the records that it delivers.
+    pub fn layout(&self) -> Layout {
+        self.0.layout
+    }
+
+    /// Says what the next block must hold: only these partitions and, if known, exactly `len` bytes.
+    pub fn expect(&mut self, partitions: Range<u32>, len: Option<u64>) -> Result<()> {
+        self.0.running.call(|fed, _| {
+            Ok(if fed.block.has_started() {
+                Err(Error::state("the block has started: say what to expect before feeding it"))
+            } else if partitions.is_empty() || partitions.end > fed.partitions {
+                let Range { start, end } = partitions;
+                Err(Error::argument(format_args!(
+                    "partition range [{start}, {end}) is empty, or not within the shuffle's {}",
+                    fed.partitions
+                )))
+            } else {
+                fed.resume()
+                    .map(|()| fed.block.expect(Expected { partitions, segments: None, len }))
+            })
+        })?
+    }
+
+    /// Copies in more of the block, and returns how many bytes it took. It takes fewer than all when
+    /// its buffer is full: take records, then feed the rest.
+    pub fn feed(&mut self, bytes: &[u8]) -> Result<usize> {
+        self.0.running.call(|fed, _| {
+            if let Err(out_of_order) = fed.resume() {
+                return Ok(Err(out_of_order));
+            }
+            let taken = fed.block.receive(bytes.len() as u64, |room| {
+                room.copy_from_slice(&bytes[..room.len()]);
+                Ok(room.len())
+            });
+            taken.map(Ok)
+        })?
+    }
+
+    /// Says that the block has no more bytes.
+    pub fn end_block(&mut self) -> Result<()> {
+        self.0.running.call(|fed, _| Ok(fed.resume().map(|()| fed.phase = Phase::Draining)))?
+    }
+
+    /// Lends the next records, until the next call.
+    pub fn next_batch(&mut self) -> Result<Next<Batch<'_>>> {
+        self.0.next_batch()
+    }
+
+    /// Copies the next records into `buffers`, and returns how many.
+    pub fn fill(&mut self, buffers: &mut BatchBuffers<'_>) -> Result<Next<usize>> {
+        self.0.fill(buffers)
+    }
+
+    /// The decoder's figures so far.
+    pub fn figures(&self) -> Figures {
+        self.0.running.task.figures
+    }
+}

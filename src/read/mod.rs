@@ -1,0 +1,11 @@
+//! The reduce side: readers that find and fetch their blocks, and decoders that the host feeds.
+
+mod block;
+mod decoder;
+mod delivery;
+mod reader;
+mod scan;
+
+pub use decoder::Decoder;
+pub use delivery::Next;
+pub use reader::Reader;

@@ -1,0 +1,142 @@
+//! The reader: a scan of blocks, through a sorter if the shuffle has an ordering or an aggregator.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::block::is_full;
+use super::delivery::{Delivery, Next, Producer};
+use super::scan::Scan;
+use crate::context::Context;
+use crate::error::Result;
+use crate::records::{Batch, BatchBuf, BatchBuffers, Dependency, Layout};
+use crate::runs::Spills;
+use crate::sort::{SortPlan, Sorter};
+use crate::store::Disk;
+use crate::task::{Task, TaskOptions, task_control};
+use crate::tracker::BlockList;
+
+/// Delivers the records of a range of maps and partitions. With no ordering or aggregator, they come
+/// by map, then by partition, then in the order written. With one, the whole range is sorted as one.
+///
+/// A failure can come after records were delivered: only [`Next::End`] shows that the result is whole.
+pub struct Reader {
+    delivery: Delivery<Stage>,
+}
+
+task_control!(Reader, delivery.running);
+
+enum Stage {
+    Scanning(Box<Scan>),
+    /// The sorter is taking records, unless the input is gone.
+    Sorting(Option<Box<Input>>, Box<Sorter>),
+    Ended,
+}
+
+struct Input {
+    scan: Scan,
+    layout: Layout,
+    batch: BatchBuf,
+    taken: usize,
+}
+
+impl Input {
+    /// Returns false if the host must first grant memory.
+    fn pour(&mut self, task: &mut Task, sorter: &mut Sorter) -> Result<bool> {
+        loop {
+            let rest = self.batch.view().slice(self.taken..self.batch.count);
+            self.taken += sorter.insert(task, rest, None)?;
+            if self.taken < self.batch.count {
+                return Ok(false);
+            }
+            self.batch.clear();
+            self.taken = 0;
+            self.scan.read(task, &mut self.batch)?;
+            if self.batch.count == 0 {
+                return Ok(true);
+            }
+            sorter.admit(task, self.batch.view().check(self.layout)?)??;
+        }
+    }
+}
+
+impl Producer for Stage {
+    fn produce(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<Next<()>> {
+        match self {
+            Self::Scanning(scan) => scan.read(task, out)?,
+            Self::Sorting(input, sorter) => {
+                if let Some(pending) = input {
+                    if !pending.pour(task, sorter)? {
+                        return Ok(Next::NeedMemory);
+                    }
+                    *input = None;
+                    sorter.finish(task)?;
+                }
+                while !is_full(out)
+                    && let Some((_, (key, value))) = sorter.next()?
+                {
+                    out.push(key, value);
+                }
+            }
+            Self::Ended => {}
+        }
+        if out.count > 0 {
+            return Ok(Next::Records(()));
+        }
+        *self = Self::Ended;
+        task.memory.close();
+        Ok(Next::End)
+    }
+}
+
+impl Stage {
+    fn release(&mut self, task: &mut Task) -> Result<()> {
+        match self {
+            Stage::Sorting(_, sorter) => sorter.release(task),
+            Stage::Scanning(_) | Stage::Ended => Ok(()),
+        }
+    }
+}
+
+impl Reader {
+    /// `spill_place` is called only if the reader may spill.
+    pub(crate) fn new(
+        context: &Arc<Context>,
+        dependency: &Dependency,
+        list: BlockList,
+        options: &TaskOptions,
+        spill_place: impl FnOnce() -> Result<(Disk, PathBuf)>,
+    ) -> Result<Self> {
+        dependency.check_callbacks(&options.callbacks)?;
+        let (stored, layout) = (dependency.stored_layout(), dependency.read_layout());
+        let mut task = Task::new(context, options.host_memory);
+        let scan = Scan::new(&mut task, stored, list)?;
+        let stage = if dependency.ordering.is_some() || dependency.aggregator.is_some() {
+            let order = dependency.order(&options.callbacks, dependency.aggregator.is_some())?;
+            let fold = dependency.fold(&options.callbacks)?;
+            let plan =
+                SortPlan { layout, order, fold, input_is_combined: dependency.map_side_combine };
+            let (disk, path) = spill_place()?;
+            let spills = Spills::new(&mut task, disk, path)?;
+            let input = Input { scan, layout: stored, batch: BatchBuf::new(stored), taken: 0 };
+            Stage::Sorting(Some(Box::new(input)), Box::new(Sorter::new(&mut task, plan, spills)?))
+        } else {
+            Stage::Scanning(Box::new(scan))
+        };
+        Ok(Self { delivery: Delivery::new(task, stage, layout) })
+    }
+
+    /// The layout of the records that it delivers.
+    pub fn layout(&self) -> Layout {
+        self.delivery.layout
+    }
+
+    /// Lends the next records, until the next call.
+    pub fn next_batch(&mut self) -> Result<Next<Batch<'_>>> {
+        self.delivery.next_batch()
+    }
+
+    /// Copies the next records into `buffers`, and returns how many.
+    pub fn fill(&mut self, buffers: &mut BatchBuffers<'_>) -> Result<Next<usize>> {
+        self.delivery.fill(buffers)
+    }
+}

@@ -1,0 +1,175 @@
+//! A shuffle's key: the typed fields by which records are hashed, ranged and ordered.
+//!
+//! Fields are read from a record's *subject*: its key in the bytes layout, the row itself in the rows layout.
+
+use std::cmp::Ordering;
+
+use serde::{Deserialize, Serialize};
+
+use super::key_type::{first, leading_bytes};
+use super::{KeyType, Layout, Width, murmur};
+use crate::error::{Error, Result};
+
+/// One field of a key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyField {
+    /// For rows, the field's index. For bytes, its offset in the key; a variable-width type takes the rest.
+    pub position: u32,
+    /// Its type.
+    pub kind: KeyType,
+    /// Whether larger values come first.
+    pub descending: bool,
+    /// Whether nulls come after every value, in either direction.
+    pub nulls_last: bool,
+}
+
+impl KeyField {
+    /// An ascending field, with nulls first.
+    pub fn new(position: u32, kind: KeyType) -> Self {
+        Self { position, kind, ..Self::default() }
+    }
+}
+
+/// Reads the key fields of one layout.
+#[derive(Clone, Debug)]
+pub(crate) struct Key {
+    fields: Vec<KeyField>,
+    /// For rows: where the slots start and end.
+    slots: Option<(usize, usize)>,
+}
+
+impl Key {
+    /// No fields, in the bytes layout, means the whole key as bytes.
+    pub fn new(layout: Layout, fields: &[KeyField]) -> Result<Self> {
+        let mut fields = fields.to_vec();
+        let slots = match layout {
+            Layout::Rows { fields: count } => {
+                if let Some(KeyField { position, .. }) =
+                    fields.iter().find(|field| field.position >= count)
+                {
+                    return Err(Error::argument(format_args!(
+                        "key field {position} is not among the {count} fields of a row"
+                    )));
+                }
+                let start = count.div_ceil(64) as usize * 8;
+                Some((start, start + count as usize * 8))
+            }
+            Layout::Bytes { key, .. } => {
+                let sure = if let Width::Fixed(width) = key { width as usize } else { 0 };
+                let end =
+                    |field: &KeyField| field.position as usize + field.kind.width().unwrap_or(0);
+                if let Some(end) = fields.iter().map(end).find(|end| *end > sure) {
+                    return Err(Error::argument(format_args!(
+                        "a key field ends at byte {end}, so keys need a fixed width of at least that"
+                    )));
+                }
+                if fields.is_empty() {
+                    fields.push(KeyField::default());
+                }
+                None
+            }
+        };
+        Ok(Self { fields, slots })
+    }
+
+    #[inline(always)]
+    pub fn subject<T>(&self, key: T, value: T) -> T {
+        if self.slots.is_some() { value } else { key }
+    }
+
+    /// Whether records must pass [`Self::check`] before their fields are read.
+    pub fn needs_checks(&self) -> bool {
+        self.slots.is_some() && !self.fields.is_empty()
+    }
+
+    /// Checks that a row holds its key fields.
+    pub fn check(&self, subject: &[u8]) -> Result<(), String> {
+        let Some((start, end)) = self.slots.filter(|_| self.needs_checks()) else { return Ok(()) };
+        if subject.len() < end {
+            return Err(format!("has {} bytes, but its fields take {end}", subject.len()));
+        }
+        let outside = |field: &&KeyField| {
+            let (offset, len) = tail(&subject[start + field.position as usize * 8..]);
+            field.kind.width().is_none() && !is_null(subject, field) && offset + len > subject.len()
+        };
+        match self.fields.iter().find(outside) {
+            Some(field) => Err(format!("has field {} pointing outside the row", field.position)),
+            None => Ok(()),
+        }
+    }
+
+    /// The field's bytes, perhaps with more after them if its width is fixed. `None` is null.
+    #[inline(always)]
+    fn value<'a>(&self, field: &KeyField, subject: &'a [u8]) -> Option<&'a [u8]> {
+        let Some((start, _)) = self.slots else { return Some(&subject[field.position as usize..]) };
+        let slot = &subject[start + field.position as usize * 8..];
+        (!is_null(subject, field)).then(|| match field.kind.width() {
+            Some(_) => slot,
+            None => &subject[tail(slot).0..][..tail(slot).1],
+        })
+    }
+
+    /// Spark's `hash` of the fields.
+    #[inline(always)]
+    pub fn hash(&self, subject: &[u8]) -> u32 {
+        self.fields.iter().fold(murmur::SEED, |seed, field| {
+            self.value(field, subject).map_or(seed, |value| field.kind.hash(value, seed))
+        })
+    }
+
+    /// A number that never orders two subjects the wrong way, though it may tie.
+    #[inline(always)]
+    pub fn prefix(&self, subject: &[u8]) -> u64 {
+        self.first_field(subject, |kind, value| kind.rank(value))
+    }
+
+    /// Whether the first field is text, whose ties [`Self::deeper_prefix`] can break.
+    pub fn starts_with_bytes(&self) -> bool {
+        self.fields[0].kind == KeyType::Bytes
+    }
+
+    /// The prefix of the first field's bytes after the first `skip`, and whether there were any.
+    #[inline]
+    pub fn deeper_prefix(&self, subject: &[u8], skip: usize) -> (u64, bool) {
+        let mut longer = false;
+        let prefix = self.first_field(subject, |_, value| {
+            longer = value.len() > skip;
+            leading_bytes(value.get(skip..).unwrap_or_default())
+        });
+        (prefix, longer)
+    }
+
+    #[inline(always)]
+    fn first_field(&self, subject: &[u8], rank: impl FnOnce(KeyType, &[u8]) -> u64) -> u64 {
+        let field = &self.fields[0];
+        let ones_if = |set: bool| if set { u64::MAX } else { 0 };
+        match self.value(field, subject) {
+            Some(value) => rank(field.kind, value) ^ ones_if(field.descending),
+            None => ones_if(field.nulls_last),
+        }
+    }
+
+    #[inline]
+    pub fn compare(&self, left: &[u8], right: &[u8]) -> Ordering {
+        let compare = |field: &KeyField| {
+            let (order, reversed) = match (self.value(field, left), self.value(field, right)) {
+                (Some(left), Some(right)) => (field.kind.compare(left, right), field.descending),
+                (left, right) => (left.is_some().cmp(&right.is_some()), field.nulls_last),
+            };
+            if reversed { order.reverse() } else { order }
+        };
+        self.fields.iter().map(compare).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    }
+}
+
+#[inline(always)]
+fn is_null(row: &[u8], field: &KeyField) -> bool {
+    row[field.position as usize / 8] >> (field.position % 8) & 1 == 1
+}
+
+/// The offset and length in a variable-width field's slot.
+#[inline(always)]
+fn tail(slot: &[u8]) -> (usize, usize) {
+    let slot = u64::from_le_bytes(first(slot));
+    ((slot >> 32) as usize, slot as u32 as usize)
+}

@@ -1,0 +1,126 @@
+//! The types of key fields: how each hashes and compares, as in Spark SQL.
+
+use std::cmp::Ordering;
+
+use serde::{Deserialize, Serialize};
+
+use super::murmur::{hash_bytes, hash_int, hash_long};
+
+/// How to read a key field. Numbers are little-endian.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum KeyType {
+    /// A string or binary value, compared as unsigned bytes.
+    #[default]
+    Bytes,
+    /// A byte or a boolean.
+    Int8,
+    /// A short.
+    Int16,
+    /// An int or a date.
+    Int32,
+    /// A long, a timestamp, or a decimal of at most 18 digits, unscaled.
+    Int64,
+    /// Hashed like the `Int32` with the same bits.
+    UInt32,
+    /// Hashed like the `Int64` with the same bits.
+    UInt64,
+    /// A float. -0.0 equals 0.0, and NaN is the largest value.
+    Float32,
+    /// A double. -0.0 equals 0.0, and NaN is the largest value.
+    Float64,
+    /// A decimal of more than 18 digits: its unscaled value as the shortest big-endian two's complement.
+    WideDecimal,
+}
+
+impl KeyType {
+    /// The size of a value, if all have the same.
+    #[inline(always)]
+    pub(crate) fn width(self) -> Option<usize> {
+        match self {
+            Self::Int8 => Some(1),
+            Self::Int16 => Some(2),
+            Self::Int32 | Self::UInt32 | Self::Float32 => Some(4),
+            Self::Int64 | Self::UInt64 | Self::Float64 => Some(8),
+            Self::Bytes | Self::WideDecimal => None,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn hash(self, value: &[u8], seed: u32) -> u32 {
+        match self {
+            Self::Bytes | Self::WideDecimal => hash_bytes(value, seed),
+            Self::Int8 => hash_int(value[0] as i8 as u32, seed),
+            Self::Int16 => hash_int(i16::from_le_bytes(first(value)) as u32, seed),
+            Self::Int32 | Self::UInt32 => hash_int(u32::from_le_bytes(first(value)), seed),
+            Self::Int64 | Self::UInt64 => hash_long(u64::from_le_bytes(first(value)), seed),
+            Self::Float32 => {
+                let float = f32::from_le_bytes(first(value));
+                hash_int(if float.is_nan() { 0x7fc0_0000 } else { (float + 0.0).to_bits() }, seed)
+            }
+            Self::Float64 => hash_long(canonical_bits(f64::from_le_bytes(first(value))), seed),
+        }
+    }
+
+    /// A number that never orders two values the wrong way. Only variable-width values can tie wrongly.
+    #[inline(always)]
+    pub(crate) fn rank(self, value: &[u8]) -> u64 {
+        let signed = |number: i64| number as u64 ^ 1 << 63;
+        match self {
+            Self::Bytes => leading_bytes(value),
+            Self::Int8 => signed((value[0] as i8).into()),
+            Self::Int16 => signed(i16::from_le_bytes(first(value)).into()),
+            Self::Int32 => signed(i32::from_le_bytes(first(value)).into()),
+            Self::Int64 => signed(i64::from_le_bytes(first(value))),
+            Self::UInt32 => u32::from_le_bytes(first(value)).into(),
+            Self::UInt64 => u64::from_le_bytes(first(value)),
+            Self::Float32 => float_rank(f32::from_le_bytes(first(value)).into()),
+            Self::Float64 => float_rank(f64::from_le_bytes(first(value))),
+            Self::WideDecimal => {
+                signed(decimal(value).clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn compare(self, left: &[u8], right: &[u8]) -> Ordering {
+        match self {
+            Self::Bytes => left.cmp(right),
+            Self::WideDecimal => decimal(left).cmp(&decimal(right)),
+            _ => self.rank(left).cmp(&self.rank(right)),
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn first<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    *bytes.first_chunk().expect("the width was checked with the batch")
+}
+
+/// The first eight bytes as a big-endian number, padded with zeros.
+#[inline(always)]
+pub(super) fn leading_bytes(bytes: &[u8]) -> u64 {
+    match bytes.first_chunk() {
+        Some(word) => u64::from_be_bytes(*word),
+        None => {
+            (0..).zip(bytes).fold(0, |word, (at, byte)| word | u64::from(*byte) << (56 - 8 * at))
+        }
+    }
+}
+
+/// One pattern for both zeros, and one for every NaN.
+#[inline(always)]
+fn canonical_bits(float: f64) -> u64 {
+    if float.is_nan() { 0x7ff8 << 48 } else { (float + 0.0).to_bits() }
+}
+
+#[inline(always)]
+pub(super) fn float_rank(float: f64) -> u64 {
+    let bits = canonical_bits(float);
+    if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }
+}
+
+fn decimal(big_endian: &[u8]) -> i128 {
+    let sign = big_endian.first().map_or(0, |top| i128::from(*top as i8 >> 7));
+    big_endian.iter().fold(sign, |number, byte| number << 8 | i128::from(*byte))
+}

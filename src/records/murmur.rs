@@ -1,0 +1,42 @@
+//! Spark's variant of Murmur3 x86_32. No library has its tail, which mixes each byte as a full word.
+
+/// The seed of the first key field. Each field's hash seeds the next.
+pub(crate) const SEED: u32 = 42;
+
+#[inline(always)]
+pub(crate) fn hash_int(value: u32, seed: u32) -> u32 {
+    finish(mix(seed, value), 4)
+}
+
+#[inline(always)]
+pub(crate) fn hash_long(value: u64, seed: u32) -> u32 {
+    finish(mix(mix(seed, value as u32), (value >> 32) as u32), 8)
+}
+
+#[inline]
+pub(crate) fn hash_bytes(bytes: &[u8], seed: u32) -> u32 {
+    let (words, tail) = bytes.as_chunks();
+    let hash = words.iter().fold(seed, |hash, word| mix(hash, u32::from_le_bytes(*word)));
+    let hash = tail.iter().fold(hash, |hash, byte| mix(hash, *byte as i8 as u32));
+    finish(hash, bytes.len() as u32)
+}
+
+/// Spark's `pmod`: the non-negative remainder of the signed hash.
+#[inline(always)]
+pub(crate) fn partition(hash: u32, partitions: u32) -> u32 {
+    (hash as i32).rem_euclid(partitions as i32) as u32
+}
+
+#[inline(always)]
+fn mix(hash: u32, word: u32) -> u32 {
+    let word = word.wrapping_mul(0xcc9e_2d51).rotate_left(15).wrapping_mul(0x1b87_3593);
+    (hash ^ word).rotate_left(13).wrapping_mul(5).wrapping_add(0xe654_6b64)
+}
+
+#[inline(always)]
+fn finish(mut hash: u32, len: u32) -> u32 {
+    hash ^= len;
+    hash = (hash ^ hash >> 16).wrapping_mul(0x85eb_ca6b);
+    hash = (hash ^ hash >> 13).wrapping_mul(0xc2b2_ae35);
+    hash ^ hash >> 16
+}

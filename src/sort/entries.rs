@@ -1,0 +1,126 @@
+//! Sort entries: a partition, a key prefix and a record's offset in one number, so that most of a
+//! sort compares integers and never visits a record.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::error::Result;
+use crate::records::{MAX_PARTITIONS, Order, Record, Rule};
+use crate::task::Canceller;
+
+const OFFSET_BITS: u32 = 64 - MAX_PARTITIONS.ilog2();
+pub(super) const MAX_OFFSET: usize = (1 << OFFSET_BITS) - 1;
+/// A larger sort is split, so that it can be cancelled.
+const LONGEST_SORT: usize = 1 << 22;
+/// Fewer tied entries are compared in full; more get their keys' next eight bytes as a new prefix.
+const FEW_TIES: usize = 8;
+/// How far into keys that goes on, which bounds the recursion.
+const DEEPEST_PREFIX: usize = 256;
+
+/// A record's partition and offset.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Pointer(u64);
+
+impl Pointer {
+    #[inline(always)]
+    pub fn new(partition: u32, offset: usize) -> Self {
+        Self(u64::from(partition) << OFFSET_BITS | offset as u64)
+    }
+
+    #[inline(always)]
+    pub fn partition(self) -> u32 {
+        (self.0 >> OFFSET_BITS) as u32
+    }
+
+    #[inline(always)]
+    pub fn offset(self) -> usize {
+        self.0 as usize & MAX_OFFSET
+    }
+}
+
+/// From the top: partition, prefix, offset. The offset makes the sort stable.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(transparent)]
+pub(super) struct Entry(u128);
+
+impl Entry {
+    #[inline(always)]
+    pub fn new(pointer: Pointer, prefix: u64) -> Self {
+        let rank = u128::from(pointer.partition()) << 64 | u128::from(prefix);
+        Self(rank << OFFSET_BITS | pointer.offset() as u128)
+    }
+
+    #[inline(always)]
+    pub fn partition(self) -> u32 {
+        (self.rank() >> 64) as u32
+    }
+
+    #[inline(always)]
+    pub fn offset(self) -> usize {
+        self.0 as usize & MAX_OFFSET
+    }
+
+    #[inline(always)]
+    fn rank(self) -> u128 {
+        self.0 >> OFFSET_BITS
+    }
+}
+
+/// Sorts by partition, then by `order`, then by arrival.
+pub(super) fn sort<'a>(
+    entries: &mut [Entry],
+    order: &Order,
+    record: &impl Fn(Entry) -> Record<'a>,
+    canceller: &Canceller,
+) -> Result<()> {
+    let deepens = matches!(order.rule, Rule::Fields) && order.key.starts_with_bytes();
+    sort_from(entries, order, record, canceller, deepens.then_some(8))
+}
+
+/// `next_prefix` is where in the key the prefix after today's starts, if there can be one.
+fn sort_from<'a>(
+    entries: &mut [Entry],
+    order: &Order,
+    record: &impl Fn(Entry) -> Record<'a>,
+    canceller: &Canceller,
+    next_prefix: Option<usize>,
+) -> Result<()> {
+    sort_numbers(entries, canceller)?;
+    for tied in entries
+        .chunk_by_mut(|left, right| left.rank() == right.rank())
+        .filter(|tied| tied.len() > 1)
+    {
+        if let Some(skip) =
+            next_prefix.filter(|skip| tied.len() > FEW_TIES && *skip < DEEPEST_PREFIX)
+        {
+            let mut any_longer = false;
+            for entry in tied.iter_mut() {
+                let (key, value) = record(*entry);
+                let (prefix, longer) = order.key.deeper_prefix(order.key.subject(key, value), skip);
+                *entry = Entry::new(Pointer::new(entry.partition(), entry.offset()), prefix);
+                any_longer |= longer;
+            }
+            if any_longer {
+                sort_from(tied, order, record, canceller, Some(skip + 8))?;
+                continue;
+            }
+        }
+        order.sort_by(tied, |left, right| {
+            canceller.check()?;
+            Ok(order
+                .compare(record(*left), record(*right))?
+                .then(left.offset().cmp(&right.offset())))
+        })?;
+    }
+    Ok(())
+}
+
+fn sort_numbers(entries: &mut [Entry], canceller: &Canceller) -> Result<()> {
+    canceller.check()?;
+    if entries.len() <= LONGEST_SORT {
+        entries.sort_unstable();
+        return Ok(());
+    }
+    let (low, _, high) = entries.select_nth_unstable(entries.len() / 2);
+    sort_numbers(low, canceller)?;
+    sort_numbers(high, canceller)
+}

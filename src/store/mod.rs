@@ -1,0 +1,10 @@
+//! Spark's data, index and checksum files, their commit, and the one seam to the disk.
+
+mod checksum;
+mod disk;
+mod mapped;
+mod output;
+
+pub(crate) use checksum::{ChecksumAlgorithm, SegmentChecksum};
+pub(crate) use disk::{Disk, NewFile, Quota, ReadFile};
+pub(crate) use output::{Committed, ShuffleDir};

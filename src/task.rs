@@ -1,0 +1,200 @@
+//! What every writer, reader and decoder has: memory, figures, cancellation and a life cycle.
+//!
+//! A task is open until it finishes or fails. Either way it then drops its buffers and files, returns
+//! its memory, and refuses more work.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use crate::context::Context;
+use crate::error::{Error, ErrorKind, Result};
+use crate::memory::{Reservation, Room};
+use crate::metrics::task::{Figure, Figures};
+use crate::records::Callbacks;
+
+/// How one writer or reader runs.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct TaskOptions {
+    /// The host's comparator and combiner, if the shuffle uses them.
+    pub callbacks: Callbacks,
+    /// Whether the task asks the host before it buffers more than its minimum.
+    pub host_memory: bool,
+}
+
+/// Cancels a task from any thread. The call in progress, or the next, fails and frees what it holds.
+#[derive(Clone, Debug, Default)]
+pub struct Canceller(Arc<AtomicBool>);
+
+impl Canceller {
+    /// Cancels the task.
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.0.load(Ordering::Relaxed) {
+            return Err(Error::new(ErrorKind::Cancelled, "the task was cancelled"));
+        }
+        Ok(())
+    }
+}
+
+/// The part of a task that its working state is lent during a call.
+pub(crate) struct Task {
+    pub context: Arc<Context>,
+    pub memory: Reservation,
+    pub figures: Figures,
+    pub canceller: Canceller,
+    /// What the last call asked the host for.
+    pub memory_needed: usize,
+    folded: Figures,
+}
+
+impl Task {
+    pub fn new(context: &Arc<Context>, host_memory: bool) -> Self {
+        Self {
+            context: Arc::clone(context),
+            memory: Reservation::new(&context.budget, host_memory),
+            figures: Figures::default(),
+            canceller: Canceller::default(),
+            memory_needed: 0,
+            folded: Figures::default(),
+        }
+    }
+
+    /// Whether buffers may grow to `total` bytes. Empty ones always may: the floor covers one record.
+    pub fn room_for(&mut self, total: usize, empty: bool) -> Room {
+        match self.memory.room_for(total) {
+            _ if empty => Room::Granted,
+            Room::AskHost(bytes) => {
+                self.memory_needed = bytes;
+                Room::AskHost(bytes)
+            }
+            answer => answer,
+        }
+    }
+
+    /// Runs a spill of `memory_bytes`, which returns its size on disk, and counts it.
+    pub fn count_spill(
+        &mut self,
+        memory_bytes: usize,
+        spill: impl FnOnce(&mut Self) -> Result<u64>,
+    ) -> Result<()> {
+        let start = Instant::now();
+        let disk_bytes = spill(self)?;
+        log::debug!("spilled {memory_bytes} bytes of memory as {disk_bytes} on disk");
+        self.figures[Figure::Spills] += 1;
+        self.figures[Figure::MemoryBytesSpilled] += memory_bytes as u64;
+        self.figures[Figure::DiskBytesSpilled] += disk_bytes;
+        self.figures.add_time_since(Figure::SpillNanos, start);
+        Ok(())
+    }
+
+    fn fold(&mut self) {
+        self.figures[Figure::PeakMemory] = self.memory.peak() as u64;
+        self.context.totals.fold(&self.figures, &mut self.folded);
+    }
+}
+
+/// A task with its working state `S`, or with the reason that it has none any more.
+pub(crate) struct Running<S> {
+    // Declared first, so that it lets go of a pool thread before the context can join that thread.
+    state: Result<S>,
+    pub task: Task,
+    /// The figure that the time in calls goes to.
+    clock: Figure,
+}
+
+impl<S> Running<S> {
+    pub fn new(task: Task, state: S, clock: Figure) -> Self {
+        Self { state: Ok(state), task, clock }
+    }
+
+    /// Runs one call. If it fails, so does the task, and every later call gets the same error.
+    pub fn call<T>(&mut self, work: impl FnOnce(&mut S, &mut Task) -> Result<T>) -> Result<T> {
+        let (state, task) = (self.state.as_mut().map_err(|error| error.clone())?, &mut self.task);
+        let start = Instant::now();
+        task.memory_needed = 0;
+        let result = Error::catch_panic(|| task.canceller.check().and_then(|()| work(state, task)));
+        task.figures.add_time_since(self.clock, start);
+        task.fold();
+        result.inspect_err(|error| self.close(error.clone()))
+    }
+
+    /// Ends the task. Later calls get `reason`, unless it had ended already.
+    pub fn close(&mut self, reason: Error) {
+        if self.state.is_ok() {
+            self.state = Err(reason);
+            self.task.memory.close();
+        }
+    }
+
+    /// Spills through `spill`, which must drop the buffers, and returns the bytes freed: the host's
+    /// whole grant, if it makes grants. A task that has ended has nothing to spill.
+    pub fn spill(&mut self, spill: impl FnOnce(&mut S, &mut Task) -> Result<()>) -> Result<usize> {
+        let before = self.task.memory.reserved();
+        if self.state.is_ok() {
+            self.call(spill)?;
+        }
+        let memory = &mut self.task.memory;
+        memory.release();
+        Ok(memory.take_grant().unwrap_or(before.saturating_sub(memory.reserved())))
+    }
+}
+
+/// What writers and readers have in common.
+pub trait TaskControl {
+    /// Allows `bytes` more, for a task opened with [`TaskOptions::host_memory`].
+    fn grant_memory(&mut self, bytes: usize) -> Result<()>;
+
+    /// Moves what the task has buffered to disk, needing no new memory. Returns the bytes freed,
+    /// which for a task with host memory is all that it was granted.
+    fn spill(&mut self) -> Result<usize>;
+
+    /// The bytes that the last call asked the host for, or 0.
+    fn memory_needed(&self) -> usize;
+
+    /// The bytes of the budget that the task holds, its minimum included.
+    fn memory_reserved(&self) -> usize;
+
+    /// The task's figures so far.
+    fn figures(&self) -> Figures;
+
+    /// A way to cancel the task from another thread.
+    fn canceller(&self) -> Canceller;
+}
+
+/// Implements [`TaskControl`] for a type that holds a [`Running`] whose state has `release`.
+macro_rules! task_control {
+    ($type:ty, $($running:tt).+) => {
+        impl $crate::task::TaskControl for $type {
+            fn grant_memory(&mut self, bytes: usize) -> $crate::Result<()> {
+                self.$($running).+.task.memory.grant(bytes)
+            }
+
+            fn spill(&mut self) -> $crate::Result<usize> {
+                self.$($running).+.spill(|state, task| state.release(task))
+            }
+
+            fn memory_needed(&self) -> usize {
+                self.$($running).+.task.memory_needed
+            }
+
+            fn memory_reserved(&self) -> usize {
+                self.$($running).+.task.memory.reserved()
+            }
+
+            fn figures(&self) -> $crate::Figures {
+                self.$($running).+.task.figures
+            }
+
+            fn canceller(&self) -> $crate::Canceller {
+                self.$($running).+.task.canceller.clone()
+            }
+        }
+    };
+}
+pub(crate) use task_control;

@@ -1,0 +1,79 @@
+//! The blocks that one reducer must read.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::handle::{Handle, ShuffleKey};
+use super::wire::Message;
+use crate::error::{Error, FailedBlock, Result};
+
+/// As the end of a map range: every map from the start on.
+pub const ALL_MAPS: u32 = i32::MAX as u32;
+
+/// Neighbouring partitions of one map output. The first and last hold records.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Block {
+    /// An index into the list's locations.
+    pub location: u32,
+    pub map_index: u32,
+    pub map_id: u64,
+    pub partitions: Range<u32>,
+    /// How many of the partitions hold records.
+    pub segments: u32,
+    /// The stored size, rounded up.
+    pub bytes: u64,
+}
+
+/// One attempt of each map that has records in a range, in map order. It travels to a reducer as bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BlockList {
+    pub(crate) shuffle: ShuffleKey,
+    pub(crate) locations: Vec<String>,
+    pub(crate) blocks: Vec<Block>,
+}
+
+impl Message for BlockList {
+    const TAG: u8 = b'B';
+    const NAME: &'static str = "block list";
+}
+
+impl BlockList {
+    /// The list as bytes, for a reducer.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.encode()
+    }
+
+    /// Reads what [`Self::to_bytes`] gave.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::decode(bytes)
+    }
+
+    pub(crate) fn check(&self, handle: &Handle) -> Result<()> {
+        if self.shuffle != handle.key {
+            return Err(Error::argument(
+                "the block list and the handle are from different shuffles",
+            ));
+        }
+        let valid = |block: &Block| {
+            (block.location as usize) < self.locations.len()
+                && !block.partitions.is_empty()
+                && block.partitions.end <= handle.dependency.partitions
+        };
+        if !self.blocks.iter().all(valid) {
+            return Err(Error::argument(
+                "the block list names a location or partition that does not exist",
+            ));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn location(&self, block: &Block) -> &str {
+        &self.locations[block.location as usize]
+    }
+
+    pub(crate) fn failed(&self, block: &Block, partition: u32) -> FailedBlock {
+        let (location, &Block { map_index, map_id, .. }) = (self.location(block).to_owned(), block);
+        FailedBlock { location, shuffle_id: self.shuffle.id, map_index, map_id, partition }
+    }
+}

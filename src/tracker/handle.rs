@@ -1,0 +1,117 @@
+//! A registered shuffle, as every task sees it.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::wire::Message;
+use crate::error::{Error, Result};
+use crate::records::{Dependency, MAX_MAPS, Partitioner};
+use crate::store::ShuffleDir;
+
+/// The most partitions that the serialized writer's pointers can name.
+pub(crate) const MAX_SERIALIZED_PARTITIONS: u32 = 1 << 24;
+
+/// Which of Spark's three ways a shuffle's maps write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WriterKind {
+    /// A buffer for each partition.
+    Bypass,
+    /// Records in pages, with pointers sorted by partition.
+    Serialized,
+    /// Records combined or sorted by key, with a merge of spills.
+    Sort,
+}
+
+impl WriterKind {
+    /// Spark's rules. Round-robin must sort, as Spark does before such an exchange.
+    pub(crate) fn choose(dependency: &Dependency, bypass_threshold: u32) -> Self {
+        if dependency.map_side_combine || dependency.partitioner == Partitioner::RoundRobin {
+            Self::Sort
+        } else if dependency.partitions <= bypass_threshold {
+            Self::Bypass
+        } else if dependency.relocatable && dependency.partitions <= MAX_SERIALIZED_PARTITIONS {
+            Self::Serialized
+        } else {
+            Self::Sort
+        }
+    }
+}
+
+/// Names one registration, so that two that share a shuffle id never meet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct ShuffleKey {
+    pub id: u32,
+    pub identity: [u8; 16],
+}
+
+impl ShuffleKey {
+    pub fn dir(self, root: &Path) -> ShuffleDir {
+        ShuffleDir::new(root, self.id, u128::from_be_bytes(self.identity))
+    }
+}
+
+/// What registration returns. It travels with each task, as bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Handle {
+    pub(crate) key: ShuffleKey,
+    /// The manager that registered the shuffle.
+    pub(crate) driver: [u8; 8],
+    pub(crate) maps: u32,
+    pub(crate) writer: WriterKind,
+    pub(crate) encrypted: bool,
+    pub(crate) dependency: Dependency,
+}
+
+impl Message for Handle {
+    const TAG: u8 = b'H';
+    const NAME: &'static str = "shuffle handle";
+}
+
+impl Handle {
+    /// The shuffle's id.
+    pub fn shuffle_id(&self) -> u32 {
+        self.key.id
+    }
+
+    /// The number of maps.
+    pub fn maps(&self) -> u32 {
+        self.maps
+    }
+
+    /// The writer that registration chose.
+    pub fn writer_kind(&self) -> WriterKind {
+        self.writer
+    }
+
+    /// What was registered.
+    pub fn dependency(&self) -> &Dependency {
+        &self.dependency
+    }
+
+    /// The handle as bytes, for another process.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.encode()
+    }
+
+    /// Reads what [`Self::to_bytes`] gave.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let handle = Self::decode(bytes)?;
+        handle.check().map(|()| handle)
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        Error::check_limit("maps", self.maps as usize, MAX_MAPS as usize)?;
+        self.dependency.check()
+    }
+
+    pub(crate) fn check_map_index(&self, map_index: u32) -> Result<()> {
+        let Self { key: ShuffleKey { id, .. }, maps, .. } = self;
+        if map_index >= *maps {
+            return Err(Error::argument(format_args!(
+                "map index {map_index} is out of range: shuffle {id} has {maps} maps"
+            )));
+        }
+        Ok(())
+    }
+}

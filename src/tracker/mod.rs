@@ -1,0 +1,76 @@
+//! The driver's record of shuffles and their map outputs, and the messages that carry it to tasks.
+
+mod blocks;
+mod handle;
+mod outputs;
+mod status;
+mod wire;
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub(crate) use blocks::Block;
+pub use blocks::{ALL_MAPS, BlockList};
+pub(crate) use handle::ShuffleKey;
+pub use handle::{Handle, WriterKind};
+pub(crate) use outputs::MapOutputs;
+pub use outputs::{CommitOutcome, Loss};
+pub(crate) use status::BlockSize;
+pub use status::MapStatus;
+
+use crate::error::{Error, ErrorKind, Result};
+
+type Shuffles = HashMap<u32, (ShuffleKey, Arc<Mutex<MapOutputs>>)>;
+
+/// The shuffles that one manager registered. Each has a lock of its own.
+#[derive(Default)]
+pub(crate) struct Tracker(Mutex<Shuffles>);
+
+impl Tracker {
+    pub fn register(&self, handle: &Handle) -> Result<()> {
+        let outputs = Arc::new(Mutex::new(MapOutputs::new(handle.clone())));
+        match self.shuffles().entry(handle.key.id) {
+            Entry::Vacant(entry) => entry.insert((handle.key, outputs)),
+            Entry::Occupied(entry) => {
+                return Err(Error::state(format_args!(
+                    "shuffle {} is already registered",
+                    entry.key()
+                )));
+            }
+        };
+        Ok(())
+    }
+
+    /// Forgets a shuffle, and returns the locations of its outputs.
+    pub fn unregister(&self, key: ShuffleKey) -> Vec<String> {
+        let removed = match self.shuffles().entry(key.id) {
+            Entry::Occupied(entry) if entry.get().0 == key => entry.remove().1,
+            _ => return Vec::new(),
+        };
+        let outputs = removed.lock().unwrap_or_else(PoisonError::into_inner);
+        outputs.locations().map(str::to_owned).collect()
+    }
+
+    pub fn with<T>(
+        &self,
+        key: ShuffleKey,
+        work: impl FnOnce(&mut MapOutputs) -> Result<T>,
+    ) -> Result<T> {
+        let found = self.shuffles().get(&key.id).cloned();
+        let why = match found {
+            Some((registered, outputs)) if registered == key => {
+                return work(&mut outputs.lock().unwrap_or_else(PoisonError::into_inner));
+            }
+            Some(_) => {
+                "is registered with this manager, but this is another registration of that id"
+            }
+            None => "is not registered with this manager",
+        };
+        Err(Error::new(ErrorKind::NotFound, format_args!("shuffle {} {why}", key.id)))
+    }
+
+    fn shuffles(&self) -> MutexGuard<'_, Shuffles> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,196 @@
+//! The winning attempt of each of one shuffle's maps.
+//!
+//! A map's slot starts empty, takes the first status committed, and is empty again once that output
+//! is reported lost. It remembers the digest that readers were given, to judge the replacement.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::blocks::{ALL_MAPS, Block, BlockList};
+use super::status::BlockSize;
+use super::{Handle, MapStatus};
+use crate::error::{Error, ErrorKind, Result};
+
+/// What became of a committed map status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommitOutcome {
+    /// It is the map's output.
+    Won,
+    /// Another attempt already is. Nothing changed.
+    Superseded,
+    /// It is the map's output, but its records differ from those of an output that readers were
+    /// given. Every reader of the shuffle must run again, finished ones too.
+    WonRerunReaders,
+}
+
+/// Output that can no longer be read.
+#[derive(Clone, Copy, Debug)]
+pub enum Loss<'a> {
+    /// The attempt with this map id.
+    Attempt(u64),
+    /// Everything at this location.
+    Location(&'a str),
+}
+
+struct Winner {
+    map_id: u64,
+    location: u32,
+    digest: u64,
+    sizes: Box<[BlockSize]>,
+}
+
+#[derive(Default)]
+struct Slot {
+    winner: Option<Winner>,
+    digest_read: Option<u64>,
+}
+
+pub(crate) struct MapOutputs {
+    handle: Handle,
+    slots: Vec<Slot>,
+    /// The map index of every attempt seen, lost and superseded ones too.
+    attempts: HashMap<u64, u32>,
+    /// Every location seen, each once.
+    locations: indexmap::IndexSet<String>,
+}
+
+impl MapOutputs {
+    pub fn new(handle: Handle) -> Self {
+        let slots = std::iter::repeat_with(Slot::default).take(handle.maps as usize).collect();
+        Self { handle, slots, attempts: HashMap::new(), locations: Default::default() }
+    }
+
+    pub fn locations(&self) -> impl Iterator<Item = &str> {
+        self.locations.iter().map(String::as_str)
+    }
+
+    pub fn commit(&mut self, status: MapStatus) -> Result<CommitOutcome> {
+        let MapStatus { map_index, map_id, location, digest, sizes, .. } = status;
+        self.handle.check_map_index(map_index)?;
+        if sizes.len() != self.handle.dependency.partitions as usize {
+            return Err(Error::argument("the map status has the wrong number of partitions"));
+        }
+        let owner = *self.attempts.entry(map_id).or_insert(map_index);
+        if owner != map_index {
+            return Err(Error::map_id_taken(map_id, owner.into()));
+        }
+        let location = self.locations.insert_full(location).0 as u32;
+        let slot = &mut self.slots[map_index as usize];
+        let won = |slot: &Slot| match slot.digest_read {
+            Some(read) if read != digest => CommitOutcome::WonRerunReaders,
+            _ => CommitOutcome::Won,
+        };
+        Ok(match &slot.winner {
+            // The same status again, as when the host's own message was retried.
+            Some(winner) if (winner.map_id, winner.location) == (map_id, location) => won(slot),
+            Some(_) => CommitOutcome::Superseded,
+            None => {
+                slot.winner = Some(Winner { map_id, location, digest, sizes: sizes.into() });
+                won(slot)
+            }
+        })
+    }
+
+    /// Returns how many outputs this removed.
+    pub fn lose(&mut self, loss: Loss<'_>) -> u32 {
+        let remove = |slot: &mut Slot, lost: &dyn Fn(&Winner) -> bool| {
+            u32::from(slot.winner.take_if(|winner| lost(winner)).is_some())
+        };
+        match loss {
+            Loss::Attempt(map_id) => self.attempts.get(&map_id).map_or(0, |index| {
+                remove(&mut self.slots[*index as usize], &|winner| winner.map_id == map_id)
+            }),
+            Loss::Location(location) => self.locations.get_index_of(location).map_or(0, |lost| {
+                self.slots
+                    .iter_mut()
+                    .map(|slot| remove(slot, &|winner| winner.location as usize == lost))
+                    .sum()
+            }),
+        }
+    }
+
+    pub fn missing(&self) -> Vec<u32> {
+        (0..)
+            .zip(&self.slots)
+            .filter(|(_, slot)| slot.winner.is_none())
+            .map(|(index, _)| index)
+            .collect()
+    }
+
+    /// Lists the blocks in the ranges, and notes that readers have been given these outputs.
+    pub fn plan(&mut self, maps: Range<u32>, partitions: Range<u32>) -> Result<BlockList> {
+        let maps = self.check(maps, &partitions)?;
+        let mut locations = indexmap::IndexSet::new();
+        let mut blocks = Vec::new();
+        for (map_index, winner, sizes) in self.winners(maps.clone(), partitions.clone()) {
+            let Some(first) = sizes.iter().position(|size| !size.is_empty()) else { continue };
+            let last = sizes.iter().rposition(|size| !size.is_empty()).unwrap_or(first);
+            blocks.push(Block {
+                location: locations.insert_full(winner.location).0 as u32,
+                map_index,
+                map_id: winner.map_id,
+                partitions: partitions.start + first as u32..partitions.start + last as u32 + 1,
+                segments: sizes.iter().filter(|size| !size.is_empty()).count() as u32,
+                bytes: sizes.iter().map(|size| size.bytes()).sum(),
+            });
+        }
+        if !self.handle.dependency.deterministic {
+            for slot in &mut self.slots[maps.start as usize..maps.end as usize] {
+                slot.digest_read = slot.winner.as_ref().map(|winner| winner.digest);
+            }
+        }
+        let locations = locations.iter().map(|id| self.locations[*id as usize].clone()).collect();
+        Ok(BlockList { shuffle: self.handle.key, locations, blocks })
+    }
+
+    pub fn partition_bytes(&self, maps: Range<u32>, partitions: Range<u32>) -> Result<Vec<u64>> {
+        let maps = self.check(maps, &partitions)?;
+        let mut totals = vec![0; partitions.len()];
+        for (_, _, sizes) in self.winners(maps, partitions) {
+            totals.iter_mut().zip(sizes).for_each(|(total, size)| *total += size.bytes());
+        }
+        Ok(totals)
+    }
+
+    pub fn map_bytes(&self, maps: Range<u32>, partitions: Range<u32>) -> Result<Vec<u64>> {
+        let winners = self.winners(self.check(maps, &partitions)?, partitions);
+        Ok(winners.map(|(_, _, sizes)| sizes.iter().map(|size| size.bytes()).sum()).collect())
+    }
+
+    fn winners(
+        &self,
+        maps: Range<u32>,
+        partitions: Range<u32>,
+    ) -> impl Iterator<Item = (u32, &Winner, &[BlockSize])> {
+        maps.filter_map(move |index| {
+            let winner = self.slots[index as usize].winner.as_ref()?;
+            Some((index, winner, &winner.sizes[partitions.start as usize..partitions.end as usize]))
+        })
+    }
+
+    /// Checks that the ranges exist and that every map in them has an output. Resolves [`ALL_MAPS`].
+    fn check(&self, mut maps: Range<u32>, partitions: &Range<u32>) -> Result<Range<u32>> {
+        let Handle { key, maps: map_count, dependency, .. } = &self.handle;
+        if maps.end == ALL_MAPS {
+            maps.end = *map_count;
+        }
+        for (what, range, count) in
+            [("map", &maps, *map_count), ("partition", partitions, dependency.partitions)]
+        {
+            if range.start > range.end || range.end > count {
+                let Range { start, end } = range;
+                return Err(Error::argument(format_args!(
+                    "{what} range [{start}, {end}) is not within the {count} {what}s of shuffle {}",
+                    key.id
+                )));
+            }
+        }
+        if let Some(missing) =
+            maps.clone().find(|index| self.slots[*index as usize].winner.is_none())
+        {
+            let message = format!("map {missing} of shuffle {} has no committed output", key.id);
+            return Err(Error::new(ErrorKind::MissingMapOutput, message));
+        }
+        Ok(maps)
+    }
+}

@@ -1,0 +1,100 @@
+//! A buffer for each partition. A record is copied once, to where its frame will be encoded.
+
+use crate::error::Result;
+use crate::memory::{Region, prefetch};
+use crate::records::packed::{Packing, with_packing};
+use crate::records::{Batch, Layout};
+use crate::runs::FrameInfo;
+
+/// Keeps the buffers' ends from all falling into the same cache sets.
+const SKEW: usize = 64;
+
+#[derive(Clone, Copy, Default)]
+struct Fill {
+    len: u32,
+    count: u32,
+}
+
+pub(super) struct Buckets {
+    layout: Layout,
+    capacity: usize,
+    pages: Region,
+    fills: Vec<Fill>,
+}
+
+impl Buckets {
+    pub fn memory_for(partitions: u32, capacity: usize) -> usize {
+        Region::default().len_for(partitions as usize * (capacity + SKEW + size_of::<Fill>()))
+    }
+
+    /// `dense` says that the task is known to be large, so that huge pages will pay.
+    pub fn new(layout: Layout, partitions: u32, capacity: usize, dense: bool) -> Result<Self> {
+        let len = partitions as usize * (capacity + SKEW);
+        let mut pages = if dense { Region::default() } else { Region::sparse(len)? };
+        pages.grow(len)?;
+        Ok(Self { layout, capacity, pages, fills: vec![Fill::default(); partitions as usize] })
+    }
+
+    pub fn memory(&self) -> usize {
+        Self::memory_for(self.fills.len() as u32, self.capacity)
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.fills.iter().map(|fill| fill.len as usize).sum()
+    }
+
+    /// Takes records until one does not fit its buffer, and returns how many.
+    pub fn push(&mut self, batch: Batch<'_>, ids: &[u32]) -> usize {
+        let (pages, fills, capacity) = (&mut self.pages[..], &mut self.fills[..], self.capacity);
+        with_packing!(self.layout, batch, |packing, keys, values| {
+            for (at, id) in ids[..batch.count].iter().enumerate() {
+                let (key, value) = (keys.get(at), values.get(at));
+                let size = packing.header() + key.len() + value.len();
+                let Some(slot) = slot(pages, fills, capacity, *id, size) else { return at };
+                packing.pack(key, value, slot);
+            }
+            batch.count
+        })
+    }
+
+    /// Returns whether the record fitted.
+    pub fn push_packed(&mut self, partition: u32, record: &[u8]) -> bool {
+        let slot = slot(&mut self.pages, &mut self.fills, self.capacity, partition, record.len());
+        slot.map(|slot| slot.copy_from_slice(record)).is_some()
+    }
+
+    /// Empties a partition's buffer, and returns what it held, if anything.
+    pub fn take(&mut self, partition: u32) -> Option<(FrameInfo, &[u8])> {
+        let Fill { len, count } = std::mem::take(&mut self.fills[partition as usize]);
+        let packed = &self.pages[partition as usize * (self.capacity + SKEW)..][..len as usize];
+        (count > 0).then(|| (FrameInfo::new(partition, count as usize), packed))
+    }
+
+    pub fn packing(&self) -> Packing {
+        Packing::new(self.layout)
+    }
+}
+
+#[inline(always)]
+fn slot<'a>(
+    pages: &'a mut [u8],
+    fills: &mut [Fill],
+    capacity: usize,
+    partition: u32,
+    size: usize,
+) -> Option<&'a mut [u8]> {
+    let fill = &mut fills[partition as usize];
+    let len = fill.len as usize;
+    if len + size > capacity {
+        return None;
+    }
+    *fill = Fill { len: (len + size) as u32, count: fill.count + 1 };
+    let start = partition as usize * (capacity + SKEW) + len;
+    // The partition's next record will need this line, and no hardware prefetcher follows so many streams.
+    prefetch(pages, start + size + 64);
+    Some(&mut pages[start..start + size])
+}

@@ -1,0 +1,170 @@
+//! One map task's records, from the host's batches to a data file, through the writer that was chosen.
+
+use std::path::PathBuf;
+
+use super::data_file::{BYTES_PER_PARTITION, DataFile, OutputSummary};
+use super::partitioned::Partitioned;
+use crate::error::{Error, Result};
+use crate::metrics::task::Figure;
+use crate::records::{
+    Batch, Callbacks, Dealer, Dependency, Key, Layout, Order, Partitioner, Placer, Rule,
+};
+use crate::runs::{DigestKind, Purpose, Spills};
+use crate::sort::{SortPlan, Sorter};
+use crate::store::{Disk, NewFile};
+use crate::task::Task;
+use crate::tracker::WriterKind;
+
+/// Records placed at a time, which bounds the list of their partitions.
+const CHUNK: usize = 4096;
+
+/// Where and how one map's output is written.
+pub(crate) struct WritePlan {
+    pub kind: WriterKind,
+    pub map_index: u32,
+    pub digest: Option<DigestKind>,
+    pub disk: Disk,
+    pub data_path: PathBuf,
+    pub spill_path: PathBuf,
+}
+
+enum Store {
+    Partitioned(Box<Partitioned>),
+    Sorted(Box<Sorter>),
+}
+
+pub(super) struct Engine {
+    pub plan: WritePlan,
+    layout: Layout,
+    partitions: u32,
+    key: Key,
+    placer: Placer,
+    ids: Vec<u32>,
+    store: Store,
+}
+
+impl Engine {
+    pub fn new(
+        task: &mut Task,
+        dependency: &Dependency,
+        callbacks: &Callbacks,
+        plan: WritePlan,
+    ) -> Result<Self> {
+        dependency.check_callbacks(callbacks)?;
+        let &Dependency { layout, partitions, .. } = dependency;
+        task.memory.require(
+            partitions as usize * BYTES_PER_PARTITION + CHUNK * 4,
+            0,
+            "a writer's list of partitions",
+        )?;
+        let spills = Spills::new(task, plan.disk.clone(), plan.spill_path.clone())?;
+        let store = match sort_plan(dependency, callbacks, plan.kind)? {
+            Some(sort) => Store::Sorted(Box::new(Sorter::new(task, sort, spills)?)),
+            None => {
+                let (bypass, purpose) =
+                    (plan.kind == WriterKind::Bypass, Purpose::Output(plan.digest));
+                Store::Partitioned(Box::new(Partitioned::new(
+                    task, layout, partitions, bypass, purpose, spills,
+                )?))
+            }
+        };
+        let (key, placer) = (dependency.key()?, dependency.placer(callbacks)?);
+        Ok(Self { plan, layout, partitions, key, placer, ids: Vec::new(), store })
+    }
+
+    /// Returns how many records it took. The inner error rejects the whole batch, and the task goes on.
+    pub fn write(
+        &mut self,
+        task: &mut Task,
+        batch: Batch<'_>,
+        given: Option<&[u32]>,
+    ) -> Result<Result<usize>> {
+        let admitted = match (self.check(batch, given), &mut self.store) {
+            (Err(rejection), _) => Err(rejection),
+            (Ok(largest), Store::Partitioned(store)) => store.admit(task, largest)?,
+            (Ok(largest), Store::Sorted(sorter)) => sorter.admit(task, largest)?,
+        };
+        if let Err(rejection) = admitted {
+            return Ok(Err(rejection));
+        }
+        let mut taken = 0;
+        while taken < batch.count && task.memory_needed == 0 {
+            task.canceller.check()?;
+            let range = taken..batch.count.min(taken + CHUNK);
+            let chunk = batch.slice(range.clone());
+            let ids = match given {
+                Some(given) => &given[range],
+                None => self.placer.place(chunk, &mut self.ids).map(|()| &self.ids[..])?,
+            };
+            taken += match &mut self.store {
+                Store::Partitioned(store) => store.insert(task, chunk, ids)?,
+                Store::Sorted(sorter) => sorter.insert(task, chunk, Some(ids))?,
+            };
+        }
+        task.figures[Figure::RecordsTaken] += taken as u64;
+        task.figures[Figure::BytesTaken] += batch.slice(0..taken).bytes() as u64;
+        Ok(Ok(taken))
+    }
+
+    /// Returns a size that no record passes.
+    fn check(&self, batch: Batch<'_>, given: Option<&[u32]>) -> Result<usize> {
+        let largest = batch.check(self.layout)?;
+        self.placer.check(given, batch.count)?;
+        if self.key.needs_checks() {
+            for (at, (_, row)) in batch.iter().enumerate() {
+                self.key
+                    .check(row)
+                    .map_err(|problem| Error::argument(format_args!("row {at} {problem}")))?;
+            }
+        }
+        Ok(largest)
+    }
+
+    pub fn release(&mut self, task: &mut Task) -> Result<()> {
+        match &mut self.store {
+            Store::Partitioned(store) => store.release(task),
+            Store::Sorted(sorter) => sorter.release(task),
+        }
+    }
+
+    /// Writes the data file, which the caller must then keep.
+    pub fn finish(&mut self, task: &mut Task) -> Result<(NewFile, OutputSummary)> {
+        let file = self.plan.disk.create(&self.plan.data_path)?;
+        let mut data = DataFile::new(&file, self.partitions, task.context.checksum);
+        match &mut self.store {
+            Store::Partitioned(store) => store.finish(task, &mut data)?,
+            Store::Sorted(sorter) => {
+                let records = task.figures[Figure::RecordsTaken];
+                let deals = matches!(self.placer, Placer::Deferred);
+                let mut dealer =
+                    deals.then(|| Dealer::new(records, self.partitions, self.plan.map_index));
+                sorter.finish(task)?;
+                let place = |partition| dealer.as_mut().map_or(partition, Dealer::deal);
+                sorter.drain(task, Purpose::Output(self.plan.digest), &mut data, place)?;
+            }
+        }
+        let summary = data.finish()?;
+        file.finish()?;
+        task.figures[Figure::RecordsWritten] = summary.records;
+        task.figures[Figure::BytesWritten] = file.len();
+        Ok((file, summary))
+    }
+}
+
+/// How the writer sorts. A sort writer with no key to sort by works like the serialized one.
+fn sort_plan(
+    dependency: &Dependency,
+    callbacks: &Callbacks,
+    kind: WriterKind,
+) -> Result<Option<SortPlan>> {
+    let (order, fold) = if dependency.partitioner == Partitioner::RoundRobin {
+        (Order { key: dependency.key()?, rule: Rule::Content, grouping: false }, None)
+    } else if dependency.map_side_combine {
+        (dependency.order(callbacks, true)?, dependency.fold(callbacks)?)
+    } else if kind == WriterKind::Sort && dependency.ordering.is_some() {
+        (dependency.order(callbacks, false)?, None)
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(SortPlan { layout: dependency.stored_layout(), order, fold, input_is_combined: false }))
+}

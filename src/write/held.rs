@@ -1,0 +1,60 @@
+//! Encoded frames kept in memory, in any order of partitions, until a spill or the commit.
+
+use std::ops::Range;
+
+use crate::error::Result;
+use crate::memory::Region;
+use crate::runs::{FrameInfo, FrameSink, FrameSource};
+
+type Held = (FrameInfo, Range<usize>);
+
+#[derive(Default)]
+pub(super) struct HeldFrames {
+    pages: Region,
+    used: usize,
+    frames: Vec<Held>,
+}
+
+impl HeldFrames {
+    pub fn bytes(&self) -> usize {
+        self.used
+    }
+
+    /// The memory held after taking `more` bytes of frames. The list may double meanwhile.
+    pub fn memory_to_grow(&self, more: usize) -> usize {
+        self.pages.len_for(self.used + more) + 2 * self.frames.capacity() * size_of::<Held>()
+    }
+
+    /// Empties the store as the result is read, keeping its memory.
+    pub fn drain(&mut self) -> impl FrameSource {
+        self.used = 0;
+        self.frames.sort_unstable_by_key(|(info, bytes)| (info.partition, bytes.start));
+        Drain { pages: &self.pages, frames: self.frames.drain(..).peekable() }
+    }
+}
+
+impl FrameSink for HeldFrames {
+    fn put(&mut self, info: FrameInfo, frame: &[u8]) -> Result<()> {
+        let bytes = self.used..self.used + frame.len();
+        self.pages.grow(bytes.end)?;
+        self.pages[bytes.clone()].copy_from_slice(frame);
+        self.used = bytes.end;
+        self.frames.push((info, bytes));
+        Ok(())
+    }
+}
+
+struct Drain<'a> {
+    pages: &'a [u8],
+    frames: std::iter::Peekable<std::vec::Drain<'a, Held>>,
+}
+
+impl FrameSource for Drain<'_> {
+    fn copy_through(&mut self, partition: u32, sink: &mut dyn FrameSink) -> Result<()> {
+        while let Some((info, bytes)) = self.frames.next_if(|(info, _)| info.partition <= partition)
+        {
+            sink.put(info, &self.pages[bytes])?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,164 @@
+//! The map side: writers that turn batches into one data file, with partitions in order.
+
+mod buckets;
+mod data_file;
+mod engine;
+mod held;
+mod partitioned;
+mod pointers;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+pub use data_file::OutputSummary;
+use engine::Engine;
+pub(crate) use engine::WritePlan;
+
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::metrics::task::Figure;
+use crate::records::{Batch, Dependency, Layout};
+use crate::store::{Committed, NewFile, ShuffleDir};
+use crate::task::{Running, Task, TaskOptions, task_control};
+use crate::tracker::{BlockSize, MapStatus, ShuffleKey};
+
+/// Fills a data file that the host names, for hosts that own paths and commit, as Spark does.
+/// Dropping it before it finishes leaves no file.
+pub struct OutputWriter {
+    running: Running<Engine>,
+    layout: Layout,
+    partitions: u32,
+}
+
+task_control!(OutputWriter, running);
+
+impl OutputWriter {
+    pub(crate) fn new(
+        context: &Arc<Context>,
+        dependency: &Dependency,
+        options: &TaskOptions,
+        plan: WritePlan,
+    ) -> Result<Self> {
+        let mut task = Task::new(context, options.host_memory);
+        let engine = Engine::new(&mut task, dependency, &options.callbacks, plan)?;
+        let running = Running::new(task, engine, Figure::WriteNanos);
+        Ok(Self { running, layout: dependency.layout, partitions: dependency.partitions })
+    }
+
+    /// The layout of the batches that it takes.
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    /// The number of partitions.
+    pub fn partitions(&self) -> u32 {
+        self.partitions
+    }
+
+    /// Whether its summary will have checksums.
+    pub fn has_checksums(&self) -> bool {
+        self.running.task.context.checksum.is_some()
+    }
+
+    /// Writes a batch, with each record's partition if the shuffle's partitioner is `Given`.
+    ///
+    /// Returns how many records it took. That is all of them, unless the task has host memory and
+    /// needs more: then grant it or spill, and write the rest. A batch that is rejected for its
+    /// content or size writes nothing, and the writer goes on.
+    pub fn write(&mut self, batch: Batch<'_>, partitions: Option<&[u32]>) -> Result<usize> {
+        self.running.call(|engine, task| engine.write(task, batch, partitions))?
+    }
+
+    /// Writes the data file. The writer takes no more records.
+    pub fn finish(&mut self) -> Result<OutputSummary> {
+        self.finish_with(|_, file, summary| {
+            file.keep();
+            Ok(summary)
+        })
+    }
+
+    /// Drops what was written. The writer takes no more records.
+    pub fn abort(&mut self) {
+        self.running.close(Error::state("the writer was aborted"));
+    }
+
+    fn finish_with<T>(
+        &mut self,
+        publish: impl FnOnce(&WritePlan, NewFile, OutputSummary) -> Result<T>,
+    ) -> Result<T> {
+        let published = self.running.call(|engine, task| {
+            let start = Instant::now();
+            let (file, summary) = engine.finish(task)?;
+            task.canceller.check()?;
+            let published = publish(&engine.plan, file, summary);
+            task.figures.add_time_since(Figure::CommitNanos, start);
+            published
+        });
+        self.running.close(Error::state("the writer has already finished"));
+        published
+    }
+}
+
+/// Writes one map attempt's output and commits it. Dropping it before the commit leaves no file.
+pub struct Writer {
+    output: OutputWriter,
+    target: Target,
+}
+
+/// Where a map attempt is committed.
+pub(crate) struct Target {
+    pub shuffle: ShuffleKey,
+    pub map_id: u64,
+    pub location: String,
+    pub dir: ShuffleDir,
+}
+
+task_control!(Writer, output.running);
+
+impl Writer {
+    pub(crate) fn new(output: OutputWriter, target: Target) -> Self {
+        Self { output, target }
+    }
+
+    /// See [`OutputWriter::write`].
+    pub fn write(&mut self, batch: Batch<'_>, partitions: Option<&[u32]>) -> Result<usize> {
+        self.output.write(batch, partitions)
+    }
+
+    /// Publishes the output, and returns its status for the driver. If this map id was committed
+    /// before, that output stands, and the status describes it.
+    pub fn commit(&mut self) -> Result<MapStatus> {
+        let Target { shuffle, map_id, location, dir } = &self.target;
+        let algorithm = self.output.running.task.context.checksum;
+        self.output.finish_with(|plan, file, OutputSummary { lengths, checksums, digest, .. }| {
+            let mine = Committed { map_index: plan.map_index, digest, lengths };
+            let checksums = algorithm.map(|algorithm| (algorithm, &checksums[..]));
+            let Committed { map_index, digest, lengths } =
+                dir.map(*map_id).commit(&plan.disk, file, mine, checksums)?;
+            let (bytes, sizes) =
+                (lengths.iter().sum(), lengths.iter().copied().map(BlockSize::new).collect());
+            log::debug!(
+                "committed map {map_index} (map id {map_id}) of shuffle {}: {bytes} bytes",
+                shuffle.id
+            );
+            Ok(MapStatus {
+                shuffle: *shuffle,
+                map_index,
+                map_id: *map_id,
+                location: location.clone(),
+                bytes,
+                digest,
+                sizes,
+            })
+        })
+    }
+
+    /// Drops what was written. The writer takes no more records.
+    pub fn abort(&mut self) {
+        self.output.abort();
+    }
+
+    pub(crate) fn output(&mut self) -> &mut OutputWriter {
+        &mut self.output
+    }
+}

@@ -1,0 +1,262 @@
+//! The bypass and serialized writers, which keep each partition's records in order of arrival.
+//!
+//! Records wait either in [`Buckets`], whose full buffers become [`HeldFrames`], or behind
+//! [`Pointers`]. Bypass starts with buckets; serialized moves to them once the task is large enough.
+//! Both use pointers whenever memory is too short for buckets.
+
+use super::buckets::Buckets;
+use super::held::HeldFrames;
+use super::pointers::Pointers;
+use crate::error::Result;
+use crate::memory::{LargeRecords, MIN_BUFFER, Room, try_reserve};
+use crate::records::packed::Packing;
+use crate::records::{Batch, Layout};
+use crate::runs::{FrameInfo, FramePipe, FrameSink, Framer, Purpose, Spills, frame_bytes, join};
+use crate::task::Task;
+
+/// With more partitions, the buckets' ends no longer fit the cache, and pointers win.
+const MOST_BUCKETS: u32 = 4096;
+/// The serialized writer moves to buckets at this many bytes for each partition.
+const BYTES_BEFORE_BUCKETS: usize = 2048;
+/// Copies of a large record held at once: as it waits, packed, and encoded.
+const COPIES: usize = 3;
+
+pub(super) struct Partitioned {
+    stores: Stores,
+    spills: Spills,
+    large: LargeRecords,
+    /// The bytes behind pointers at which to try buckets, if that is still to come.
+    buckets_at: Option<usize>,
+    until_forced_spill: u64,
+}
+
+struct Stores {
+    layout: Layout,
+    partitions: u32,
+    pointers: Pointers,
+    buckets: Option<Buckets>,
+    held: HeldFrames,
+    pipe: FramePipe,
+}
+
+impl Partitioned {
+    pub fn new(
+        task: &mut Task,
+        layout: Layout,
+        partitions: u32,
+        bypass: bool,
+        purpose: Purpose,
+        spills: Spills,
+    ) -> Result<Self> {
+        let pipe = FramePipe::new(task, layout, purpose)?;
+        task.memory.require(0, MIN_BUFFER, "buffering records")?;
+        let later =
+            (partitions <= MOST_BUCKETS).then_some(partitions as usize * BYTES_BEFORE_BUCKETS);
+        let (pointers, held) = (Pointers::new(layout, partitions), HeldFrames::default());
+        Ok(Self {
+            stores: Stores { layout, partitions, pointers, buckets: None, held, pipe },
+            spills,
+            large: LargeRecords::new(frame_bytes(layout), COPIES),
+            buckets_at: if bypass { Some(0) } else { later },
+            until_forced_spill: task.context.spill_records,
+        })
+    }
+
+    /// Reserves memory for records of up to `size` bytes, spilling first if that helps.
+    /// The inner error is a refusal, which leaves the writer as it was.
+    pub fn admit(&mut self, task: &mut Task, size: usize) -> Result<Result<()>> {
+        if self.large.admit(&mut task.memory, size).is_ok() {
+            return Ok(Ok(()));
+        }
+        self.release(task)?;
+        Ok(self.large.admit(&mut task.memory, size))
+    }
+
+    /// Returns how many records it took: all, unless the host must first grant memory.
+    pub fn insert(&mut self, task: &mut Task, batch: Batch<'_>, ids: &[u32]) -> Result<usize> {
+        let mut at = 0;
+        while at < batch.count && self.try_buckets(task)? {
+            let end = at + ((batch.count - at) as u64).min(self.until_forced_spill) as usize;
+            let mut taken = match &mut self.stores.buckets {
+                Some(buckets) => buckets.push(batch.slice(at..end), &ids[at..]),
+                None => self.stores.pointers.push(batch.slice(at..end), &ids[at..]),
+            };
+            let mut room = Room::Granted;
+            if at + taken < end {
+                let record = (batch.keys.get(at + taken), batch.values.get(at + taken));
+                let size =
+                    Packing::new(self.stores.layout).header() + record.0.len() + record.1.len();
+                room = task.room_for(self.stores.memory_to_grow(size), self.stores.is_empty());
+                if room == Room::Granted
+                    && self.stores.make_room(task, ids[at + taken], record, size)?
+                {
+                    taken += 1;
+                }
+            }
+            at += taken;
+            self.until_forced_spill -= taken as u64;
+            match room {
+                Room::AskHost(_) => break,
+                Room::Refused => self.spill(task, !self.stores.buckets_still_pay(task))?,
+                Room::Granted if self.until_forced_spill == 0 => self.spill(task, true)?,
+                Room::Granted => {}
+            }
+        }
+        Ok(at)
+    }
+
+    /// Spills everything, and drops the buffers. Memory is short, so buckets are not tried again.
+    pub fn release(&mut self, task: &mut Task) -> Result<()> {
+        self.spill(task, true)?;
+        self.buckets_at = None;
+        self.stores.drop_buffers(task);
+        Ok(())
+    }
+
+    /// Delivers every record, by partition.
+    pub fn finish(&mut self, task: &mut Task, sink: &mut dyn FrameSink) -> Result<()> {
+        join(&mut self.spills.joined(task)?, sink, |sink| self.stores.drain(task, true, sink))
+    }
+
+    /// Spills the held frames and the pointers' records, and with `all` the buckets' too.
+    fn spill(&mut self, task: &mut Task, all: bool) -> Result<()> {
+        self.until_forced_spill = task.context.spill_records;
+        let Self { stores, spills, .. } = self;
+        stores.pipe.flush(&mut stores.held)?;
+        let in_buckets = stores.buckets.as_ref().filter(|_| all).map_or(0, Buckets::bytes);
+        let bytes = stores.pointers.bytes() + stores.held.bytes() + in_buckets;
+        if bytes > 0 {
+            task.count_spill(bytes, |task| spills.write(|sink| stores.drain(task, all, sink)))?;
+        }
+        if all && (stores.buckets.is_some() || !task.memory.may_keep(stores.pointers.memory())) {
+            stores.drop_buffers(task);
+        } else if !task.memory.may_keep(stores.memory_to_grow(0)) {
+            stores.held = HeldFrames::default();
+        }
+        Ok(())
+    }
+
+    /// Moves to buckets if it is time and they fit. False means that the host must first grant memory.
+    fn try_buckets(&mut self, task: &mut Task) -> Result<bool> {
+        let stores = &mut self.stores;
+        if self.buckets_at.is_none_or(|bytes| stores.pointers.bytes() < bytes) {
+            return Ok(true);
+        }
+        let (full, share) = (frame_bytes(stores.layout), task.memory.fair_share());
+        let memory = |capacity| Buckets::memory_for(stores.partitions, capacity);
+        if let Some(capacity) =
+            [full, full / 2, full / 4].into_iter().find(|capacity| memory(*capacity) <= share / 2)
+        {
+            let moving = stores.pointers.memory() + stores.pointers.bytes();
+            match task.room_for(memory(capacity) + moving, false) {
+                Room::Granted => stores.move_to_buckets(task, capacity)?,
+                Room::AskHost(_) => return Ok(false),
+                Room::Refused => {}
+            }
+        }
+        self.buckets_at = None;
+        Ok(true)
+    }
+}
+
+impl Stores {
+    /// Whether a spill could free nothing.
+    fn is_empty(&self) -> bool {
+        self.buckets.is_none() && self.pointers.bytes() == 0
+    }
+
+    /// The memory held after making room for a record of `size` bytes.
+    fn memory_to_grow(&self, size: usize) -> usize {
+        match &self.buckets {
+            Some(buckets) => {
+                buckets.memory()
+                    + self.held.memory_to_grow(self.pipe.max_output(buckets.capacity() + size))
+            }
+            None => self.pointers.memory_to_grow(size),
+        }
+    }
+
+    /// False when other tasks have shrunk this one's share, or when held frames make too short a run.
+    fn buckets_still_pay(&self, task: &Task) -> bool {
+        self.buckets.as_ref().is_some_and(|buckets| {
+            buckets.memory() <= task.memory.fair_share() / 4 * 3
+                && self.held.bytes() >= MIN_BUFFER / 4
+        })
+    }
+
+    /// Makes room for a record. Returns whether it was taken too, as a frame of its own.
+    fn make_room(
+        &mut self,
+        task: &mut Task,
+        partition: u32,
+        (key, value): (&[u8], &[u8]),
+        size: usize,
+    ) -> Result<bool> {
+        let Some(buckets) = &mut self.buckets else {
+            return self.pointers.grow(size).map(|()| false);
+        };
+        if let Some((info, packed)) = buckets.take(partition) {
+            self.pipe.push(task, info, packed, &mut self.held)?;
+        }
+        if size <= buckets.capacity() {
+            return Ok(false);
+        }
+        let mut packed = Vec::new();
+        try_reserve(&mut packed, size)?;
+        packed.resize(size, 0);
+        buckets.packing().pack(key, value, &mut packed);
+        self.pipe.push(task, FrameInfo::new(partition, 1), &packed, &mut self.held).map(|()| true)
+    }
+
+    fn move_to_buckets(&mut self, task: &mut Task, capacity: usize) -> Result<()> {
+        let mut pointers =
+            std::mem::replace(&mut self.pointers, Pointers::new(self.layout, self.partitions));
+        let mut buckets =
+            Buckets::new(self.layout, self.partitions, capacity, pointers.bytes() > 0)?;
+        pointers.drain(|partition, record| {
+            while !buckets.push_packed(partition, record) {
+                match buckets.take(partition) {
+                    Some((info, packed)) => self.pipe.push(task, info, packed, &mut self.held)?,
+                    None => {
+                        return self.pipe.push(
+                            task,
+                            FrameInfo::new(partition, 1),
+                            record,
+                            &mut self.held,
+                        );
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        self.buckets = Some(buckets);
+        Ok(())
+    }
+
+    /// Delivers the held frames and the pointers' records by partition, and with `all` the buckets' too.
+    fn drain(&mut self, task: &mut Task, all: bool, sink: &mut dyn FrameSink) -> Result<()> {
+        let Self { layout, partitions, pointers, buckets, held, pipe } = self;
+        pipe.flush(held)?;
+        join(&mut held.drain(), sink, |sink| match buckets {
+            None => {
+                let mut framer = Framer::new(task, pipe, *layout, sink);
+                pointers.drain(|partition, record| framer.push_packed(partition, record))?;
+                framer.finish()
+            }
+            Some(buckets) => {
+                for partition in (0..*partitions).filter(|_| all) {
+                    if let Some((info, packed)) = buckets.take(partition) {
+                        pipe.push(task, info, packed, sink)?;
+                    }
+                }
+                pipe.flush(sink)
+            }
+        })
+    }
+
+    fn drop_buffers(&mut self, task: &mut Task) {
+        self.pointers = Pointers::new(self.layout, self.partitions);
+        (self.buckets, self.held) = (None, HeldFrames::default());
+        task.memory.release();
+    }
+}
