@@ -2,11 +2,15 @@
 
 SUITE ?= engine
 RUNS ?= 5
-BENCH_CFLAGS = -std=gnu11 -O2 -g -Wall -Wextra -Werror -Iinclude
+BENCH_CFLAGS = -std=gnu11 -O2 -g $(WARNINGS) -Iinclude
 BENCH_PYTHON = bench tools tests/spark_rows
 
 bench:
 	@PYTHONPATH=bench python3 -m runner '$(SUITE)' --cases '$(CASES)' --systems '$(SYSTEMS)' --runs '$(RUNS)'
+
+target/bench/host: $(addprefix bench/c/,host.c harness.c table.c tally.c) $(wildcard bench/c/*.h) include/cutdeck.h
+	mkdir -p $(@D)
+	$(CC) $(BENCH_CFLAGS) -o $@ $(filter %.c,$^) -pthread -ldl -lz
 
 target/bench/three_files: bench/c/three_files.c bench/c/harness.c bench/c/harness.h
 	mkdir -p $(@D)
@@ -18,6 +22,6 @@ target/bench/harness.jar: $(wildcard bench/jvm/*.java)
 	jar --create --file $@ -C target/bench/classes .
 
 lint: lint-bench
-lint-bench: target/bench/three_files target/bench/harness.jar
+lint-bench: target/bench/host target/bench/three_files target/bench/harness.jar
 	bin=$$(tools/venv lint)/bin && "$$bin/ruff" check $(BENCH_PYTHON) && \
 		"$$bin/ruff" format --check $(BENCH_PYTHON) && MYPYPATH=bench "$$bin/mypy" $(BENCH_PYTHON)

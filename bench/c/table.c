@@ -31,9 +31,9 @@ static column new_column(long width, size_t records, size_t capacity) {
 }
 
 static void append(column *to, size_t record, const uint8_t *item, size_t size) {
-    memcpy(to->data + to->size, item, size);
+    memcpy((uint8_t *)to->data + to->size, item, size);
     to->size += size;
-    if (to->offsets) to->offsets[record + 1] = (uint32_t)to->size;
+    if (to->offsets) ((uint32_t *)to->offsets)[record + 1] = (uint32_t)to->size;
 }
 
 table load_table(const request *load) {
@@ -64,6 +64,12 @@ table load_table(const request *load) {
     munmap(rows.bytes, rows.size);
     munmap(hashes.bytes, hashes.size);
     return loaded;
+}
+
+column column_from(column whole, size_t first) {
+    if (whole.offsets) return (column){whole.width, whole.data, whole.offsets + first, whole.size};
+    size_t skipped = first * whole.width;
+    return (column){whole.width, whole.data + skipped, NULL, whole.size - skipped};
 }
 
 size_t table_bytes(const table *of) {

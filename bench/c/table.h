@@ -9,8 +9,8 @@
 /* The keys or the values. A negative width means that `offsets` gives each item's place. */
 typedef struct {
     long width;
-    uint8_t *data;
-    uint32_t *offsets;
+    const uint8_t *data;
+    const uint32_t *offsets;
     size_t size;
 } column;
 
@@ -22,5 +22,7 @@ typedef struct {
 
 table load_table(const request *load);
 size_t table_bytes(const table *of);
+/* The items from `first` on. */
+column column_from(column whole, size_t first);
 
 #endif

@@ -36,7 +36,8 @@ def spark(case: str, shuffle: Shuffle, codec: str = "lz4", memory: int | None = 
 
 
 def host_command() -> list[Path]:
-    return [built("target/bench/host"), built("target/release/libcutdeck.so")]
+    built("library")
+    return [built("target/bench/host"), ROOT / "target/release/libcutdeck.so"]
 
 
 def cutdeck(
