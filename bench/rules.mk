@@ -1,4 +1,4 @@
-.PHONY: bench lint-bench
+.PHONY: bench test-bench lint-bench
 
 SUITE ?= engine
 RUNS ?= 5
@@ -21,7 +21,11 @@ target/bench/harness.jar: $(wildcard bench/jvm/*.java)
 	javac -Xlint:all,-path -Werror -proc:none -cp "$$(tools/spark-home 4.3.0)/jars/*" -d target/bench/classes $^
 	jar --create --file $@ -C target/bench/classes .
 
+test: test-bench
+test-bench: library target/bench/host
+	PYTHONPATH=bench python3 -m unittest discover tests/bench
+
 lint: lint-bench
 lint-bench: target/bench/host target/bench/three_files target/bench/harness.jar
-	bin=$$(tools/venv lint)/bin && "$$bin/ruff" check $(BENCH_PYTHON) && \
-		"$$bin/ruff" format --check $(BENCH_PYTHON) && MYPYPATH=bench "$$bin/mypy" $(BENCH_PYTHON)
+	bin=$$(tools/venv lint)/bin && "$$bin/ruff" check $(BENCH_PYTHON) tests/bench && \
+		"$$bin/ruff" format --check $(BENCH_PYTHON) tests/bench && MYPYPATH=bench "$$bin/mypy" $(BENCH_PYTHON)
