@@ -13,7 +13,7 @@ pub(crate) const MAX_BLOCK_BYTES: usize = 128 << 10;
 pub(crate) enum Method {
     #[default]
     Stored = 0,
-    /// A bitmap of the bytes that are not zero, then those bytes. It needs no set-up or history.
+    /// Without its zeros. It needs no set-up, so it suits a few rows.
     NonZero = 1,
     Lz4 = 2,
     Zstd = 3,
@@ -115,7 +115,7 @@ impl Decompressor {
                 out.copy_from_slice(input);
                 out.len()
             }
-            Method::NonZero => return super::nonzero::spread(input, out),
+            Method::NonZero => return super::nonzero::swell(input, out),
             Method::Lz4 => lz4_flex::block::decompress_into(input, out)
                 .map_err(|cause| malformed(format_args!("LZ4: {cause}")))?,
             Method::Zstd => {

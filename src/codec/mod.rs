@@ -1,5 +1,6 @@
 //! Frames, column encodings and general compressors. Nothing here knows of files or layouts.
 
+mod avx2;
 pub(crate) mod bytes;
 pub(crate) mod cipher;
 pub(crate) mod column;

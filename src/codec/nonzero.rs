@@ -1,39 +1,102 @@
-//! Drops zero bytes, which are most of a row: a bitmap of the bytes that are not zero, then those.
+//! Drops zero bytes, which are most of a row. Each 64 bytes become a bitmap of their words that are
+//! not zero, a bitmap of the bytes of each such word that are not zero, and those bytes.
 
-use super::bytes::{Sink, load_word, require};
+use super::avx2;
+use super::bytes::{Sink, load_word, require, store_word};
 use crate::error::Result;
 
-/// Writes the form of `input` into the room of `out`, and gives its size.
+/// The most that 64 bytes become, and a word for kernels to spoil.
+const WINDOW: usize = 1 + 8 + 64 + 8;
+
+/// Writes the form of `input` into the room of `out` and gives its size, or a larger one than the input's.
 pub(super) fn squeeze(input: &[u8], out: &mut Sink) -> usize {
-    let words = input.len().div_ceil(8);
-    let (bitmap, kept) = out.room(words + input.len() + 64).split_at_mut(words);
+    let out = out.room(input.len() + WINDOW);
+    avx2::squeeze(input, out).unwrap_or_else(|| {
+        squeeze_with(input, out, |word| {
+            word.to_le_bytes().into_iter().rfold((0, 0), |(mask, kept), byte| {
+                let marked = u8::from(byte != 0);
+                (mask << 1 | marked, kept << (8 * marked) | u64::from(byte))
+            })
+        })
+    })
+}
+
+/// `close` gives the bitmap of a word's bytes that are not zero, and those bytes closed up.
+#[inline(always)]
+pub(super) fn squeeze_with(
+    input: &[u8],
+    out: &mut [u8],
+    close: impl Fn(u64) -> (u8, u64),
+) -> usize {
     let mut size = 0;
-    for (index, bits) in bitmap.iter_mut().enumerate() {
-        let window: &mut [u8; 8] = (&mut kept[size..size + 8]).try_into().expect("eight bytes");
-        let (mut count, mut present) = (0, 0);
-        for (bit, byte) in load_word(input, index * 8).to_le_bytes().into_iter().enumerate() {
-            window[count & 7] = byte;
-            count += usize::from(byte != 0);
-            present |= u8::from(byte != 0) << bit;
+    for start in (0..input.len()).step_by(64) {
+        let Some(window) = out.get_mut(size..size + WINDOW) else { break };
+        let words: [u64; 8] = match input.get(start..start + 64) {
+            Some(block) => std::array::from_fn(|word| load_word(block, 8 * word)),
+            None => last_words(input, start),
+        };
+        let closed = words.map(&close);
+        let (marked, masks) = close(u64::from_le_bytes(closed.map(|(mask, _)| mask)));
+        window[0] = marked;
+        store_word(window, 1, masks);
+        let mut used = 1 + marked.count_ones() as usize;
+        for (mask, bytes) in closed {
+            store_word(window, used, bytes);
+            used += mask.count_ones() as usize;
         }
-        *bits = present;
-        size += count;
+        size += used;
     }
-    words + size
+    size
+}
+
+/// The 64 bytes from `start`, with zeros past the end of `input`.
+#[inline(always)]
+fn last_words(input: &[u8], start: usize) -> [u64; 8] {
+    let mut block = [0; 64];
+    block[..input.len() - start].copy_from_slice(&input[start..]);
+    std::array::from_fn(|word| load_word(&block, 8 * word))
 }
 
 /// Fills `out` from its form.
-pub(super) fn spread(input: &[u8], out: &mut [u8]) -> Result<()> {
-    let (bitmap, kept) = input.split_at(out.len().div_ceil(8).min(input.len()));
-    let mut used = 0;
-    for (bytes, &bits) in out.chunks_mut(8).zip(bitmap) {
-        let mut word = load_word(kept, used);
-        for (bit, byte) in bytes.iter_mut().enumerate() {
-            let present = bits >> bit & 1;
-            *byte = word as u8 * present;
-            word >>= 8 * present;
+pub(super) fn swell(input: &[u8], out: &mut [u8]) -> Result<()> {
+    let used = avx2::swell(input, out).unwrap_or_else(|| {
+        swell_with(input, out, |mask, mut kept| {
+            u64::from_le_bytes(std::array::from_fn(|byte| {
+                let (marked, next) = (mask >> byte & 1, kept as u8);
+                kept >>= 8 * marked;
+                next * marked
+            }))
+        })
+    });
+    require(used == input.len(), "a bitmap miscounts its bytes")
+}
+
+/// `open` undoes `close`, and ignores the bytes that it does not need. Gives the bytes read.
+#[inline(always)]
+pub(super) fn swell_with(input: &[u8], out: &mut [u8], open: impl Fn(u8, u64) -> u64) -> usize {
+    let mut size = 0;
+    for block in out.chunks_mut(64) {
+        let mut copy;
+        let window = match input.get(size..size + WINDOW) {
+            Some(window) => window,
+            None => {
+                let rest = input.get(size..).unwrap_or_default();
+                copy = [0; WINDOW];
+                copy[..rest.len()].copy_from_slice(rest);
+                &copy
+            }
+        };
+        let mut used = 1 + window[0].count_ones() as usize;
+        let words = open(window[0], load_word(window, 1)).to_le_bytes().map(|mask| {
+            let word = open(mask, load_word(window, used));
+            used += mask.count_ones() as usize;
+            word.to_le_bytes()
+        });
+        match block.first_chunk_mut::<64>() {
+            Some(whole) => whole.copy_from_slice(words.as_flattened()),
+            None => block.copy_from_slice(&words.as_flattened()[..block.len()]),
         }
-        used += bits.count_ones() as usize;
+        size += used;
     }
-    require(bitmap.len() * 8 >= out.len() && used == kept.len(), "a bitmap miscounts its bytes")
+    size
 }

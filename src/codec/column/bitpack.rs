@@ -1,6 +1,7 @@
 //! Values as offsets from a base, a fixed number of bits each, lowest bit first, with no padding
 //! but in the last byte. Eight values fill a whole number of bytes, so kernels work in eights.
 
+use crate::codec::avx2;
 use crate::codec::bytes::{Sink, Source, require};
 use crate::codec::simd::vectorized;
 use crate::error::Result;
@@ -46,7 +47,10 @@ impl Range {
         out.signed(self.base);
         if self.width > 0 {
             let size = packed_size(values.len(), self.width);
-            KERNELS[usize::from(self.width) - 1].0(values, self.base, out.room(size + WINDOW));
+            let (width, room) = (usize::from(self.width), out.room(size + WINDOW));
+            if !avx2::pack(values, self.base, width, room) {
+                KERNELS[width - 1].0(values, self.base, room);
+            }
             out.advance(size);
         }
     }
@@ -79,15 +83,19 @@ impl<'a> Packed<'a> {
     #[inline]
     pub fn unpack(&self, values: &mut [u64]) {
         let Range { base, width } = self.range;
-        match width {
-            0 => vectorized!(values.fill(base)),
-            _ => KERNELS[usize::from(width) - 1].1(self.bytes, base, values),
+        let width = usize::from(width);
+        if width == 0 {
+            return vectorized!(values.fill(base));
+        }
+        let done = avx2::unpack(self.bytes, base, width, values);
+        if done < values.len() {
+            KERNELS[width - 1].1(&self.bytes[done / 8 * width..], base, &mut values[done..]);
         }
     }
 }
 
 /// The most bytes that a kernel touches for eight values.
-const WINDOW: usize = 72;
+const WINDOW: usize = 80;
 
 type Kernels = (fn(&[u64], u64, &mut [u8]), fn(&[u8], u64, &mut [u64]));
 

@@ -1,19 +1,11 @@
 //! Moves between records and columns.
 
 use super::{span_len, span_start};
-use crate::codec::bytes::{load_word, store_word};
+use crate::codec::bytes::store_word;
 use crate::codec::simd::vectorized;
 
 /// The spare bytes that the output of [`copy_strings`] or [`scatter`] needs after its last item.
 pub(crate) const SLACK: usize = 128;
-
-/// Fills `values` with the word at each of `places`. Bytes past the end of `data` read as zero.
-#[inline(always)]
-pub(crate) fn gather(data: &[u8], places: impl Iterator<Item = usize>, values: &mut [u64]) {
-    for (value, at) in values.iter_mut().zip(places) {
-        *value = load_word(data, at);
-    }
-}
 
 /// Writes each of `values` as the word at its place, in order.
 #[inline(always)]

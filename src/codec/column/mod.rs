@@ -15,12 +15,14 @@ mod bitpack;
 mod copy;
 mod dictionary;
 mod lane;
+mod matrix;
 mod strings;
 mod symbols;
 mod text;
 
-pub(crate) use copy::{SLACK, copy_strings, gather, scatter};
+pub(crate) use copy::{SLACK, copy_strings, scatter};
 pub(crate) use lane::LaneHistory;
+pub(crate) use matrix::Matrix;
 pub(crate) use strings::StringsHistory;
 pub(crate) use text::SegmentState;
 
@@ -29,11 +31,11 @@ use super::general::{Decompressor, MAX_BLOCK_BYTES};
 use crate::error::Result;
 
 /// The most items in a column.
-pub(crate) const MAX_ITEMS: usize = 2048;
+pub(crate) const MAX_ITEMS: usize = 1024;
 /// The most bytes in the strings that are encoded together, or decoded into one arena.
 pub(crate) const MAX_BYTES: usize = MAX_BLOCK_BYTES;
 /// The most memory that the buffer of one lane holds.
-pub(crate) const LANE_MEMORY: usize = 8 * grown_size(MAX_ITEMS + 1);
+pub(crate) const LANE_MEMORY: usize = 8 * grown_size(MAX_ITEMS + 5);
 
 /// Names `len` bytes at `start` of a buffer.
 #[inline(always)]

@@ -201,7 +201,7 @@ impl PayloadEncoder {
                 if then_zstd { ColumnEncoder::with_plain_text() } else { ColumnEncoder::default() };
             Box::new((splitter, encoder))
         });
-        warm(packed);
+
         let out = if then_zstd { &mut self.uncompressed } else { &mut self.payload };
         out.truncate(0);
         out.byte(tag(shape::COLUMNS, Method::Stored));
@@ -243,7 +243,7 @@ fn compress(
 }
 
 /// Pulls a frame into the cache in one sweep. Finding its records would miss line by line.
-fn warm(packed: &[u8]) {
+pub(super) fn warm(packed: &[u8]) {
     let lines = packed.as_chunks::<64>().0;
     std::hint::black_box(lines.iter().fold(0, |bits, line| bits | line[0]));
 }

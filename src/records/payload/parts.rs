@@ -2,7 +2,7 @@
 //! A part of a short fixed width is a lane for each eight bytes; any other is a column of strings.
 
 use super::decoder::Joiner;
-use super::encoder::Group;
+use super::encoder::{Group, warm};
 use crate::codec::bytes::{Source, grown, load_word, low_bytes, require};
 use crate::codec::column::{
     LANE_MEMORY, LaneHistory, SLACK, StringsHistory, copy_strings, scatter, span, span_len,
@@ -56,6 +56,9 @@ impl PartSplitter {
         let (packed, count, packing) = (group.packed, group.count, Packing::new(self.layout));
         let [keys, values] = self.parts.each_mut().map(|part| grown(&mut part.spans, count));
         let mut at = 0;
+        if packing.header() > 0 && group.out.len() == 1 {
+            warm(packed);
+        }
         for (key, value) in keys.iter_mut().zip(values) {
             let (key_len, value_len) = packing.lengths(&packed[at..]);
             at += packing.header();

@@ -2,6 +2,7 @@
 
 use super::MAX_STEPS;
 use super::step::{POWERS_OF_TEN, fields, from_decimal, tag};
+use crate::codec::avx2;
 use crate::codec::bytes::{Source, grown, malformed, require};
 use crate::codec::column::bitpack::Packed;
 use crate::codec::column::dictionary::look_up;
@@ -41,13 +42,10 @@ fn decode_chain(
             require(stray == 0, "a bitmap is longer than its lane")?;
             inner(source, &mut values[..kept])?;
             // With a zero before them, the values kept are indexed by the count of bits so far.
-            let side = grown(side, kept + 1);
+            let side = grown(side, kept + 5);
             side[0] = 0;
-            side[1..].copy_from_slice(&values[..kept]);
-            match step {
-                tag::RUNS => spread(bitmap, side, values, |value, _| value),
-                _ => spread(bitmap, side, values, |value, bit| value * bit),
-            }
+            side[1..=kept].copy_from_slice(&values[..kept]);
+            spread(bitmap, if step == tag::RUNS { !0 } else { 0 }, side, values);
         }
         tag::DICTIONARY => {
             let entries = source.size(count)?;
@@ -124,15 +122,14 @@ fn change(values: &mut [u64], to: impl Fn(u64) -> u64) {
     vectorized!(values.iter_mut().for_each(|value| *value = to(*value)))
 }
 
-/// Fills `values` with `pick(the last value kept so far, this value's bit)`.
-#[inline(always)]
-fn spread(bitmap: &[u8], kept: &[u64], values: &mut [u64], pick: fn(u64, u64) -> u64) {
-    let mut count = 0;
-    for (group, &bits) in values.chunks_mut(8).zip(bitmap) {
+/// Gives each marked value the next one kept, and each other its predecessor's bits in `compared`.
+fn spread(bitmap: &[u8], compared: u64, kept: &[u64], values: &mut [u64]) {
+    let (done, mut count) = avx2::spread(bitmap, compared, kept, values);
+    for (group, &bits) in values[done..].chunks_mut(8).zip(&bitmap[done / 8..]) {
         for (index, value) in group.iter_mut().enumerate() {
             let bit = bits >> index & 1;
             count += usize::from(bit);
-            *value = pick(kept[count], bit.into());
+            *value = kept[count] & (u64::from(bit).wrapping_neg() | compared);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The steps of a lane's chain, as the encoder takes them.
 
 use super::Tools;
+use crate::codec::avx2;
 use crate::codec::bytes::{Sink, grown};
 use crate::codec::column::bitpack::Range;
 use crate::codec::simd::vectorized;
@@ -101,15 +102,17 @@ fn convert(values: &[u64], inner: &mut [u64], change: impl Fn(u64) -> (u64, u64)
     }))
 }
 
-/// Appends a bitmap of the values that differ from `expected(previous)`, and moves them to `inner`.
-#[inline(always)]
-fn select(values: &[u64], inner: &mut [u64], out: &mut Sink, expected: fn(u64) -> u64) -> usize {
+/// Appends a bitmap of the values that differ from their predecessor's bits in `compared`, and
+/// moves them to `inner`. Comparing all bits drops repeats, and comparing none drops zeros.
+fn select(values: &[u64], compared: u64, inner: &mut [u64], out: &mut Sink) -> usize {
     let size = values.len().div_ceil(8);
-    let (mut count, mut previous) = (0, !values[0]);
-    for (group, byte) in values.chunks(8).zip(out.room(size)) {
+    let bitmap = out.room(size);
+    let (done, mut count) = avx2::select(values, compared, bitmap, inner);
+    let mut previous = values[..done].last().copied().unwrap_or(0);
+    for (group, byte) in values[done..].chunks(8).zip(&mut bitmap[done / 8..]) {
         let mut bits = 0;
         for (bit, &value) in group.iter().enumerate() {
-            let keep = value != expected(previous);
+            let keep = value != previous & compared;
             inner[count] = value;
             count += usize::from(keep);
             bits |= u8::from(keep) << bit;
@@ -146,11 +149,11 @@ impl Step {
         match self {
             Self::Runs => {
                 out.byte(tag::RUNS);
-                return Some(select(values, inner, out, |previous| previous));
+                return Some(select(values, !0, inner, out));
             }
             Self::Sparse => {
                 out.byte(tag::SPARSE);
-                return Some(select(values, inner, out, |_| 0));
+                return Some(select(values, 0, inner, out));
             }
             Self::Dictionary => {
                 let dictionary = &mut tools.dictionary;

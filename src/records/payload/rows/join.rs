@@ -2,17 +2,19 @@
 
 use super::{Head, kind, padded};
 use crate::codec::bytes::{Source, grown, grown_size, malformed, require};
-use crate::codec::column::{LANE_MEMORY, MAX_ITEMS, SLACK, copy_strings, scatter, span, span_len};
+use crate::codec::column::{
+    LANE_MEMORY, MAX_ITEMS, Matrix, SLACK, copy_strings, span, span_len, span_start,
+};
 use crate::codec::simd::vectorized;
 use crate::error::Result;
 use crate::records::batch::ColumnBuf;
 use crate::records::payload::decoder::Joiner;
 use crate::records::payload::{MAX_FRAME_BYTES, parts};
 
-/// A column of strings that has been decoded.
+/// A column of strings that has been decoded. Its spans wait in the lane of its field.
 #[derive(Clone, Copy, Default)]
 struct Strings {
-    field: u32,
+    field: u16,
     kind: u8,
     longest: u32,
 }
@@ -20,19 +22,18 @@ struct Strings {
 #[derive(Default)]
 pub(in crate::records::payload) struct RowJoiner {
     columns: Vec<Strings>,
-    /// For each of `columns`: its spans in the arena, and then in their rows.
-    spans: Vec<u64>,
-    /// Each row's size, and then where it starts.
-    starts: Vec<u64>,
-    /// Where each row's next string goes, and then its null word.
-    cursors: Vec<u64>,
+    heads: Matrix,
+    /// The spans of what no field claimed.
+    rest: Vec<u64>,
+    /// Each row's size, and then its span in the output.
+    rows: Vec<u64>,
 }
 
 impl RowJoiner {
     pub fn memory(fields: usize) -> usize {
-        let columns = fields.min(MAX_FRAME_BYTES / 8) + 1;
-        let spans = (columns * MAX_ITEMS).min(MAX_FRAME_BYTES / 8);
-        2 * LANE_MEMORY + 8 * grown_size(spans) + grown_size(columns) * size_of::<Strings>()
+        let words = Head { fields }.words().min(MAX_FRAME_BYTES / 8);
+        let heads = Matrix::memory((words * MAX_ITEMS).min(MAX_FRAME_BYTES / 8));
+        2 * LANE_MEMORY + heads + grown_size(words) * size_of::<Strings>()
     }
 
     /// Appends a group of `count` rows to `out`.
@@ -51,21 +52,21 @@ impl RowJoiner {
         let head = Head { fields };
         require(fields > 0, "rows with no fields have no lanes")?;
         joiner.spend(head.size().saturating_mul(count))?;
+        self.heads.reshape(head.words(), count);
         let (columns, total) = self.read_strings(head, count, joiner, source)?;
         out.room(total + SLACK)?;
-        let (starts, mut end) = (&mut self.starts[..count], 0);
-        out.offsets.extend(starts.iter_mut().map(|size| {
-            (*size, end) = (end, end + *size);
-            (out.len as u64 + end) as u32
-        }));
+        self.place_rows(head, count, columns, out);
         let room = out.room(total + SLACK)?;
-        self.write_tails(head, count, columns, joiner, room);
-        self.write_heads(head, count, columns, joiner, source, room)?;
+        if columns > 0 {
+            self.write_tails(head, count, columns, joiner, room);
+        }
+        self.read_heads(head, count, columns, joiner, source)?;
+        self.heads.scatter(&self.rows[..count], room);
         out.len += total;
         Ok(())
     }
 
-    /// Decodes the columns of strings and sizes the rows. Gives how many there were, and the total.
+    /// Decodes the columns of strings. Gives how many there were, and the bytes of all the rows.
     fn read_strings(
         &mut self,
         head: Head,
@@ -73,102 +74,117 @@ impl RowJoiner {
         joiner: &mut Joiner,
         source: &mut Source,
     ) -> Result<(usize, usize)> {
-        let sizes = grown(&mut self.starts, count);
-        vectorized!(sizes.fill(head.size() as u64));
         joiner.arena.truncate(0);
         let (mut columns, mut total, mut next) = (0, count * head.size(), 0);
-        loop {
+        while next <= head.fields {
             let kind = source.byte()?;
-            let field = match kind {
+            let (field, spans) = match kind {
                 kind::END => break,
-                kind::REST => head.fields,
+                kind::REST => (head.fields, grown(&mut self.rest, count)),
                 kind::VALUES | kind::EXTENTS if next < head.fields => {
-                    next + source.size(head.fields - 1 - next)?
+                    let field = next + source.size(head.fields - 1 - next)?;
+                    (field, self.heads.lane_mut(head.slot(field)))
                 }
                 _ => return Err(malformed("unknown kind of field")),
             };
-            let spans = &mut grown(&mut self.spans, (columns + 1) * count)[columns * count..];
             let longest = joiner.decoder.strings(source, spans, &mut joiner.arena)?.longest as u32;
-            let added = vectorized!(sizes.iter_mut().zip(&*spans).fold(0, |sum, (size, &span)| {
-                *size += extent(kind, span);
-                sum + extent(kind, span)
-            })) as usize;
+            let sizes = grown(&mut self.rows, count);
+            let added = vectorized!({
+                if columns == 0 {
+                    sizes.fill(head.size() as u64);
+                }
+                sizes.iter_mut().zip(&*spans).fold(0, |sum, (size, &span)| {
+                    *size += extent(kind, span);
+                    sum + extent(kind, span) as usize
+                })
+            });
             joiner.spend(added)?;
             grown(&mut self.columns, columns + 1)[columns] =
-                Strings { field: field as u32, kind, longest };
+                Strings { field: field as u16, kind, longest };
             (columns, total, next) = (columns + 1, total + added, field + 1);
-            if kind == kind::REST {
-                break;
-            }
         }
         Ok((columns, total))
     }
 
+    /// Gives each row its place after the content of `out`, and notes there where it ends.
+    fn place_rows(&mut self, head: Head, count: usize, columns: usize, out: &mut ColumnBuf) {
+        let (rows, size, mut start) = (grown(&mut self.rows, count), head.size() as u64, 0);
+        if columns == 0 {
+            vectorized!(
+                rows.iter_mut().for_each(|row| (*row, start) = (span(start, size), start + size))
+            );
+        } else {
+            rows.iter_mut().for_each(|row| (*row, start) = (span(start, *row), start + *row));
+        }
+        let base = out.len as u64;
+        let ends = rows.iter().map(|&row| (base + span_start(row) + span_len(row)) as u32);
+        vectorized!(out.offsets.extend(ends));
+    }
+
+    /// Copies the strings into their rows, and turns their spans into slots.
     fn write_tails(
         &mut self,
         head: Head,
         count: usize,
         columns: usize,
-        joiner: &Joiner,
+        joiner: &mut Joiner,
         out: &mut [u8],
     ) {
-        if columns == 0 {
-            return;
-        }
-        let (starts, cursors) = (&self.starts[..count], grown(&mut self.cursors, count));
+        let (rows, cursors) = (&self.rows[..count], grown(&mut joiner.values, count));
         vectorized!(cursors.fill(head.size() as u64));
-        let (arena, reach) = (joiner.arena.with_spare(), head.size().min(SLACK));
-        for (column, spans) in
-            self.columns[..columns].iter().zip(self.spans.chunks_exact_mut(count))
+        let arena = joiner.arena.with_spare();
+        for (index, &Strings { field, kind, longest }) in self.columns[..columns].iter().enumerate()
         {
-            let places =
-                starts.iter().zip(&*cursors).map(|(start, cursor)| (start + cursor) as usize);
-            copy_strings::<true>(arena, spans, places, out, column.longest as usize, reach);
-            vectorized!(for (placed, cursor) in spans.iter_mut().zip(&mut *cursors) {
-                *placed = span(*cursor, span_len(*placed));
-                *cursor += extent(column.kind, *placed);
+            let spans = match kind {
+                kind::REST => &mut self.rest[..count],
+                _ => self.heads.lane_mut(head.slot(field.into())),
+            };
+            // Past the next row's head lie its earlier strings, if there are any.
+            let reach = if index == 0 { SLACK } else { head.size().min(SLACK) };
+            let places = rows
+                .iter()
+                .zip(&*cursors)
+                .map(|(&row, cursor)| (span_start(row) + cursor) as usize);
+            copy_strings::<true>(arena, spans, places, out, longest as usize, reach);
+            vectorized!(for (slot, cursor) in spans.iter_mut().zip(&mut *cursors) {
+                *slot = span(*cursor, span_len(*slot));
+                *cursor += extent(kind, *slot);
             });
         }
     }
 
-    fn write_heads(
+    /// Decodes the lanes, and finishes the slots of strings.
+    fn read_heads(
         &mut self,
         head: Head,
         count: usize,
         columns: usize,
         joiner: &mut Joiner,
         source: &mut Source,
-        out: &mut [u8],
     ) -> Result<()> {
-        let places =
-            |offset| self.starts[..count].iter().map(move |&start| start as usize + offset);
-        let (values, nulls) = (grown(&mut joiner.values, count), grown(&mut self.cursors, count));
-        let mut strings =
-            self.columns[..columns].iter().zip(self.spans.chunks_exact(count)).peekable();
+        for word in 0..head.null_words() {
+            joiner.decoder.lane(source, self.heads.lane_mut(word))?;
+        }
+        let mut strings = self.columns[..columns].iter().peekable();
         for field in 0..head.fields {
-            if field % 64 == 0 {
-                joiner.decoder.lane(source, nulls)?;
-                scatter(nulls, places(head.null_word(field)), out);
-            }
-            match strings.next_if(|(column, _)| column.field as usize == field) {
-                Some((Strings { kind: kind::VALUES, .. }, spans)) => {
-                    vectorized!(for ((slot, &span), nulls) in
-                        values.iter_mut().zip(spans).zip(&*nulls)
-                    {
-                        let null = (span_len(span) == 0) & (nulls >> (field % 64) & 1 == 1);
-                        *slot = if null { 0 } else { span };
+            let (nulls, slots) = self.heads.pair(field / 64, head.slot(field));
+            match strings.next_if(|column| usize::from(column.field) == field) {
+                Some(Strings { kind: kind::VALUES, .. }) => {
+                    vectorized!(for (slot, nulls) in slots.iter_mut().zip(nulls) {
+                        let null = (span_len(*slot) == 0) & (nulls >> (field % 64) & 1 == 1);
+                        *slot = if null { 0 } else { *slot };
                     });
                 }
-                Some((_, spans)) => {
-                    joiner.decoder.lane(source, values)?;
-                    vectorized!(for (mark, &span) in values.iter_mut().zip(spans) {
-                        let slot = (span - span_len(span)) | span_len(mark.wrapping_sub(1));
-                        *mark = if *mark == 0 { 0 } else { slot };
+                Some(_) => {
+                    let marks = grown(&mut joiner.values, count);
+                    joiner.decoder.lane(source, marks)?;
+                    vectorized!(for (slot, &mark) in slots.iter_mut().zip(&*marks) {
+                        let marked = span(span_start(*slot), span_len(mark.wrapping_sub(1)));
+                        *slot = if mark == 0 { 0 } else { marked };
                     });
                 }
-                None => joiner.decoder.lane(source, values)?,
+                None => joiner.decoder.lane(source, slots)?,
             }
-            scatter(values, places(head.slot(field)), out);
         }
         Ok(())
     }

@@ -6,6 +6,7 @@
 
 mod join;
 mod split;
+mod tails;
 
 pub(super) use join::RowJoiner;
 pub(super) use split::RowSplitter;
@@ -24,24 +25,28 @@ mod kind {
     pub const WHOLE: u8 = 4;
 }
 
-/// Where the words of a row lie.
+/// The words of a row before its tail.
 #[derive(Clone, Copy)]
 struct Head {
     fields: usize,
 }
 
 impl Head {
-    fn null_word(self, field: usize) -> usize {
-        8 * (field / 64)
+    fn null_words(self) -> usize {
+        self.fields.div_ceil(64)
     }
 
+    /// The word that is the slot of `field`.
     fn slot(self, field: usize) -> usize {
-        8 * (self.fields.div_ceil(64) + field)
+        self.null_words() + field
     }
 
-    /// Where the tail starts.
-    fn size(self) -> usize {
+    fn words(self) -> usize {
         self.slot(self.fields)
+    }
+
+    fn size(self) -> usize {
+        8 * self.words()
     }
 }
 

@@ -56,7 +56,7 @@ pub const NUMBERS: [(&str, f64, Number); 17] = [
     }),
     ("runs", 9.0, |random, last| if random.one_in(8) { random.next() } else { last }),
     ("mostly zeros", 3.0, |random, _| if random.one_in(16) { random.bits(32) } else { 0 }),
-    ("few hashes", 4.5, |random, _| Random::new(random.bits(4)).next()),
+    ("few hashes", 5.0, |random, _| Random::new(random.bits(4)).next()),
     ("prices", 20.0, |random, _| (random.bits(20) as f64 / 100.0).to_bits()),
     ("whole seconds", 24.0, |random, _| (1_700_000_000 + random.bits(24)) * 1_000_000),
     ("pairs of ints", 17.0, |random, _| {

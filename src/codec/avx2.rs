@@ -1,0 +1,330 @@
+//! Kernels that a compiler does not find by itself. Each does what it can of a job and says how
+//! much, which is nothing without AVX2. Its caller's portable code does the rest, to the same bytes.
+
+#![allow(unsafe_code)]
+#![cfg_attr(not(target_arch = "x86_64"), allow(unused))]
+
+#[cfg(target_arch = "x86_64")]
+use {memory::*, std::arch::x86_64::*};
+
+use super::simd::{Level, level};
+
+macro_rules! kernels {
+    ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),* $(,)?) -> $done:ty $body:block)*) => {$(
+        $(#[$doc])*
+        #[inline(always)]
+        pub(super) fn $name($($argument: $type),*) -> $done {
+            #[cfg(target_arch = "x86_64")]
+            if level() >= Level::Avx2 {
+                #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
+                fn kernel($($argument: $type),*) -> $done $body
+                // SAFETY: this level has every feature that the kernel enables.
+                return unsafe { kernel($($argument),*) };
+            }
+            Default::default()
+        }
+    )*};
+}
+
+kernels! {
+    /// Copies `words` words from `offset` in each span of `data` to lanes that start `stride` apart.
+    /// Gives the spans done.
+    fn gather(data: &[u8], spans: &[u64], offset: usize, words: usize, lanes: &mut [u64], stride: usize) -> usize {
+        if words < 2 {
+            return 0;
+        }
+        assert!(spans.len() <= stride && words * stride <= lanes.len());
+        let mut done = 0;
+        for spans in spans.as_chunks::<4>().0 {
+            let starts = spans.map(|span| (span >> 32) as usize + offset);
+            if starts.iter().any(|start| start + 8 * words > data.len()) {
+                break;
+            }
+            for_pairs(words, |word| {
+                // SAFETY: `word + 2 <= words` and `done + 4 <= stride`, so the checks above cover these.
+                unsafe {
+                    let [a, b, c, d] = starts.map(|start| data.as_ptr().add(start + 8 * word).cast());
+                    let (even, odd) = (_mm256_loadu2_m128i(c, a), _mm256_loadu2_m128i(d, b));
+                    let lane = lanes.as_mut_ptr().add(word * stride + done);
+                    _mm256_storeu_si256(lane.cast(), _mm256_unpacklo_epi64(even, odd));
+                    _mm256_storeu_si256(lane.add(stride).cast(), _mm256_unpackhi_epi64(even, odd));
+                }
+            });
+            done += 4;
+        }
+        done
+    }
+
+    /// Undoes `gather`, with no offset.
+    fn scatter(lanes: &[u64], stride: usize, words: usize, spans: &[u64], out: &mut [u8]) -> usize {
+        if words < 2 {
+            return 0;
+        }
+        assert!(spans.len() <= stride && words * stride <= lanes.len());
+        let mut done = 0;
+        for spans in spans.as_chunks::<4>().0 {
+            let starts = spans.map(|span| (span >> 32) as usize);
+            assert!(starts.iter().all(|start| start + 8 * words <= out.len()));
+            for_pairs(words, |word| {
+                // SAFETY: `word + 2 <= words` and `done + 4 <= stride`, so the checks above cover these.
+                unsafe {
+                    let lane = lanes.as_ptr().add(word * stride + done);
+                    let (low, high) = (_mm256_loadu_si256(lane.cast()), _mm256_loadu_si256(lane.add(stride).cast()));
+                    let row = out.as_mut_ptr().add(8 * word);
+                    let [a, b, c, d] = starts.map(|start| row.add(start).cast());
+                    _mm256_storeu2_m128i(c, a, _mm256_unpacklo_epi64(low, high));
+                    _mm256_storeu2_m128i(d, b, _mm256_unpackhi_epi64(low, high));
+                }
+            });
+            done += 4;
+        }
+        done
+    }
+
+    /// Bit-packs all of `values` or none, and may spoil 80 bytes after them.
+    fn pack(values: &[u64], base: u64, width: usize, out: &mut [u8]) -> bool {
+        // A byte holds parts of at most two values, and a word holds a shifted value.
+        if !(8..=MAX_WIDTH).contains(&width) {
+            return false;
+        }
+        let Layout { places, shifts, packing, .. } = &LAYOUTS[width];
+        let (bases, widths) = (_mm256_set1_epi64x(base as i64), _mm256_set1_epi64x(width as i64));
+        let (shifts, packing) = ([load(shifts), load(&shifts[4..])], [load(packing), load(&packing[32..])]);
+        let mut eight = |group: &[u64; 8], at: usize| {
+            let window = &mut out[at..at + 80];
+            let [low, before_high, high] = [0, 3, 4].map(|at| _mm256_sub_epi64(load(&group[at..]), bases));
+            let before_low = _mm256_permute4x64_epi64::<0b10_01_00_00>(low);
+            for (half, (own, before)) in [(low, before_low), (high, before_high)].into_iter().enumerate() {
+                // Each value, after the bits that the one before leaves in its first byte.
+                let carried = _mm256_srlv_epi64(before, _mm256_sub_epi64(widths, shifts[half]));
+                let words = _mm256_or_si256(_mm256_sllv_epi64(own, shifts[half]), carried);
+                let pairs = _mm256_shuffle_epi8(words, packing[half]);
+                store_half(&mut window[usize::from(places[2 * half] & 63)..], _mm256_castsi256_si128(pairs));
+                store_half(&mut window[usize::from(places[2 * half + 1] & 63)..], _mm256_extracti128_si256::<1>(pairs));
+            }
+        };
+        let (groups, rest) = values.as_chunks::<8>();
+        groups.iter().enumerate().for_each(|(index, group)| eight(group, index * width));
+        if !rest.is_empty() {
+            eight(&std::array::from_fn(|at| rest.get(at).copied().unwrap_or(base)), groups.len() * width);
+        }
+        true
+    }
+
+    /// Unpacks the first `values`: all of them, or a multiple of eight. Gives how many.
+    fn unpack(bytes: &[u8], base: u64, width: usize, values: &mut [u64]) -> usize {
+        let Some(Layout { places, shifts, unpacking, .. }) = LAYOUTS.get(width) else { return 0 };
+        let (bases, mask) = (_mm256_set1_epi64x(base as i64), _mm256_set1_epi64x((1 << width) - 1));
+        let (shifts, unpacking) = ([load(shifts), load(&shifts[4..])], [load(unpacking), load(&unpacking[32..])]);
+        let places = places.map(|place| usize::from(place & 63));
+        let eight = |window: &[u8], group: &mut [u64; 8]| {
+            for half in 0..2 {
+                let pairs = _mm256_set_m128i(load_half(&window[places[2 * half + 1]..]), load_half(&window[places[2 * half]..]));
+                let words = _mm256_srlv_epi64(_mm256_shuffle_epi8(pairs, unpacking[half]), shifts[half]);
+                store(&mut group[4 * half..], _mm256_add_epi64(_mm256_and_si256(words, mask), bases));
+            }
+        };
+        let (groups, rest) = values.as_chunks_mut::<8>();
+        let mut at = 0;
+        for (index, group) in groups.iter_mut().enumerate() {
+            let Some(window) = bytes.get(at..at + 80) else { return 8 * index };
+            eight(window, group);
+            at += width;
+        }
+        let Some(window) = bytes.get(at..at + 80) else { return 8 * groups.len() };
+        let mut group = [0; 8];
+        eight(window, &mut group);
+        rest.copy_from_slice(&group[..rest.len()]);
+        values.len()
+    }
+
+    /// Marks in `bitmap`, and moves to `kept`, the values that differ from their predecessor's bits
+    /// in `compared`. Gives the values done, a multiple of eight, and how many were kept.
+    fn select(values: &[u64], compared: u64, bitmap: &mut [u8], kept: &mut [u64]) -> (usize, usize) {
+        let (mut last, compared) = (_mm256_setzero_si256(), _mm256_set1_epi64x(compared as i64));
+        let (groups, mut count) = (values.as_chunks::<8>().0, 0);
+        for (group, byte) in groups.iter().zip(bitmap) {
+            let [low, high] = [0, 4].map(|at| {
+                let four = load(&group[at..]);
+                let turned = _mm256_permute4x64_epi64::<0b10_01_00_11>(four);
+                let before = _mm256_blend_epi32::<0b11>(turned, std::mem::replace(&mut last, turned));
+                let same = _mm256_cmpeq_epi64(four, _mm256_and_si256(before, compared));
+                let bits = !_mm256_movemask_pd(_mm256_castsi256_pd(same)) as usize & 15;
+                store(&mut kept[count..count + 4], _mm256_permutevar8x32_epi32(four, load(&FOURS[bits].closing)));
+                count += bits.count_ones() as usize;
+                bits as u8
+            });
+            *byte = low | high << 4;
+        }
+        (8 * groups.len(), count)
+    }
+
+    /// Undoes `select`. `kept` has a zero before its values and four spare ones after.
+    fn spread(bitmap: &[u8], compared: u64, kept: &[u64], values: &mut [u64]) -> (usize, usize) {
+        let (groups, mut count) = (values.as_chunks_mut::<8>().0, 0);
+        let compared = _mm256_set1_epi64x(compared as i64);
+        for (group, &byte) in groups.iter_mut().zip(bitmap) {
+            for at in [0, 4] {
+                let bits = usize::from(byte >> at & 15);
+                let (first, Four { opening, marked, .. }) = (count + (bits & 1), &FOURS[bits]);
+                let four = _mm256_permutevar8x32_epi32(load(&kept[first..first + 4]), load(opening));
+                store(&mut group[at..], _mm256_and_si256(four, _mm256_or_si256(load(marked), compared)));
+                count += bits.count_ones() as usize;
+            }
+        }
+        (8 * groups.len(), count)
+    }
+
+    /// All of `nonzero::squeeze_with`, or nothing.
+    fn squeeze(input: &[u8], out: &mut [u8]) -> Option<usize> {
+        Some(super::nonzero::squeeze_with(input, out, |word| {
+            let bytes = _mm_cvtsi64_si128(word as i64);
+            let mask = !_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_setzero_si128())) as u8;
+            (mask, shuffle_word(word, EIGHTS[usize::from(mask)].closing))
+        }))
+    }
+
+    /// All of `nonzero::swell_with`, or nothing.
+    fn swell(input: &[u8], out: &mut [u8]) -> Option<usize> {
+        Some(super::nonzero::swell_with(input, out, |mask, word| shuffle_word(word, EIGHTS[usize::from(mask)].opening)))
+    }
+}
+
+/// Visits the first of each pair of at least two `words`. The last pair may overlap the one before.
+#[inline(always)]
+fn for_pairs(words: usize, mut visit: impl FnMut(usize)) {
+    (0..(words - 1) / 2).for_each(|pair| visit(2 * pair));
+    visit(words - 2);
+}
+
+#[cfg(target_arch = "x86_64")]
+mod memory {
+    use std::arch::x86_64::*;
+
+    /// Integers, for which any bytes are a value.
+    pub trait Plain: Copy {}
+    impl Plain for u8 {}
+    impl Plain for u32 {}
+    impl Plain for u64 {}
+
+    #[inline(always)]
+    pub fn load<T: Plain>(from: &[T]) -> __m256i {
+        // SAFETY: the slice holds 32 initialized bytes.
+        unsafe { from[..32 / size_of::<T>()].as_ptr().cast::<__m256i>().read_unaligned() }
+    }
+
+    #[inline(always)]
+    pub fn store(to: &mut [u64], value: __m256i) {
+        // SAFETY: the slice holds 32 bytes.
+        unsafe { to[..4].as_mut_ptr().cast::<__m256i>().write_unaligned(value) }
+    }
+
+    #[inline(always)]
+    pub fn load_half(from: &[u8]) -> __m128i {
+        // SAFETY: the slice holds 16 bytes.
+        unsafe { from[..16].as_ptr().cast::<__m128i>().read_unaligned() }
+    }
+
+    #[inline(always)]
+    pub fn store_half(to: &mut [u8], value: __m128i) {
+        // SAFETY: the slice holds 16 bytes.
+        unsafe { to[..16].as_mut_ptr().cast::<__m128i>().write_unaligned(value) }
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    pub fn shuffle_word(word: u64, order: [u8; 8]) -> u64 {
+        let order = _mm_cvtsi64_si128(i64::from_le_bytes(order));
+        _mm_cvtsi128_si64(_mm_shuffle_epi8(_mm_cvtsi64_si128(word as i64), order)) as u64
+    }
+}
+
+/// `for index in 0..count`, which constants cannot use.
+macro_rules! repeat {
+    ($index:ident < $count:expr, $body:block) => {
+        let mut $index: usize = 0;
+        while $index < $count {
+            $body
+            $index += 1;
+        }
+    };
+}
+
+const MAX_WIDTH: usize = 57;
+/// In a byte shuffle, this gives a zero.
+const ZERO: u8 = 0x80;
+
+/// Where eight packed values of one width lie. Each pair of them lies within 16 bytes.
+#[derive(Clone, Copy)]
+struct Layout {
+    /// Each value's first bit in its first byte.
+    shifts: [u64; 8],
+    /// For each pair, the shuffle from two words to its bytes, and the one back.
+    packing: [u8; 64],
+    unpacking: [u8; 64],
+    /// Each pair's first byte.
+    places: [u8; 4],
+}
+
+static LAYOUTS: [Layout; MAX_WIDTH + 1] = {
+    let empty = Layout { shifts: [0; 8], packing: [ZERO; 64], unpacking: [0; 64], places: [0; 4] };
+    let mut layouts = [empty; _];
+    repeat!(width < MAX_WIDTH + 1, {
+        let layout = &mut layouts[width];
+        repeat!(value < 8, {
+            let (pair, first) = (value / 2, value * width / 8);
+            let place = 2 * pair * width / 8;
+            (layout.places[pair], layout.shifts[value]) = (place as u8, (value * width % 8) as u64);
+            repeat!(byte < 8, {
+                layout.unpacking[8 * value + byte] = (first - place + byte) as u8;
+                layout.packing[16 * pair + first - place + byte] = (value % 2 * 8 + byte) as u8;
+            });
+        });
+    });
+    layouts
+};
+
+/// For a bitmap of four values: permutations of their halves, and a mask of the marked ones.
+#[derive(Clone, Copy)]
+struct Four {
+    closing: [u32; 8],
+    opening: [u32; 8],
+    marked: [u64; 4],
+}
+
+static FOURS: [Four; 16] = {
+    let mut fours = [Four { closing: [0; 8], opening: [0; 8], marked: [0; 4] }; _];
+    repeat!(bits < 16, {
+        repeat!(half < 8, {
+            let (value, four) = (half / 2, &mut fours[bits]);
+            let since_first = (bits >> 1 & ((1 << value) - 1)).count_ones();
+            four.opening[half] = 2 * since_first + half as u32 % 2;
+            if bits >> value & 1 == 1 {
+                let before = (bits & ((1 << value) - 1)).count_ones() as usize;
+                (four.closing[2 * before + half % 2], four.marked[value]) = (half as u32, !0);
+            }
+        });
+    });
+    fours
+};
+
+/// For a bitmap of eight bytes: the shuffle that closes up the marked ones, and the one back.
+#[derive(Clone, Copy)]
+struct Eight {
+    closing: [u8; 8],
+    opening: [u8; 8],
+}
+
+static EIGHTS: [Eight; 256] = {
+    let mut eights = [Eight { closing: [ZERO; 8], opening: [ZERO; 8] }; _];
+    repeat!(bits < 256, {
+        repeat!(byte < 8, {
+            if bits >> byte & 1 == 1 {
+                let before = (bits & ((1 << byte) - 1)).count_ones() as usize;
+                (eights[bits].closing[before], eights[bits].opening[byte]) =
+                    (byte as u8, before as u8);
+            }
+        });
+    });
+    eights
+};
