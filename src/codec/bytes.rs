@@ -92,6 +92,11 @@ impl Sink {
     }
 
     #[inline(always)]
+    pub fn with_spare_mut(&mut self) -> &mut [u8] {
+        &mut self.buffer
+    }
+
+    #[inline(always)]
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
     }

@@ -133,16 +133,10 @@ impl Decompressor {
 
     /// Fills `out` from a block.
     pub fn block(&mut self, source: &mut Source, out: &mut [u8]) -> Result<()> {
-        let (method, stored) = take_block(source, out.len())?;
-        self.expand(method, stored, out)
+        let method = Method::from_tag(source.byte()?)?;
+        let size = if method == Method::Stored { out.len() } else { source.below(out.len())? };
+        self.expand(method, source.take(size)?, out)
     }
-}
-
-/// The method and stored bytes of a block that expands to `len` bytes.
-pub(crate) fn take_block<'a>(source: &mut Source<'a>, len: usize) -> Result<(Method, &'a [u8])> {
-    let method = Method::from_tag(source.byte()?)?;
-    let size = if method == Method::Stored { len } else { source.below(len)? };
-    Ok((method, source.take(size)?))
 }
 
 #[cfg(test)]

@@ -42,11 +42,12 @@ fn detect() -> Level {
 }
 
 /// Compiles a block once for each level, and runs the best. Only inlined code gains.
+/// The block takes its variables by value, since those behind a reference leave their registers.
 macro_rules! vectorized {
     ($work:expr) => {
         $crate::codec::simd::dispatch(
             #[inline(always)]
-            || $work,
+            move || $work,
         )
     };
 }

@@ -2,6 +2,7 @@
 
 use super::{LANE_MEMORY, MAX_ITEMS};
 use crate::codec::bytes::{grown, grown_size, malformed};
+use crate::codec::simd::vectorized;
 use crate::error::Result;
 
 /// An odd number with well-mixed bits.
@@ -31,42 +32,45 @@ impl Dictionary {
             + 256
     }
 
-    /// Numbers the distinct `keys` in order of appearance. Gives up if over half are distinct.
+    /// Numbers the distinct keys of `items` in order of appearance. Gives up if over half are distinct.
     #[inline(always)]
     pub fn build<const WORDS: usize>(
         &mut self,
-        keys: impl ExactSizeIterator<Item = [u64; WORDS]>,
+        items: &[u64],
+        key: impl Fn(u64) -> [u64; WORDS],
     ) -> bool {
-        self.items = keys.len();
-        let limit = self.items / 2;
+        let limit = items.len() / 2;
         // A sparse table is cheap to clear, and each collision is a mispredicted branch.
-        let slots = grown(&mut self.slots, (8 * self.items).next_power_of_two().min(MAX_SLOTS));
-        slots.fill(FREE);
+        let slots = grown(&mut self.slots, (8 * items.len()).next_power_of_two().min(MAX_SLOTS));
         let entries = grown(&mut self.keys, WORDS * limit).as_chunks_mut::<WORDS>().0;
-        let firsts = grown(&mut self.firsts, limit);
-        let codes = grown(&mut self.codes, self.items);
-        let (mut count, mut probes) = (0, 0);
-        for (item, (key, code)) in keys.zip(codes).enumerate() {
-            let folded = key.iter().fold(0, |hash: u64, word| hash.rotate_left(23) ^ word);
-            let mut slot = ((folded ^ folded >> 32).wrapping_mul(MIXER) >> 52) as usize;
-            *code = loop {
-                slot &= slots.len() - 1;
-                let entry = usize::from(slots[slot]);
-                match entries.get(entry) {
-                    Some(held) if same(held, &key) => break entry,
-                    Some(_) if probes < 4 * MAX_ITEMS => (slot, probes) = (slot + 1, probes + 1),
-                    None if count < limit => {
-                        (slots[slot], entries[count]) = (count as u16, key);
-                        firsts[count] = item as u16;
-                        count += 1;
-                        break count - 1;
+        let (firsts, codes) = (grown(&mut self.firsts, limit), grown(&mut self.codes, items.len()));
+        let count = vectorized!({
+            slots.fill(FREE);
+            let (mask, mut count, mut probes) = (slots.len().checked_sub(1)?, 0, 0);
+            for (index, (&item, code)) in items.iter().zip(codes).enumerate() {
+                let key = key(item);
+                let folded = key.iter().fold(0, |hash: u64, word| hash.rotate_left(23) ^ word);
+                let mut slot = ((folded ^ folded >> 32).wrapping_mul(MIXER) >> 52) as usize & mask;
+                let mut entry = usize::from(slots[slot]);
+                while !entries.get(entry).is_some_and(|held| same(held, &key)) {
+                    std::hint::cold_path();
+                    if entry == FREE.into() {
+                        *entries.get_mut(count)? = key;
+                        (slots[slot], firsts[count]) = (count as u16, index as u16);
+                        (entry, count) = (count, count + 1);
+                        break;
                     }
-                    _ => return false,
+                    // Keys that were made to collide must not take quadratic time.
+                    (probes < 4 * MAX_ITEMS).then_some(())?;
+                    (slot, probes) = ((slot + 1) & mask, probes + 1);
+                    entry = usize::from(slots[slot]);
                 }
-            } as u64;
-        }
-        self.entries = count;
-        true
+                *code = entry as u64;
+            }
+            Some(count)
+        });
+        (self.items, self.entries) = (items.len(), count.unwrap_or(0));
+        count.is_some()
     }
 
     /// The item at which each entry first appears.

@@ -20,14 +20,15 @@ mod strings;
 mod symbols;
 mod text;
 
-pub(crate) use copy::{SLACK, copy_strings, scatter};
+pub(crate) use copy::{SLACK, back_to_back, copy_strings};
 pub(crate) use lane::LaneHistory;
 pub(crate) use matrix::Matrix;
 pub(crate) use strings::StringsHistory;
-pub(crate) use text::SegmentState;
+pub(crate) use text::{SegmentState, TextHistory};
 
 use super::bytes::{Sink, Source, grown_size};
 use super::general::{Decompressor, MAX_BLOCK_BYTES};
+use super::simd::vectorized;
 use crate::error::Result;
 
 /// The most items in a column.
@@ -53,6 +54,14 @@ pub(crate) fn span_len(span: u64) -> u64 {
     span & 0xffff_ffff
 }
 
+/// Fills `spans` with `first`, and others like it that start `stride` apart.
+pub(crate) fn even_spans(spans: &mut [u64], first: u64, stride: u64) {
+    vectorized!({
+        let mut next = first;
+        spans.iter_mut().for_each(|each| (*each, next) = (next, next + span(stride, 0)));
+    });
+}
+
 /// Encodes the columns of one task. Creating one allocates nothing.
 #[derive(Default)]
 pub(crate) struct ColumnEncoder {
@@ -68,15 +77,29 @@ impl ColumnEncoder {
     /// The most room in a sink that one column asks for.
     pub const ROOM: usize = MAX_BYTES + MAX_BYTES / 8 + 4 * LANE_MEMORY;
 
-    /// An encoder that leaves text as it is, for a caller who compresses the output.
-    pub fn with_plain_text() -> Self {
-        Self { text: text::TextEncoder::plain(), ..Self::default() }
+    /// The most that [`Self::text`] adds to its input: a first byte and a symbol table.
+    pub const TEXT_OVERHEAD: usize = 1 + 8 + 255 * 8;
+
+    /// `plain_text` leaves text as it is, for a caller who compresses the output.
+    pub fn new(plain_text: bool) -> Self {
+        Self { text: text::TextEncoder::new(plain_text), ..Self::default() }
     }
 
     /// Appends a lane.
     #[inline]
     pub fn lane(&mut self, values: &[u64], history: &mut LaneHistory, out: &mut Sink) {
         self.lanes.encode(values, history, out);
+    }
+
+    /// Appends up to [`MAX_BYTES`] bytes, for a reader who knows how many.
+    pub fn text(
+        &mut self,
+        text: &[u8],
+        history: &mut TextHistory,
+        segment: &mut SegmentState,
+        out: &mut Sink,
+    ) -> Result<()> {
+        self.text.encode(text, history, Some(segment), out)
     }
 
     /// The bytes of symbol tables written so far. Later frames repay them.
@@ -92,12 +115,14 @@ pub(crate) struct ColumnDecoder {
     pub general: Decompressor,
     side: Vec<u64>,
     values: Vec<u64>,
+    matrix: Matrix,
     symbols: symbols::Expander,
 }
 
 impl ColumnDecoder {
     /// The most memory that it holds, the caller's arena aside.
-    pub const MEMORY: usize = Decompressor::MEMORY + 2 * LANE_MEMORY + symbols::Expander::MEMORY;
+    pub const MEMORY: usize =
+        Decompressor::MEMORY + 2 * LANE_MEMORY + strings::MATRIX_MEMORY + symbols::Expander::MEMORY;
     /// The most memory that an arena holds.
     pub const ARENA_MEMORY: usize = grown_size(strings::ARENA_BYTES + SLACK);
 

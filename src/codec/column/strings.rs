@@ -3,10 +3,10 @@
 use super::bitpack::{Packed, Range};
 use super::dictionary::{Dictionary, MIXER, look_up};
 use super::lane::{self, LaneHistory};
-use super::text::{self, SegmentState, TextHistory};
+use super::text::{SegmentState, TextHistory};
 use super::{
-    ColumnDecoder, ColumnEncoder, LANE_MEMORY, MAX_BYTES, MAX_ITEMS, SLACK, copy_strings, scatter,
-    span, span_len, span_start,
+    ColumnDecoder, ColumnEncoder, LANE_MEMORY, MAX_BYTES, MAX_ITEMS, Matrix, SLACK, back_to_back,
+    copy_strings, span, span_len, span_start,
 };
 use crate::codec::bytes::{
     Sink, Source, grown, grown_size, load_word, low_bytes, malformed, require,
@@ -17,6 +17,9 @@ use crate::error::Result;
 
 /// The most lanes that strings are cut into.
 const MAX_WORDS: usize = 32;
+/// The lanes that are moved at once.
+const BLOCK_WORDS: usize = 4;
+pub(super) const MATRIX_MEMORY: usize = Matrix::memory(BLOCK_WORDS * MAX_ITEMS);
 /// The most bytes in an arena. Strings cut into lanes are padded to the longest.
 pub(super) const ARENA_BYTES: usize = 2 * MAX_BYTES + 16 * MAX_ITEMS;
 
@@ -59,11 +62,12 @@ pub(super) struct Scratch {
     entries: Vec<u64>,
     joined: Vec<u8>,
     dictionary: Dictionary,
+    matrix: Matrix,
 }
 
 impl Scratch {
     pub const MEMORY: usize =
-        2 * LANE_MEMORY + grown_size(MAX_BYTES + SLACK) + Dictionary::memory(4);
+        2 * LANE_MEMORY + grown_size(MAX_BYTES + SLACK) + Dictionary::memory(4) + MATRIX_MEMORY;
 }
 
 /// Strings, and the figures that every form needs.
@@ -94,39 +98,47 @@ impl<'a> Strings<'a> {
         &self.data[span_start(span) as usize..][..span_len(span) as usize]
     }
 
-    /// Word `index` of a string, with zeros past its end.
-    #[inline(always)]
-    fn word(&self, span: u64, index: usize) -> u64 {
-        let left = (span_len(span) as usize).saturating_sub(8 * index);
-        load_word(self.data, span_start(span) as usize + 8 * index) & low_bytes(left)
-    }
-
     fn lengths<'v>(&self, values: &'v mut Vec<u64>) -> &'v [u64] {
         let values = grown(values, self.spans.len());
-        vectorized!(values.iter_mut().zip(self.spans).for_each(|(len, &at)| *len = span_len(at)));
+        let each = values.iter_mut().zip(self.spans);
+        vectorized!(each.for_each(|(len, &span)| *len = span_len(span)));
         values
     }
 
     /// Numbers strings shorter than `WORDS` words, which leaves a byte of each key for the length.
-    fn number_short<const WORDS: usize>(&self, dictionary: &mut Dictionary) -> bool {
-        dictionary.build(self.spans.iter().map(|&span| {
-            let mut key: [u64; WORDS] = std::array::from_fn(|index| self.word(span, index));
-            key[WORDS - 1] |= span << 56;
-            key
-        }))
+    fn number_short<const WORDS: usize>(self, dictionary: &mut Dictionary) -> bool {
+        /// A string's mask starts as many bytes before the middle as the string has.
+        static RAMP: [[u8; 32]; 2] = [[0xff; 32], [0; 32]];
+        let data = self.data;
+        dictionary.build(
+            self.spans,
+            #[inline(always)]
+            move |span| {
+                let (start, mask) =
+                    (span_start(span) as usize, &RAMP.as_flattened()[32 - span as usize % 32..]);
+                let mut key: [u64; WORDS] = match data.get(start..start + 8 * WORDS) {
+                    Some(bytes) => std::array::from_fn(|at| load_word(bytes, 8 * at)),
+                    None => std::array::from_fn(|at| load_word(data, start + 8 * at)),
+                };
+                key.iter_mut().enumerate().for_each(|(at, key)| *key &= load_word(mask, 8 * at));
+                key[WORDS - 1] |= span << 56;
+                key
+            },
+        )
     }
 
     /// Numbers strings by a hash, then checks that equal hashes meant equal strings.
-    fn number_long(&self, dictionary: &mut Dictionary) -> bool {
-        let hash = |&span: &u64| {
-            let (words, _) = self.bytes(span).as_chunks::<8>();
-            let last = self.word(span, words.len()) ^ span << 56;
+    fn number_long(self, dictionary: &mut Dictionary) -> bool {
+        let hash = move |span| {
+            let (words, rest) = self.bytes(span).as_chunks::<8>();
+            let last = load_word(self.data, span_start(span) as usize + 8 * words.len())
+                & low_bytes(rest.len());
             let mix = |hash: u64, word: &[u8; 8]| {
                 hash.rotate_left(29).wrapping_add(u64::from_le_bytes(*word).wrapping_mul(MIXER))
             };
-            [words.iter().fold(last, mix)]
+            [words.iter().fold(last | span << 56, mix)]
         };
-        dictionary.build(self.spans.iter().map(hash))
+        dictionary.build(self.spans, hash)
             && self.spans.iter().zip(dictionary.codes()).all(|(&span, &code)| {
                 let first = dictionary.firsts()[code as usize];
                 self.bytes(span) == self.bytes(self.spans[usize::from(first)])
@@ -227,11 +239,14 @@ impl ColumnEncoder {
                     history.words.reserve_exact(words - history.words.len());
                     history.words.resize(words, LaneHistory::default());
                 }
-                for (index, history) in history.words[..words].iter_mut().enumerate() {
-                    for (value, &span) in values.iter_mut().zip(strings.spans) {
-                        *value = strings.word(span, index);
+                for (block, histories) in history.words[..words].chunks_mut(BLOCK_WORDS).enumerate()
+                {
+                    let (matrix, first) = (&mut self.strings.matrix, block * BLOCK_WORDS);
+                    matrix.gather(strings.data, strings.spans, 8 * first, histories.len());
+                    for (lane, history) in histories.iter_mut().enumerate() {
+                        cut_words(matrix.lane_mut(lane), strings.spans, 8 * (first + lane) as u64);
+                        self.lanes.encode(matrix.lane(lane), history, out);
                     }
-                    self.lanes.encode(&values[..count], history, out);
                 }
             }
         }
@@ -247,13 +262,18 @@ impl ColumnEncoder {
     ) -> Result<()> {
         self.lanes.encode(strings.lengths(&mut self.strings.values), &mut history.lengths, out);
         let joined = grown(&mut self.strings.joined, strings.total + SLACK);
-        let places = strings
-            .spans
-            .iter()
-            .scan(0, |end, &span| Some(std::mem::replace(end, *end + span_len(span) as usize)));
+        let places = back_to_back(strings.spans);
         copy_strings::<false>(strings.data, strings.spans, places, joined, strings.longest, SLACK);
         self.text.encode(&joined[..strings.total], &mut history.text, segment, out)
     }
+}
+
+/// Clears the bytes of `words`, read at `offset` in each string, that lie past the string's end.
+fn cut_words(words: &mut [u64], spans: &[u64], offset: u64) {
+    vectorized!(for (word, &span) in words.iter_mut().zip(spans) {
+        let left = (span_len(span) as i64 - offset as i64).max(0);
+        *word &= if left < 8 { !(!0 << (8 * left)) } else { !0 };
+    });
 }
 
 /// What decoding strings found out.
@@ -288,16 +308,21 @@ impl ColumnDecoder {
             form if form == Form::Words as u8 => {
                 let (_, longest) = self.read_lengths(source, spans)?;
                 let (start, stride) = (arena.len(), longest.next_multiple_of(8));
-                let room = claim(arena, stride * spans.len())?;
-                let values = grown(&mut self.values, spans.len());
-                for word in (0..stride).step_by(8) {
-                    lane::decode(source, values, &mut self.side)?;
-                    scatter(values, (0..values.len()).map(|item| word + item * stride), room);
+                let count = spans.len();
+                claim(arena, stride * count)?;
+                let each = spans.iter_mut().enumerate();
+                vectorized!(
+                    each.for_each(|(item, len)| *len = span((start + item * stride) as u64, *len))
+                );
+                for first in (0..stride / 8).step_by(BLOCK_WORDS) {
+                    let words = (stride / 8 - first).min(BLOCK_WORDS);
+                    self.matrix.reshape(words, count);
+                    for word in 0..words {
+                        lane::decode(source, self.matrix.lane_mut(word), &mut self.side)?;
+                    }
+                    self.matrix.scatter(spans, &mut arena.with_spare_mut()[8 * first..]);
                 }
-                arena.advance(stride * spans.len());
-                vectorized!(for (item, len) in spans.iter_mut().enumerate() {
-                    *len = span((start + item * stride) as u64, *len);
-                });
+                arena.advance(stride * count);
                 Ok(Decoded { longest, joined: false })
             }
             _ => Err(malformed("unknown string encoding")),
@@ -319,7 +344,7 @@ impl ColumnDecoder {
     ) -> Result<Decoded> {
         let (total, longest) = self.read_lengths(source, spans)?;
         let mut start = arena.len() as u64;
-        text::decode(self, source, claim(arena, total)?, total)?;
+        self.text(source, claim(arena, total)?, total)?;
         arena.advance(total);
         for len in spans {
             (*len, start) = (span(start, *len), start + *len);

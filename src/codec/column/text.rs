@@ -28,7 +28,7 @@ pub(crate) struct SegmentState {
 
 /// What an encoder has learned about one column's text.
 #[derive(Default)]
-pub(super) struct TextHistory {
+pub(crate) struct TextHistory {
     block: Method,
     /// If symbols beat `block`: the text that a segment must have before it is sent the table.
     symbols_from: Option<u16>,
@@ -48,8 +48,8 @@ pub(super) struct TextEncoder {
 impl TextEncoder {
     pub const MEMORY: usize = Learner::MEMORY + Matcher::MEMORY;
 
-    pub fn plain() -> Self {
-        Self { plain: true, ..Self::default() }
+    pub fn new(plain: bool) -> Self {
+        Self { plain, ..Self::default() }
     }
 
     /// Appends `text`. With no `segment` this is only a trial, which leaves out the table.
@@ -136,18 +136,15 @@ impl TextEncoder {
     }
 }
 
-/// Fills `out[..len]` with text, and may spoil the [`SLACK`](super::SLACK) that follows.
-pub(super) fn decode(
-    decoder: &mut ColumnDecoder,
-    source: &mut Source,
-    out: &mut [u8],
-    len: usize,
-) -> Result<()> {
-    if !matches!(source.0.first(), Some(&(SYMBOLS | TABLE_AND_SYMBOLS))) {
-        return decoder.general.block(source, &mut out[..len]);
+impl ColumnDecoder {
+    /// Fills `out[..len]` with text, and may spoil the [`SLACK`](super::SLACK) that follows.
+    pub fn text(&mut self, source: &mut Source, out: &mut [u8], len: usize) -> Result<()> {
+        if !matches!(source.0.first(), Some(&(SYMBOLS | TABLE_AND_SYMBOLS))) {
+            return self.general.block(source, &mut out[..len]);
+        }
+        if source.byte()? == TABLE_AND_SYMBOLS {
+            self.symbols.read_table(source)?;
+        }
+        self.symbols.expand(source, out, len)
     }
-    if source.byte()? == TABLE_AND_SYMBOLS {
-        decoder.symbols.read_table(source)?;
-    }
-    decoder.symbols.expand(source, out, len)
 }

@@ -81,7 +81,7 @@ impl PayloadDecoder {
                 }
             }
             shape::LARGE if count == 1 && method == Method::Stored => {
-                large::decode(&mut source, &mut self.joiner.decoder.general, out)?;
+                large::decode(&mut source, &mut self.joiner.decoder, out)?;
             }
             _ => return Err(malformed("unknown shape")),
         }

@@ -5,7 +5,7 @@ use super::rows::RowSplitter;
 use super::{MAX_FRAME_BYTES, SegmentState, large, shape, tag};
 use crate::codec::Codec;
 use crate::codec::bytes::{Sink, grown_size};
-use crate::codec::column::ColumnEncoder;
+use crate::codec::column::{ColumnEncoder, TextHistory};
 use crate::codec::general::{Compressor, Method};
 use crate::codec::review::Review;
 use crate::error::Result;
@@ -17,12 +17,12 @@ const MIN_COLUMN_RECORDS: usize = 12;
 /// What the columnar codecs may do with a frame.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Way {
-    /// Columns, or for a few short records, just dropping their zeros.
     #[default]
-    Structured,
+    Stored,
     /// The general compressor, which also sees repeats that cross columns.
     General,
-    Stored,
+    NonZero,
+    Columns,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -41,8 +41,10 @@ pub(crate) struct PayloadEncoder {
     layout: Layout,
     codec: Codec,
     general: Compressor,
-    /// Made for the first frame that is split.
-    columns: Option<Box<(Splitter, ColumnEncoder)>>,
+    /// These two are made for the first frame that needs them.
+    splitter: Option<Splitter>,
+    columns: Option<Box<ColumnEncoder>>,
+    large: TextHistory,
     /// For frames too small to split, and for the others.
     choices: [Choice; 2],
     payload: Sink,
@@ -56,7 +58,9 @@ impl PayloadEncoder {
             layout,
             codec,
             general: Compressor::new(zstd_level),
+            splitter: None,
             columns: None,
+            large: TextHistory::default(),
             choices: Default::default(),
             payload: Sink::default(),
             uncompressed: Sink::default(),
@@ -70,7 +74,7 @@ impl PayloadEncoder {
             Layout::Rows { fields } => RowSplitter::memory(fields as usize),
             Layout::Bytes { .. } => PartSplitter::MEMORY,
         };
-        let columns = size_of::<(Splitter, ColumnEncoder)>()
+        let columns = size_of::<ColumnEncoder>()
             + splitter
             + ColumnEncoder::MEMORY
             + grown_size(MAX_FRAME_BYTES + ColumnEncoder::ROOM);
@@ -78,9 +82,8 @@ impl PayloadEncoder {
         match codec {
             Codec::Columnar => columns + Compressor::LZ4_MEMORY,
             Codec::ColumnarZstd => columns + whole + zstd,
-            Codec::Lz4 => whole,
+            Codec::Lz4 | Codec::None => whole,
             Codec::Zstd => whole + zstd,
-            Codec::None => 0,
         }
     }
 
@@ -101,15 +104,18 @@ impl PayloadEncoder {
     ) -> Result<()> {
         if packed.len() > MAX_FRAME_BYTES {
             assert_eq!(count, 1, "only a single record may exceed the frame size");
-            let method = self.method();
-            return large::encode(
-                self.layout,
-                packed,
-                method,
-                &mut self.general,
-                &mut self.payload,
-                out,
-            );
+            let (method, scratch) = (self.method(), &mut self.payload);
+            return large::encode(self.layout, packed, scratch, out, |piece, sink| {
+                match self.codec {
+                    Codec::Columnar => self.columns.get_or_insert_default().text(
+                        piece,
+                        &mut self.large,
+                        segment,
+                        sink,
+                    ),
+                    _ => self.general.block(method, piece, sink),
+                }
+            });
         }
         let shrank = match self.codec {
             Codec::Columnar | Codec::ColumnarZstd => self.by_choice(packed, count, segment)?,
@@ -143,46 +149,60 @@ impl PayloadEncoder {
     ) -> Result<bool> {
         let fields = if let Layout::Rows { fields } = self.layout { fields as usize } else { 0 };
         let split = count >= MIN_COLUMN_RECORDS || packed.len() >= 2048 + 128 * fields;
-        let Choice { mut way, mut review } = self.choices[usize::from(split)];
+        let Choice { way: kept, mut review } = self.choices[usize::from(split)];
         let before = *segment;
-        let mut attempt = |way| {
+        // Gives the payload's size without any symbol table, which later frames repay.
+        let mut attempt = |way| -> Result<Option<usize>> {
             *segment = before;
             let tables = self.table_bytes();
             let shrank = match way {
-                Way::Structured if split => self.split(packed, count, segment)?,
-                Way::Structured => self.whole(Method::NonZero, packed)?,
-                Way::General => self.whole(self.method(), packed)?,
                 Way::Stored => false,
+                Way::General => self.whole(self.method(), packed)?,
+                Way::NonZero => self.whole(Method::NonZero, packed)?,
+                Way::Columns => self.split(packed, count, segment)?,
             };
             if !shrank {
                 *segment = before;
-                return Ok((false, packed.len()));
             }
-            Result::Ok((true, self.payload.len().saturating_sub(self.table_bytes() - tables)))
+            Ok(shrank.then(|| self.payload.len().saturating_sub(self.table_bytes() - tables)))
         };
-        let mut outcome = (!review.due()).then(|| attempt(way)).transpose()?;
-        if let Some((_, size)) = outcome.filter(|(_, size)| !review.exceeded(*size, packed.len())) {
-            review.observe(size, packed.len());
-        } else {
-            let (kept, (_, general)) = (way, attempt(Way::General)?);
-            let (mut shrank, mut size) = attempt(Way::Structured)?;
-            way = if shrank || split { Way::Structured } else { Way::Stored };
-            if general + general / 32 + 16 < size {
-                way = Way::General;
-                (shrank, size) = attempt(way)?;
+        if !review.due() {
+            let size = attempt(kept)?;
+            if !review.exceeded(size.unwrap_or(packed.len()), packed.len()) {
+                self.choices[usize::from(split)]
+                    .review
+                    .observe(size.unwrap_or(packed.len()), packed.len());
+                return Ok(size.is_some());
             }
-            review.settle(way != kept, size, packed.len());
-            if general > size + size / 2 {
-                review.extend();
+        }
+        // The likeliest winner goes last, so that its payload is still at hand.
+        let ways = &[Way::General, Way::NonZero, Way::Columns][..2 + usize::from(split)];
+        let (mut way, mut size, mut cost, mut runner_up) =
+            (Way::Stored, packed.len(), packed.len(), 0);
+        for &other in ways {
+            let Some(found) = attempt(other)? else { continue };
+            // Counted in bytes, the time that a way takes beyond the others.
+            let effort = match other {
+                Way::General => found / 32 + 16,
+                Way::Columns => (4 * fields).min(found / 32),
+                _ => 0,
+            };
+            if found + effort < cost {
+                runner_up = size;
+                (way, size, cost) = (other, found, found + effort);
             }
-            outcome = Some((shrank, size));
+        }
+        let shrank = Some(&way) == ways.last() || attempt(way)?.is_some();
+        review.settle(way != kept, size, packed.len());
+        if way == Way::Columns && runner_up > size + size / 2 {
+            review.extend();
         }
         self.choices[usize::from(split)] = Choice { way, review };
-        Ok(outcome.is_some_and(|(shrank, _)| shrank))
+        Ok(shrank)
     }
 
     fn table_bytes(&self) -> usize {
-        self.columns.as_ref().map_or(0, |columns| columns.1.table_bytes())
+        self.columns.as_ref().map_or(0, |columns| columns.table_bytes())
     }
 
     fn whole(&mut self, method: Method, packed: &[u8]) -> Result<bool> {
@@ -192,16 +212,11 @@ impl PayloadEncoder {
 
     fn split(&mut self, packed: &[u8], count: usize, segment: &mut SegmentState) -> Result<bool> {
         let then_zstd = self.codec == Codec::ColumnarZstd;
-        let (splitter, encoder) = &mut **self.columns.get_or_insert_with(|| {
-            let splitter = match self.layout {
-                Layout::Rows { fields } => Splitter::Rows(RowSplitter::new(fields as usize).into()),
-                Layout::Bytes { .. } => Splitter::Parts(PartSplitter::new(self.layout).into()),
-            };
-            let encoder =
-                if then_zstd { ColumnEncoder::with_plain_text() } else { ColumnEncoder::default() };
-            Box::new((splitter, encoder))
+        let splitter = self.splitter.get_or_insert_with(|| match self.layout {
+            Layout::Rows { fields } => Splitter::Rows(RowSplitter::new(fields as usize).into()),
+            Layout::Bytes { .. } => Splitter::Parts(PartSplitter::new(self.layout).into()),
         });
-
+        let encoder = self.columns.get_or_insert_with(|| ColumnEncoder::new(then_zstd).into());
         let out = if then_zstd { &mut self.uncompressed } else { &mut self.payload };
         out.truncate(0);
         out.byte(tag(shape::COLUMNS, Method::Stored));

@@ -3,9 +3,9 @@
 
 use super::decoder::Joiner;
 use super::encoder::{Group, warm};
-use crate::codec::bytes::{Source, grown, load_word, low_bytes, require};
+use crate::codec::bytes::{Source, grown, load_word, low_bytes, require, store_word};
 use crate::codec::column::{
-    LANE_MEMORY, LaneHistory, SLACK, StringsHistory, copy_strings, scatter, span, span_len,
+    LANE_MEMORY, LaneHistory, SLACK, StringsHistory, back_to_back, copy_strings, span, span_len,
     span_start,
 };
 use crate::codec::simd::vectorized;
@@ -45,7 +45,7 @@ pub(super) struct PartSplitter {
 }
 
 impl PartSplitter {
-    pub const MEMORY: usize = 3 * LANE_MEMORY + 2 * StringsHistory::MEMORY;
+    pub const MEMORY: usize = size_of::<Self>() + 3 * LANE_MEMORY + 2 * StringsHistory::MEMORY;
 
     pub fn new(layout: Layout) -> Self {
         Self { layout, parts: Default::default(), values: Vec::new() }
@@ -105,8 +105,11 @@ pub(super) fn join(
         for offset in lane_offsets(width) {
             let values = grown(&mut joiner.values, count);
             joiner.decoder.lane(source, values)?;
-            let places = (0..count).map(|item| item * width + offset);
-            scatter(values, places, column.room(count * width + SLACK)?);
+            let room = column.room(count * width + SLACK)?;
+            values
+                .iter()
+                .enumerate()
+                .for_each(|(item, &value)| store_word(room, item * width + offset, value));
         }
         column.len += count * width;
         return Ok(());
@@ -118,16 +121,13 @@ pub(super) fn join(
     let total = vectorized!(lengths.sum());
     joiner.spend(total)?;
     let (spans, room) = (&joiner.values[..count], column.room(total + SLACK)?);
-    let starts = spans
-        .iter()
-        .scan(0, |end, &span| Some(std::mem::replace(end, *end + span_len(span) as usize)));
     if decoded.joined {
         room[..total].copy_from_slice(joiner.arena.bytes());
     } else {
         copy_strings::<false>(
             joiner.arena.with_spare(),
             spans,
-            starts,
+            back_to_back(spans),
             room,
             decoded.longest,
             SLACK,

@@ -157,7 +157,7 @@ impl Step {
             }
             Self::Dictionary => {
                 let dictionary = &mut tools.dictionary;
-                dictionary.build(values.iter().map(|&value| [value])).then_some(())?;
+                dictionary.build(values, |value| [value]).then_some(())?;
                 let count = dictionary.firsts().len();
                 for (entry, &item) in inner.iter_mut().zip(dictionary.firsts()) {
                     *entry = values[usize::from(item)];

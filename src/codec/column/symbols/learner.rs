@@ -1,6 +1,6 @@
 //! Samples a task's text and builds symbol tables from it.
 
-use super::matcher::{Matcher, SLOTS, slot};
+use super::matcher::{BLOCK_BYTES, Matcher, SLOTS, slot};
 use super::{ESCAPE, Table};
 use crate::codec::bytes::Sink;
 
@@ -104,7 +104,7 @@ const LITERAL: u32 = 256;
 fn tally(matcher: &mut Matcher, sample: &[u8], pairs: &mut Vec<u32>, scratch: &mut Sink) -> usize {
     let start = scratch.len();
     matcher.literals.truncate(0);
-    sample.chunks(Matcher::BLOCK_BYTES).for_each(|block| matcher.tokenize(block, scratch));
+    sample.chunks(BLOCK_BYTES).for_each(|block| matcher.tokenize(block, scratch));
     let mut literals = matcher.literals.bytes().iter();
     let mut pair = 0;
     pairs.clear();

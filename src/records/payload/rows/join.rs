@@ -3,7 +3,7 @@
 use super::{Head, kind, padded};
 use crate::codec::bytes::{Source, grown, grown_size, malformed, require};
 use crate::codec::column::{
-    LANE_MEMORY, MAX_ITEMS, Matrix, SLACK, copy_strings, span, span_len, span_start,
+    LANE_MEMORY, MAX_ITEMS, Matrix, SLACK, copy_strings, even_spans, span, span_len, span_start,
 };
 use crate::codec::simd::vectorized;
 use crate::error::Result;
@@ -110,15 +110,14 @@ impl RowJoiner {
     fn place_rows(&mut self, head: Head, count: usize, columns: usize, out: &mut ColumnBuf) {
         let (rows, size, mut start) = (grown(&mut self.rows, count), head.size() as u64, 0);
         if columns == 0 {
-            vectorized!(
-                rows.iter_mut().for_each(|row| (*row, start) = (span(start, size), start + size))
-            );
+            even_spans(rows, span(0, size), size);
         } else {
             rows.iter_mut().for_each(|row| (*row, start) = (span(start, *row), start + *row));
         }
         let base = out.len as u64;
-        let ends = rows.iter().map(|&row| (base + span_start(row) + span_len(row)) as u32);
-        vectorized!(out.offsets.extend(ends));
+        let ends = rows.iter().map(move |&row| (base + span_start(row) + span_len(row)) as u32);
+        let offsets = &mut out.offsets;
+        vectorized!(offsets.extend(ends));
     }
 
     /// Copies the strings into their rows, and turns their spans into slots.
@@ -131,7 +130,7 @@ impl RowJoiner {
         out: &mut [u8],
     ) {
         let (rows, cursors) = (&self.rows[..count], grown(&mut joiner.values, count));
-        vectorized!(cursors.fill(head.size() as u64));
+        cursors.fill(head.size() as u64);
         let arena = joiner.arena.with_spare();
         for (index, &Strings { field, kind, longest }) in self.columns[..columns].iter().enumerate()
         {
@@ -141,12 +140,11 @@ impl RowJoiner {
             };
             // Past the next row's head lie its earlier strings, if there are any.
             let reach = if index == 0 { SLACK } else { head.size().min(SLACK) };
-            let places = rows
-                .iter()
-                .zip(&*cursors)
-                .map(|(&row, cursor)| (span_start(row) + cursor) as usize);
+            let places =
+                rows.iter().zip(&*cursors).map(|(&row, cursor)| (span_start(row) + cursor) as u32);
             copy_strings::<true>(arena, spans, places, out, longest as usize, reach);
-            vectorized!(for (slot, cursor) in spans.iter_mut().zip(&mut *cursors) {
+            let each = spans.iter_mut().zip(&mut *cursors);
+            vectorized!(for (slot, cursor) in each {
                 *slot = span(*cursor, span_len(*slot));
                 *cursor += extent(kind, *slot);
             });

@@ -4,7 +4,7 @@ use super::tails::Tails;
 use super::{Head, kind};
 use crate::codec::bytes::grown;
 use crate::codec::column::{
-    LANE_MEMORY, LaneHistory, MAX_ITEMS, Matrix, StringsHistory, span, span_len,
+    LANE_MEMORY, LaneHistory, MAX_ITEMS, Matrix, StringsHistory, even_spans, span, span_len,
 };
 use crate::codec::simd::vectorized;
 use crate::error::Result;
@@ -83,7 +83,8 @@ impl RowSplitter {
                 kind::VALUES => continue,
                 kind::EXTENTS => {
                     let mark = |slot| if slot == 0 { 0 } else { span_len(slot) + 1 };
-                    vectorized!(slots.iter_mut().for_each(|slot| *slot = mark(*slot)));
+                    let each = slots.iter_mut();
+                    vectorized!(each.for_each(|slot| *slot = mark(*slot)));
                 }
                 _ => {}
             }
@@ -103,7 +104,7 @@ impl RowSplitter {
             cursors: grown(&mut self.cursors, count),
             claimed: grown(&mut self.claimed, count),
         };
-        vectorized!(tails.cursors.fill(head.size() as u64));
+        tails.cursors.fill(head.size() as u64);
         let mut next = 0;
         for (index, field) in self.fields.iter_mut().enumerate() {
             field.kind = tails.claim(index);
@@ -131,17 +132,17 @@ impl RowSplitter {
 }
 
 /// Fills `rows` with the spans of the first packed rows. Gives where they end, and the shortest size.
+#[inline(never)]
 fn locate(packed: &[u8], rows: &mut [u64]) -> (usize, usize) {
     let size = |record: &[u8]| u32::from_ne_bytes(*record.first_chunk().expect("a packed row"));
     // While rows are as long as the first, finding one need not wait for the one before.
-    let (first, mut at) = (size(packed), 0);
-    let records = packed.chunks_exact(4 + first as usize).take(rows.len());
+    let first = size(packed);
+    let stride = 4 + u64::from(first);
+    let records = packed.chunks_exact(stride as usize).take(rows.len());
     let (alike, others) =
         rows.split_at_mut(records.take_while(|record| size(record) == first).count());
-    vectorized!(for row in alike {
-        *row = span(at + 4, first.into());
-        at += 4 + u64::from(first);
-    });
+    let mut at = alike.len() as u64 * stride;
+    even_spans(alike, span(4, first.into()), stride);
     if !others.is_empty() {
         warm(&packed[at as usize..]);
     }

@@ -68,7 +68,7 @@ pub const NUMBERS: [(&str, f64, Number); 17] = [
         8.0,
         |random, _| if random.one_in(64) { random.bits(40) } else { random.bits(6) },
     ),
-    ("extremes", 3.0, |random, _| {
+    ("extremes", 3.5, |random, _| {
         random.pick(&[0, 1, u64::MAX, 1 << 63, !0 >> 1, f64::NAN.to_bits(), 1 << 32, 1 << 31])
     }),
 ];
