@@ -31,30 +31,32 @@ pub(super) fn squeeze_with(
     let mut size = 0;
     for start in (0..input.len()).step_by(64) {
         let Some(window) = out.get_mut(size..size + WINDOW) else { break };
-        let words: [u64; 8] = match input.get(start..start + 64) {
-            Some(block) => std::array::from_fn(|word| load_word(block, 8 * word)),
-            None => last_words(input, start),
+        let mut copy;
+        let block = match input.get(start..start + 64) {
+            Some(block) => block,
+            None => {
+                copy = [0; 64];
+                copy[..input.len() - start].copy_from_slice(&input[start..]);
+                &copy
+            }
         };
-        let closed = words.map(&close);
-        let (marked, masks) = close(u64::from_le_bytes(closed.map(|(mask, _)| mask)));
+        let (mut masks, mut closed) = (0, [0; 8]);
+        for (word, closed) in closed.iter_mut().enumerate() {
+            let mask;
+            (mask, *closed) = close(load_word(block, 8 * word));
+            masks |= u64::from(mask) << (8 * word);
+        }
+        let (marked, kept) = close(masks);
         window[0] = marked;
-        store_word(window, 1, masks);
+        store_word(window, 1, kept);
         let mut used = 1 + marked.count_ones() as usize;
-        for (mask, bytes) in closed {
+        for (mask, bytes) in masks.to_le_bytes().into_iter().zip(closed) {
             store_word(window, used, bytes);
             used += mask.count_ones() as usize;
         }
         size += used;
     }
     size
-}
-
-/// The 64 bytes from `start`, with zeros past the end of `input`.
-#[inline(always)]
-fn last_words(input: &[u8], start: usize) -> [u64; 8] {
-    let mut block = [0; 64];
-    block[..input.len() - start].copy_from_slice(&input[start..]);
-    std::array::from_fn(|word| load_word(&block, 8 * word))
 }
 
 /// Fills `out` from its form.
@@ -87,14 +89,17 @@ pub(super) fn swell_with(input: &[u8], out: &mut [u8], open: impl Fn(u8, u64) ->
             }
         };
         let mut used = 1 + window[0].count_ones() as usize;
-        let words = open(window[0], load_word(window, 1)).to_le_bytes().map(|mask| {
-            let word = open(mask, load_word(window, used));
+        let mut short = [0; 64];
+        let len = block.len();
+        let whole = block.first_chunk_mut().unwrap_or(&mut short);
+        for (word, mask) in
+            open(window[0], load_word(window, 1)).to_le_bytes().into_iter().enumerate()
+        {
+            store_word(whole, 8 * word, open(mask, load_word(window, used)));
             used += mask.count_ones() as usize;
-            word.to_le_bytes()
-        });
-        match block.first_chunk_mut::<64>() {
-            Some(whole) => whole.copy_from_slice(words.as_flattened()),
-            None => block.copy_from_slice(&words.as_flattened()[..block.len()]),
+        }
+        if len < 64 {
+            block.copy_from_slice(&short[..len]);
         }
         size += used;
     }

@@ -177,3 +177,40 @@ fn unpack_eight<const WIDTH: usize>(bytes: &[u8], at: usize, base: u64, group: &
         *value = base.wrapping_add(offset & u64::MAX >> (64 - WIDTH));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::codec::column::dictionary::MIXER;
+    use crate::codec::simd::{CEILING, Level};
+
+    #[test]
+    fn every_width_and_count_matches_a_model_that_packs_bit_by_bit() {
+        for (width, count) in
+            (0..=64u8).flat_map(|width| (0..42).chain([333]).map(move |n| (width, n)))
+        {
+            let draw = |at: u64| (!at).wrapping_mul(MIXER).checked_shr(64 - u32::from(width));
+            let offsets: Vec<u64> = (0..count as u64).map(|at| draw(at).unwrap_or(0)).collect();
+            let values: Vec<u64> = offsets.iter().map(|offset| offset.wrapping_sub(3)).collect();
+            let (range, bits) = (Range { base: -3i64 as u64, width }, usize::from(width));
+            let mut model = vec![0; 2 + packed_size(count, width)];
+            model[..2].copy_from_slice(&[width, 5]);
+            for bit in 0..count * bits {
+                model[2 + bit / 8] |=
+                    ((offsets[bit / bits] >> (bit % bits) & 1) as u8) << (bit % 8);
+            }
+            assert_eq!(range.size(count), model.len());
+            for (level, following) in
+                [(Level::Portable, 0), (Level::Portable, 99), (Level::Avx2, 0), (Level::Avx2, 99)]
+            {
+                CEILING.set(level);
+                let (mut out, mut back) = (Sink::default(), vec![0; count]);
+                range.write(&values, &mut out);
+                assert_eq!(out.bytes(), model, "{count} values of {width} bits at {level:?}");
+                out.put(&vec![0xff; following]);
+                Packed::take(&mut Source(out.bytes()), count).unwrap().unpack(&mut back);
+                assert_eq!(back, values, "{count} values of {width} bits at {level:?}");
+            }
+        }
+    }
+}

@@ -16,6 +16,9 @@ pub(crate) use crate::codec::column::SegmentState;
 use crate::codec::column::{MAX_BYTES, MAX_ITEMS};
 use crate::codec::general::Method;
 
+// Rows and packed lengths are stored as they lie in memory, and places in them are added unchecked.
+const _: () = assert!(cfg!(all(target_endian = "little", target_pointer_width = "64")));
+
 /// The most packed bytes in a frame, unless it holds a single record.
 pub(crate) const MAX_FRAME_BYTES: usize = MAX_BYTES;
 

@@ -144,23 +144,20 @@ fn patched(values: &[u64], range: Range) -> Option<Step> {
     if bits(sample[13].abs_diff(sample[1])) + 3 > range.width {
         return None;
     }
-    let bases = [
-        range.base as i64,
-        sample[1],
-        sample[1].saturating_sub(sample[4].saturating_sub(sample[1])),
-    ];
-    let options = bases.into_iter().filter_map(|base| i32::try_from(base).ok()).flat_map(|base| {
+    let below = sample[1].saturating_sub(sample[4].saturating_sub(sample[1]));
+    let mut best = None;
+    for base in [range.base as i64, below].into_iter().filter_map(|base| i32::try_from(base).ok()) {
         let mut counts = [0; 65];
-        for value in values {
-            counts[usize::from(bits(value.wrapping_sub(base as u64)))] += 1;
-        }
-        let mut outliers = values.len();
-        (0..range.width).map(move |width| {
+        let sampled = values.iter().step_by(values.len().div_ceil(128));
+        let (total, mut outliers) = (sampled.len(), sampled.len());
+        sampled.for_each(|value| counts[usize::from(bits(value.wrapping_sub(base as u64)))] += 1);
+        for width in 0..range.width {
             outliers -= counts[usize::from(width)];
-            let size =
-                values.len() * usize::from(width) + outliers * usize::from(range.width - width + 1);
-            (size, base, width)
-        })
-    });
-    options.min().map(|(_, base, width)| Step::Patched { base, width })
+            let size = total * usize::from(width) + outliers * usize::from(range.width - width + 1);
+            if best.is_none_or(|(least, _)| size < least) {
+                best = Some((size, Step::Patched { base, width }));
+            }
+        }
+    }
+    best.map(|(_, step)| step)
 }

@@ -1,6 +1,8 @@
 //! Payloads give back any records, at every vector level, and refuse damage without a panic.
 
 mod data;
+mod format;
+mod memory;
 
 use std::path::Path;
 

@@ -5,9 +5,14 @@
 #![cfg_attr(not(target_arch = "x86_64"), allow(unused))]
 
 #[cfg(target_arch = "x86_64")]
+mod memory;
+mod tables;
+
+#[cfg(target_arch = "x86_64")]
 use {memory::*, std::arch::x86_64::*};
 
 use super::simd::{Level, level};
+use tables::*;
 
 macro_rules! kernels {
     ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),* $(,)?) -> $done:ty $body:block)*) => {$(
@@ -196,135 +201,3 @@ fn for_pairs(words: usize, mut visit: impl FnMut(usize)) {
     (0..(words - 1) / 2).for_each(|pair| visit(2 * pair));
     visit(words - 2);
 }
-
-#[cfg(target_arch = "x86_64")]
-mod memory {
-    use std::arch::x86_64::*;
-
-    /// Integers, for which any bytes are a value.
-    pub trait Plain: Copy {}
-    impl Plain for u8 {}
-    impl Plain for u32 {}
-    impl Plain for u64 {}
-
-    #[inline(always)]
-    pub fn load<T: Plain>(from: &[T]) -> __m256i {
-        // SAFETY: the slice holds 32 initialized bytes.
-        unsafe { from[..32 / size_of::<T>()].as_ptr().cast::<__m256i>().read_unaligned() }
-    }
-
-    #[inline(always)]
-    pub fn store(to: &mut [u64], value: __m256i) {
-        // SAFETY: the slice holds 32 bytes.
-        unsafe { to[..4].as_mut_ptr().cast::<__m256i>().write_unaligned(value) }
-    }
-
-    #[inline(always)]
-    pub fn load_half(from: &[u8]) -> __m128i {
-        // SAFETY: the slice holds 16 bytes.
-        unsafe { from[..16].as_ptr().cast::<__m128i>().read_unaligned() }
-    }
-
-    #[inline(always)]
-    pub fn store_half(to: &mut [u8], value: __m128i) {
-        // SAFETY: the slice holds 16 bytes.
-        unsafe { to[..16].as_mut_ptr().cast::<__m128i>().write_unaligned(value) }
-    }
-
-    #[inline]
-    #[target_feature(enable = "avx2")]
-    pub fn shuffle_word(word: u64, order: [u8; 8]) -> u64 {
-        let order = _mm_cvtsi64_si128(i64::from_le_bytes(order));
-        _mm_cvtsi128_si64(_mm_shuffle_epi8(_mm_cvtsi64_si128(word as i64), order)) as u64
-    }
-}
-
-/// `for index in 0..count`, which constants cannot use.
-macro_rules! repeat {
-    ($index:ident < $count:expr, $body:block) => {
-        let mut $index: usize = 0;
-        while $index < $count {
-            $body
-            $index += 1;
-        }
-    };
-}
-
-const MAX_WIDTH: usize = 57;
-/// In a byte shuffle, this gives a zero.
-const ZERO: u8 = 0x80;
-
-/// Where eight packed values of one width lie. Each pair of them lies within 16 bytes.
-#[derive(Clone, Copy)]
-struct Layout {
-    /// Each value's first bit in its first byte.
-    shifts: [u64; 8],
-    /// For each pair, the shuffle from two words to its bytes, and the one back.
-    packing: [u8; 64],
-    unpacking: [u8; 64],
-    /// Each pair's first byte.
-    places: [u8; 4],
-}
-
-static LAYOUTS: [Layout; MAX_WIDTH + 1] = {
-    let empty = Layout { shifts: [0; 8], packing: [ZERO; 64], unpacking: [0; 64], places: [0; 4] };
-    let mut layouts = [empty; _];
-    repeat!(width < MAX_WIDTH + 1, {
-        let layout = &mut layouts[width];
-        repeat!(value < 8, {
-            let (pair, first) = (value / 2, value * width / 8);
-            let place = 2 * pair * width / 8;
-            (layout.places[pair], layout.shifts[value]) = (place as u8, (value * width % 8) as u64);
-            repeat!(byte < 8, {
-                layout.unpacking[8 * value + byte] = (first - place + byte) as u8;
-                layout.packing[16 * pair + first - place + byte] = (value % 2 * 8 + byte) as u8;
-            });
-        });
-    });
-    layouts
-};
-
-/// For a bitmap of four values: permutations of their halves, and a mask of the marked ones.
-#[derive(Clone, Copy)]
-struct Four {
-    closing: [u32; 8],
-    opening: [u32; 8],
-    marked: [u64; 4],
-}
-
-static FOURS: [Four; 16] = {
-    let mut fours = [Four { closing: [0; 8], opening: [0; 8], marked: [0; 4] }; _];
-    repeat!(bits < 16, {
-        repeat!(half < 8, {
-            let (value, four) = (half / 2, &mut fours[bits]);
-            let since_first = (bits >> 1 & ((1 << value) - 1)).count_ones();
-            four.opening[half] = 2 * since_first + half as u32 % 2;
-            if bits >> value & 1 == 1 {
-                let before = (bits & ((1 << value) - 1)).count_ones() as usize;
-                (four.closing[2 * before + half % 2], four.marked[value]) = (half as u32, !0);
-            }
-        });
-    });
-    fours
-};
-
-/// For a bitmap of eight bytes: the shuffle that closes up the marked ones, and the one back.
-#[derive(Clone, Copy)]
-struct Eight {
-    closing: [u8; 8],
-    opening: [u8; 8],
-}
-
-static EIGHTS: [Eight; 256] = {
-    let mut eights = [Eight { closing: [ZERO; 8], opening: [ZERO; 8] }; _];
-    repeat!(bits < 256, {
-        repeat!(byte < 8, {
-            if bits >> byte & 1 == 1 {
-                let before = (bits & ((1 << byte) - 1)).count_ones() as usize;
-                (eights[bits].closing[before], eights[bits].opening[byte]) =
-                    (byte as u8, before as u8);
-            }
-        });
-    });
-    eights
-};
