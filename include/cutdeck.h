@@ -287,6 +287,39 @@
 // Writer: records combined or sorted by key.
 #define CUTDECK_WRITER_SORT 3
 
+// Task report flag: the task failed or was killed. As in Spark, its other figures then do not count.
+#define CUTDECK_REPORT_FAILED 1
+
+// Gauge value: none, which leaves the gauge out of this report.
+#define CUTDECK_VALUE_NONE 0
+
+// Gauge value: `integer`.
+#define CUTDECK_VALUE_INTEGER 1
+
+// Gauge value: `real`.
+#define CUTDECK_VALUE_REAL 2
+
+// Gauge value: whether `integer` is not 0.
+#define CUTDECK_VALUE_BOOLEAN 3
+
+// Gauge value: `text`, in UTF-8.
+#define CUTDECK_VALUE_TEXT 4
+
+// Metric type: a value. An update sets it.
+#define CUTDECK_METRIC_GAUGE 0
+
+// Metric type: a count. An update, which may be negative, is added to it.
+#define CUTDECK_METRIC_COUNTER 1
+
+// Metric type: a distribution. An update is one of its values.
+#define CUTDECK_METRIC_HISTOGRAM 2
+
+// Metric type: a rate. An update is a number of events.
+#define CUTDECK_METRIC_METER 3
+
+// Metric type: a rate and a distribution. An update is one event's duration in nanoseconds.
+#define CUTDECK_METRIC_TIMER 4
+
 // As the end of a map range: every map from the start on. Ends are exclusive.
 #define CUTDECK_ALL_MAPS 2147483647
 
@@ -317,11 +350,20 @@ typedef struct cutdeck_error cutdeck_error;
 // A process's door to cutdeck, as driver, executor or both. Calls on it run at once on any threads.
 typedef struct cutdeck_manager cutdeck_manager;
 
+// A way to update one metric. Calls on it run at once on any threads.
+typedef struct cutdeck_metric cutdeck_metric;
+
+// The sources and sinks of one instance; see docs/metrics.md. Calls on it run at once on any threads.
+typedef struct cutdeck_metrics cutdeck_metrics;
+
 // Settings for a manager, as strings. docs/options.md lists them.
 typedef struct cutdeck_options cutdeck_options;
 
 // Delivers one reduce task's records. Calls on it take turns, and may come from any thread.
 typedef struct cutdeck_reader cutdeck_reader;
+
+// The metrics of one source. Calls on it run at once on any threads.
+typedef struct cutdeck_registry cutdeck_registry;
 
 // Writes one map task's records. Calls on it take turns, and may come from any thread.
 typedef struct cutdeck_writer cutdeck_writer;
@@ -475,6 +517,142 @@ typedef struct cutdeck_shuffle_info {
     uint32_t writer;
 } cutdeck_shuffle_info;
 
+// The keys `INSTANCE.sink.NAME.OPTION` of one sink, or those of one source. All texts are NUL-terminated.
+typedef struct cutdeck_section {
+    size_t struct_size;
+    const char *name;
+    // The options, sorted.
+    const char *const *options;
+    // The value of each.
+    const char *const *values;
+    size_t count;
+} cutdeck_section;
+
+// Opens one sink, on the thread that starts or adds it. It may set `state`, which arrives as `user_data`.
+// It returns 0, or any other code with an optional message in `reply`.
+typedef int32_t (*cutdeck_open_sink_callback)(void *user_data,
+                                              const struct cutdeck_section *section,
+                                              void **state,
+                                              struct cutdeck_reply *reply);
+
+// A gauge's value.
+typedef struct cutdeck_value {
+    // The CUTDECK_VALUE_ that says which field holds it.
+    uint32_t value_type;
+    uint32_t reserved;
+    int64_t integer;
+    double real;
+    // Not NUL-terminated.
+    const char *text;
+    size_t text_len;
+} cutdeck_value;
+
+// One metric in a report. Fields that its type lacks are zero. A timer's durations are in nanoseconds.
+typedef struct cutdeck_reading {
+    size_t struct_size;
+    // The full name. Not NUL-terminated.
+    const char *name;
+    size_t name_len;
+    // Its CUTDECK_METRIC_ type.
+    uint32_t metric_type;
+    uint32_t reserved;
+    // A gauge's value.
+    struct cutdeck_value value;
+    int64_t count;
+    int64_t min;
+    int64_t max;
+    double mean;
+    double std_dev;
+    // The 50th, 75th, 95th, 98th, 99th and 99.9th.
+    double percentiles[6];
+    // The sorted sample of recent values that the statistics describe.
+    const int64_t *sample;
+    size_t sample_len;
+    // Events per second since the metric was made.
+    double mean_rate;
+    // Events per second over the last 1, 5 and 15 minutes.
+    double moving_rates[3];
+} cutdeck_reading;
+
+// Every metric at one moment: gauges, counters, histograms, meters and timers, each sorted by name.
+typedef struct cutdeck_report {
+    size_t struct_size;
+    uint64_t unix_millis;
+    const struct cutdeck_reading *const *readings;
+    size_t count;
+} cutdeck_report;
+
+// Takes a report, which is valid during the call. It returns 0, or any other code with an optional
+// message in `reply`.
+typedef int32_t (*cutdeck_report_callback)(void *user_data,
+                                           const struct cutdeck_report *report,
+                                           struct cutdeck_reply *reply);
+
+// Says that cutdeck is done with `user_data`. It runs once, on any thread, after every other callback
+// with that data has ended.
+typedef void (*cutdeck_release_callback)(void *user_data);
+
+// A kind of sink that the host implements. Only `report` is required.
+typedef struct cutdeck_sink_class {
+    size_t struct_size;
+    // Kept until `release`, which runs even if the call that was given this struct fails.
+    void *user_data;
+    cutdeck_open_sink_callback open;
+    // Gets the sink's state. It runs on the sink's own thread: each period, on request, and at the stop.
+    cutdeck_report_callback report;
+    // Gets the state of a sink that was opened, after its last report.
+    cutdeck_release_callback close;
+    cutdeck_release_callback release;
+} cutdeck_sink_class;
+
+// Adds one source's metrics to `registry`, which is borrowed for the call, on the thread that starts the
+// system. It returns 0, or any other code with an optional message in `reply` to have the source skipped.
+typedef int32_t (*cutdeck_source_callback)(void *user_data,
+                                           const struct cutdeck_section *section,
+                                           struct cutdeck_registry *registry,
+                                           struct cutdeck_reply *reply);
+
+// What only the host knows about a task that has ended.
+typedef struct cutdeck_task_report {
+    size_t struct_size;
+    // CUTDECK_REPORT_ flags.
+    uint32_t flags;
+    uint32_t reserved;
+    uint64_t run_nanos;
+    uint64_t cpu_nanos;
+    uint64_t gc_nanos;
+    // The time to unpack the task.
+    uint64_t deserialize_nanos;
+    uint64_t deserialize_cpu_nanos;
+    uint64_t result_serialization_nanos;
+    uint64_t result_bytes;
+    // The task's input and output that are not shuffles.
+    uint64_t input_bytes;
+    uint64_t input_records;
+    uint64_t output_bytes;
+    uint64_t output_records;
+    // What the host's own operators spilled: its size in memory, and on disk.
+    uint64_t memory_bytes_spilled;
+    uint64_t disk_bytes_spilled;
+    // The wait for blocks that the host fetched itself.
+    uint64_t fetch_wait_nanos;
+} cutdeck_task_report;
+
+// What the host has done on one file system since its last report of it.
+typedef struct cutdeck_file_system_report {
+    size_t struct_size;
+    uint64_t read_bytes;
+    uint64_t write_bytes;
+    uint64_t read_ops;
+    uint64_t large_read_ops;
+    uint64_t write_ops;
+} cutdeck_file_system_report;
+
+// Fills `value`, which arrives zeroed; a text is copied as soon as the callback returns. It runs on any
+// thread, perhaps on several at once. It must not throw or longjmp, nor start, stop, free or ask for a
+// report of a metrics system, and it may make any other call. The same holds for sinks and sources.
+typedef void (*cutdeck_gauge_callback)(void *user_data, struct cutdeck_value *value);
+
 // What a map status says.
 typedef struct cutdeck_map_info {
     size_t struct_size;
@@ -622,6 +800,141 @@ int32_t cutdeck_unregister_shuffle(struct cutdeck_manager *manager,
 int32_t cutdeck_describe_shuffle(const struct cutdeck_bytes *handle,
                                  struct cutdeck_shuffle_info *info,
                                  struct cutdeck_error **error);
+
+// Makes the metrics system of an instance, such as "driver" or "executor", and reads its configuration.
+// `options` may be NULL, or those of a manager. Nothing runs until cutdeck_metrics_start.
+int32_t cutdeck_metrics_new(const char *instance,
+                            size_t instance_len,
+                            struct cutdeck_options *options,
+                            struct cutdeck_metrics **metrics,
+                            struct cutdeck_error **error);
+
+// Feeds the `executor` and `shuffle` sources from a manager's tasks. A system follows one manager,
+// and either may be freed first.
+int32_t cutdeck_metrics_follow(struct cutdeck_metrics *metrics,
+                               struct cutdeck_manager *manager,
+                               struct cutdeck_error **error);
+
+// Before the start: lets the configuration pick a sink of the host's, as `*.sink.NAME.class=CLASS_NAME`.
+int32_t cutdeck_metrics_define_sink(struct cutdeck_metrics *metrics,
+                                    const char *class_name,
+                                    size_t class_name_len,
+                                    const struct cutdeck_sink_class *sink_class,
+                                    struct cutdeck_error **error);
+
+// Before the start: lets the configuration pick a source of the host's, as `*.source.NAME.class=CLASS_NAME`.
+// `user_data` is kept until `release`, which may be NULL, and which runs even if this call fails.
+int32_t cutdeck_metrics_define_source(struct cutdeck_metrics *metrics,
+                                      const char *class_name,
+                                      size_t class_name_len,
+                                      cutdeck_source_callback fill,
+                                      void *user_data,
+                                      cutdeck_release_callback release,
+                                      struct cutdeck_error **error);
+
+// Adds a source, at any time. If the name is taken, that is logged and the call does nothing.
+int32_t cutdeck_metrics_register_source(struct cutdeck_metrics *metrics,
+                                        const char *name,
+                                        size_t name_len,
+                                        struct cutdeck_registry *registry,
+                                        struct cutdeck_error **error);
+
+// Removes a source from later reports. If there is none of that name, nothing happens.
+int32_t cutdeck_metrics_remove_source(struct cutdeck_metrics *metrics,
+                                      const char *name,
+                                      size_t name_len,
+                                      struct cutdeck_error **error);
+
+// Starts the configured sources and sinks. What it skips is logged, and fills `warnings`, which may be NULL,
+// with a line each. After a failure nothing runs, and the system can be started again.
+int32_t cutdeck_metrics_start(struct cutdeck_metrics *metrics,
+                              struct cutdeck_bytes *warnings,
+                              struct cutdeck_error **error);
+
+// After the start: adds a sink that the configuration does not name. The period is at least 1000 ms.
+int32_t cutdeck_metrics_add_sink(struct cutdeck_metrics *metrics,
+                                 const char *name,
+                                 size_t name_len,
+                                 uint64_t period_millis,
+                                 const struct cutdeck_sink_class *sink_class,
+                                 struct cutdeck_error **error);
+
+// Gives the port that the servlets listen on, or 0 if they do not.
+int32_t cutdeck_metrics_port(struct cutdeck_metrics *metrics, uint16_t *port, struct cutdeck_error **error);
+
+// Has every sink report now. It blocks until all have, and fails if one did.
+int32_t cutdeck_metrics_report(struct cutdeck_metrics *metrics, struct cutdeck_error **error);
+
+// Reads every metric, whether or not the system runs, and calls `report` once, on this thread.
+int32_t cutdeck_metrics_read(struct cutdeck_metrics *metrics,
+                             cutdeck_report_callback report,
+                             void *user_data,
+                             struct cutdeck_error **error);
+
+// Makes a last report to every sink, closes them and joins their threads. Safe to repeat.
+int32_t cutdeck_metrics_stop(struct cutdeck_metrics *metrics, struct cutdeck_error **error);
+
+// Stops a metrics system if it runs, and frees it.
+void cutdeck_metrics_free(struct cutdeck_metrics *metrics);
+
+// Reports that a task has started.
+int32_t cutdeck_metrics_task_started(struct cutdeck_metrics *metrics, struct cutdeck_error **error);
+
+// Reports that a task has ended. If no task is running, this one also counts as started.
+int32_t cutdeck_metrics_task_ended(struct cutdeck_metrics *metrics,
+                                   const struct cutdeck_task_report *report,
+                                   struct cutdeck_error **error);
+
+// Reports that the host's pool of task threads has `size` threads now, and may have `max_size`.
+int32_t cutdeck_metrics_pool_size(struct cutdeck_metrics *metrics,
+                                  uint64_t size,
+                                  uint64_t max_size,
+                                  struct cutdeck_error **error);
+
+// Adds to the gauges of a file system, such as "hdfs", if spark.executor.metrics.fileSystemSchemes lists it.
+int32_t cutdeck_metrics_file_system_used(struct cutdeck_metrics *metrics,
+                                         const char *scheme,
+                                         size_t scheme_len,
+                                         const struct cutdeck_file_system_report *report,
+                                         struct cutdeck_error **error);
+
+// Makes an empty registry, for cutdeck_metrics_register_source.
+int32_t cutdeck_registry_new(struct cutdeck_registry **registry, struct cutdeck_error **error);
+
+// Gives a way to update the metric with this name and CUTDECK_METRIC_ type, which is made if it is
+// new. A name that another type has is an error. A gauge is always new: if its name is taken, it is
+// logged and ignored.
+int32_t cutdeck_registry_metric(struct cutdeck_registry *registry,
+                                uint32_t metric_type,
+                                const char *name,
+                                size_t name_len,
+                                struct cutdeck_metric **metric,
+                                struct cutdeck_error **error);
+
+// Adds a gauge that `read` gives for each report. If the name is taken, the gauge is logged and ignored.
+// `user_data` is kept until `release`, which may be NULL, and which runs even if this call fails.
+int32_t cutdeck_registry_gauge(struct cutdeck_registry *registry,
+                               const char *name,
+                               size_t name_len,
+                               cutdeck_gauge_callback read,
+                               void *user_data,
+                               cutdeck_release_callback release,
+                               struct cutdeck_error **error);
+
+// Removes a metric from later reports. If there is none of that name, nothing happens.
+int32_t cutdeck_registry_remove(struct cutdeck_registry *registry,
+                                const char *name,
+                                size_t name_len,
+                                struct cutdeck_error **error);
+
+// Frees a registry. A metrics system that has it as a source goes on reporting its metrics.
+void cutdeck_registry_free(struct cutdeck_registry *registry);
+
+// Updates a metric as its CUTDECK_METRIC_ type says. Counters and gauges take no lock.
+int32_t cutdeck_metric_update(struct cutdeck_metric *metric, int64_t value, struct cutdeck_error **error);
+
+// Frees a way to update a metric. The metric stays in its registry.
+void cutdeck_metric_free(struct cutdeck_metric *metric);
 
 // Makes an empty set of options.
 int32_t cutdeck_options_new(struct cutdeck_options **options, struct cutdeck_error **error);
@@ -906,6 +1219,30 @@ struct cutdeck_api {
     void (*decoder_free)(struct cutdeck_decoder *decoder);
     int32_t (*log_to_callback)(uint32_t level, cutdeck_log_callback callback, void *user_data, struct cutdeck_error **error);
     int32_t (*log_to_stderr)(struct cutdeck_error **error);
+    int32_t (*metrics_new)(const char *instance, size_t instance_len, struct cutdeck_options *options, struct cutdeck_metrics **metrics, struct cutdeck_error **error);
+    int32_t (*metrics_follow)(struct cutdeck_metrics *metrics, struct cutdeck_manager *manager, struct cutdeck_error **error);
+    int32_t (*metrics_define_sink)(struct cutdeck_metrics *metrics, const char *class_name, size_t class_name_len, const struct cutdeck_sink_class *sink_class, struct cutdeck_error **error);
+    int32_t (*metrics_define_source)(struct cutdeck_metrics *metrics, const char *class_name, size_t class_name_len, cutdeck_source_callback fill, void *user_data, cutdeck_release_callback release, struct cutdeck_error **error);
+    int32_t (*metrics_register_source)(struct cutdeck_metrics *metrics, const char *name, size_t name_len, struct cutdeck_registry *registry, struct cutdeck_error **error);
+    int32_t (*metrics_remove_source)(struct cutdeck_metrics *metrics, const char *name, size_t name_len, struct cutdeck_error **error);
+    int32_t (*metrics_start)(struct cutdeck_metrics *metrics, struct cutdeck_bytes *warnings, struct cutdeck_error **error);
+    int32_t (*metrics_add_sink)(struct cutdeck_metrics *metrics, const char *name, size_t name_len, uint64_t period_millis, const struct cutdeck_sink_class *sink_class, struct cutdeck_error **error);
+    int32_t (*metrics_port)(struct cutdeck_metrics *metrics, uint16_t *port, struct cutdeck_error **error);
+    int32_t (*metrics_report)(struct cutdeck_metrics *metrics, struct cutdeck_error **error);
+    int32_t (*metrics_read)(struct cutdeck_metrics *metrics, cutdeck_report_callback report, void *user_data, struct cutdeck_error **error);
+    int32_t (*metrics_stop)(struct cutdeck_metrics *metrics, struct cutdeck_error **error);
+    void (*metrics_free)(struct cutdeck_metrics *metrics);
+    int32_t (*metrics_task_started)(struct cutdeck_metrics *metrics, struct cutdeck_error **error);
+    int32_t (*metrics_task_ended)(struct cutdeck_metrics *metrics, const struct cutdeck_task_report *report, struct cutdeck_error **error);
+    int32_t (*metrics_pool_size)(struct cutdeck_metrics *metrics, uint64_t size, uint64_t max_size, struct cutdeck_error **error);
+    int32_t (*metrics_file_system_used)(struct cutdeck_metrics *metrics, const char *scheme, size_t scheme_len, const struct cutdeck_file_system_report *report, struct cutdeck_error **error);
+    int32_t (*registry_new)(struct cutdeck_registry **registry, struct cutdeck_error **error);
+    int32_t (*registry_metric)(struct cutdeck_registry *registry, uint32_t metric_type, const char *name, size_t name_len, struct cutdeck_metric **metric, struct cutdeck_error **error);
+    int32_t (*registry_gauge)(struct cutdeck_registry *registry, const char *name, size_t name_len, cutdeck_gauge_callback read, void *user_data, cutdeck_release_callback release, struct cutdeck_error **error);
+    int32_t (*registry_remove)(struct cutdeck_registry *registry, const char *name, size_t name_len, struct cutdeck_error **error);
+    void (*registry_free)(struct cutdeck_registry *registry);
+    int32_t (*metric_update)(struct cutdeck_metric *metric, int64_t value, struct cutdeck_error **error);
+    void (*metric_free)(struct cutdeck_metric *metric);
 };
 
 // The type of cutdeck_get_api, for the result of dlsym.

@@ -27,7 +27,7 @@ pub(crate) struct Context {
     pub disk_limit: Option<u64>,
     pub budget: Arc<Budget>,
     pub pool: Pool,
-    pub totals: Totals,
+    pub totals: Arc<Totals>,
 }
 
 impl Context {
@@ -57,7 +57,7 @@ impl Context {
             pool: Pool::new(
                 options.optional(options::THREADS).map_or_else(spare_cores, |count| count as usize),
             ),
-            totals: Totals::default(),
+            totals: Arc::default(),
         })
     }
 

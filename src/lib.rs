@@ -36,16 +36,20 @@ mod faults;
 pub mod ffi;
 mod manager;
 mod memory;
-mod metrics;
+pub mod metrics;
+#[cfg(feature = "net")]
+mod net;
 mod options;
 mod pool;
 mod random;
 mod read;
 mod records;
+mod report;
 mod runs;
 mod sort;
 mod store;
 mod task;
+mod thread;
 mod tracker;
 mod write;
 
@@ -58,6 +62,9 @@ pub use records::{
     Aggregator, Batch, BatchBuffers, Callbacks, Column, ColumnBuffer, Combiner, Comparator,
     Dependency, KeyField, KeyOrdering, KeyType, Layout, MAX_FIELDS, MAX_MAPS, MAX_PARTITIONS,
     MAX_RECORD_BYTES, Number, Partitioner, Width,
+};
+pub use report::{
+    ExecutorSource, FileSystemReport, Findings, MetricsSystem, Section, Sink, TaskReport,
 };
 pub use task::{Canceller, TaskControl, TaskOptions};
 pub use tracker::{ALL_MAPS, BlockList, CommitOutcome, Handle, Loss, MapStatus, WriterKind};

@@ -12,6 +12,7 @@ use crate::options::{ENCRYPTION_KEY, Options};
 use crate::random::random_bytes;
 use crate::read::{Decoder, Reader};
 use crate::records::Dependency;
+use crate::report::MetricsSystem;
 use crate::runs::DigestKind;
 use crate::store::{Disk, Quota};
 use crate::task::TaskOptions;
@@ -229,6 +230,11 @@ impl Manager {
     /// The sums of the figures of every task so far.
     pub fn figures(&self) -> Figures {
         self.context.totals.read()
+    }
+
+    /// Feeds the `executor` and `shuffle` sources of a metrics system, which follows one manager.
+    pub fn report_to(&self, metrics: &MetricsSystem) -> Result<()> {
+        metrics.follow(&self.context.totals, &self.context.budget)
     }
 
     /// The memory budget, in bytes.

@@ -99,6 +99,12 @@ impl Task {
     }
 }
 
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.context.totals.task_peaks.record(self.memory.peak() as i64);
+    }
+}
+
 /// A task with its working state `S`, or with the reason that it has none any more.
 pub(crate) struct Running<S> {
     // Declared first, so that it lets go of a pool thread before the context can join that thread.

@@ -4,6 +4,8 @@ use std::ops::{Index, IndexMut};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
+use super::Histogram;
+
 /// One of a task's figures. The numbers are part of the C ABI: append only.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
@@ -84,18 +86,28 @@ impl IndexMut<Figure> for Figures {
 }
 
 /// The sums of all of a manager's tasks, running or ended.
-pub(crate) struct Totals([AtomicU64; Figure::COUNT]);
+pub(crate) struct Totals {
+    sums: [AtomicU64; Figure::COUNT],
+    /// The most memory that each ended task had reserved.
+    pub task_peaks: Histogram,
+    /// The largest partition of each output.
+    pub largest_partitions: Histogram,
+    /// That size as a percentage of the output's mean partition.
+    pub skews: Histogram,
+}
 
 impl Default for Totals {
     fn default() -> Self {
-        Self([const { AtomicU64::new(0) }; Figure::COUNT])
+        let [task_peaks, largest_partitions, skews] = Default::default();
+        let sums = [const { AtomicU64::new(0) }; Figure::COUNT];
+        Self { sums, task_peaks, largest_partitions, skews }
     }
 }
 
 impl Totals {
     /// Adds what `now` has gained since `folded`, and brings `folded` up to date.
     pub fn fold(&self, now: &Figures, folded: &mut Figures) {
-        for ((total, now), before) in self.0.iter().zip(now.0).zip(folded.0) {
+        for ((total, now), before) in self.sums.iter().zip(now.0).zip(folded.0) {
             if now != before {
                 total.fetch_add(now - before, Ordering::Relaxed);
             }
@@ -103,7 +115,20 @@ impl Totals {
         *folded = *now;
     }
 
+    /// Notes how evenly a finished output is spread, given the size of each partition.
+    pub fn note_output(&self, lengths: &[u64]) {
+        if let Some(&largest @ 1..) = lengths.iter().max() {
+            let mean = lengths.iter().sum::<u64>() as f64 / lengths.len() as f64;
+            self.largest_partitions.record(largest as i64);
+            self.skews.record((100.0 * largest as f64 / mean).round() as i64);
+        }
+    }
+
+    pub fn sum(&self, figures: &[Figure]) -> u64 {
+        figures.iter().map(|&figure| self.sums[figure as usize].load(Ordering::Relaxed)).sum()
+    }
+
     pub fn read(&self) -> Figures {
-        Figures(self.0.each_ref().map(|total| total.load(Ordering::Relaxed)))
+        Figures(self.sums.each_ref().map(|total| total.load(Ordering::Relaxed)))
     }
 }

@@ -63,6 +63,11 @@ impl Options {
         self.number(setting) != 0
     }
 
+    /// Every key that was set, and its value.
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.values.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
     pub(crate) fn is_set(&self, setting: &Setting) -> bool {
         self.values.contains_key(setting.key)
     }

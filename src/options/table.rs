@@ -57,4 +57,20 @@ settings! {
         "Read local blocks through memory maps. A file that is cut while mapped then kills the process.";
     ENCRYPTION_KEY: "spark.cutdeck.encryption.key", Kind::Key, None,
         "A key of 16, 24 or 32 bytes, in hexadecimal, that encrypts output and spills. Default: no encryption.";
+    METRICS_FILE: "spark.metrics.conf", Kind::Text, None,
+        "A `metrics.properties` file for a metrics system. `spark.metrics.conf.KEY` sets one of its keys.";
+    METRICS_NAMESPACE: "spark.metrics.namespace", Kind::AnyText, None,
+        "The first part of a metric's name. It may refer to `${spark.app.name}` or `${env:NAME}`. Default: `spark.app.id`.";
+    APP_ID: "spark.app.id", Kind::Text, None,
+        "The application's id, for metric names.";
+    APP_NAME: "spark.app.name", Kind::AnyText, None,
+        "The application's name, for the metrics namespace to refer to.";
+    EXECUTOR_ID: "spark.executor.id", Kind::Text, None,
+        "The second part of a metric's name. Default: `driver` for that instance.";
+    FILE_SYSTEM_SCHEMES: "spark.executor.metrics.fileSystemSchemes", Kind::AnyText, Some("file,hdfs"),
+        "The file systems that the `executor` source has gauges for.";
+    METRICS_ADDRESS: "spark.cutdeck.metrics.address", Kind::Text, None,
+        "Where the metrics servlets listen: `host:port`, or a port on loopback. Port 0 picks a free one. Default: nothing listens.";
+    METRICS_TOKEN: "spark.cutdeck.metrics.token", Kind::Text, None,
+        "A bearer token that the metrics servlets require. Default: none.";
 }

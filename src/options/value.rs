@@ -15,6 +15,8 @@ pub(crate) enum Kind {
     /// An AES key in hexadecimal. Errors never repeat it.
     Key,
     Text,
+    /// Text that may be empty.
+    AnyText,
 }
 
 impl Kind {
@@ -40,7 +42,7 @@ impl Kind {
                 _ => Err("expected 32, 48 or 64 hexadecimal digits".to_owned()),
             },
             Self::Text if text.is_empty() => Err("the value is empty".to_owned()),
-            Self::Text => Ok(0),
+            Self::Text | Self::AnyText => Ok(0),
         }
     }
 }

@@ -147,6 +147,7 @@ impl Engine {
         file.finish()?;
         task.figures[Figure::RecordsWritten] = summary.records;
         task.figures[Figure::BytesWritten] = file.len();
+        task.context.totals.note_output(&summary.lengths);
         Ok((file, summary))
     }
 }

@@ -1,0 +1,29 @@
+//! The `cutdeck` command. Each subcommand has a file, with its arguments and its `run`.
+
+mod metrics_config;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Tools for the cutdeck shuffle engine.
+#[derive(Parser)]
+#[command(name = "cutdeck", version)]
+enum Command {
+    MetricsConfig(metrics_config::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::MetricsConfig(args) => metrics_config::run(&args),
+    };
+    outcome.unwrap_or_else(|error| {
+        // A reader that has seen enough, such as `head`, needs no message.
+        let cause = error.downcast_ref::<io::Error>();
+        if cause.is_none_or(|cause| cause.kind() != io::ErrorKind::BrokenPipe) {
+            eprintln!("error: {error:#}");
+        }
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,227 @@
+//! A small HTTP/1.1 server that keeps to itself in the host's process.
+//!
+//! One thread runs every connection, so a handler must not block: it hands such work to
+//! `tokio::task::spawn_blocking`. Dropping the server closes its sockets and joins its threads.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::body::{Body, Incoming};
+use hyper::header::AUTHORIZATION;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{HeaderMap, Request, Response};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use subtle::ConstantTimeEq;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, oneshot};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::thread::{self, Thread};
+
+/// Lets descriptors come free after `accept` has failed for want of them.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// Where a server listens, and how much it takes on.
+#[derive(Clone, Copy)]
+pub(crate) struct ServerConfig {
+    /// Names the threads, and the server in messages.
+    pub role: &'static str,
+    pub address: SocketAddr,
+    /// How many of the following ports to try if that one is taken.
+    pub port_retries: u16,
+    /// Further clients wait in the listen queue.
+    pub max_connections: usize,
+    /// The most threads that `spawn_blocking` may use.
+    pub blocking_threads: usize,
+    /// How long a client may take over a request's head, or idle between requests.
+    pub header_timeout: Duration,
+    /// How long a client may accept nothing of a response.
+    pub send_timeout: Duration,
+}
+
+/// A listening server.
+pub(crate) struct Server {
+    address: SocketAddr,
+    // Fields drop in order: closing the channel ends the thread, which is then joined.
+    _stop: oneshot::Sender<()>,
+    _thread: Thread,
+}
+
+impl Server {
+    /// Listens, and answers each request with `handler`.
+    pub(crate) fn start<H, F, B>(config: ServerConfig, handler: H) -> Result<Self>
+    where
+        H: Fn(Request<Incoming>) -> F + Clone + Send + 'static,
+        F: Future<Output = Response<B>> + Send + 'static,
+        B: Body<Data: Send, Error: std::error::Error + Send + Sync> + Send + 'static,
+    {
+        let ServerConfig { role, address, .. } = config;
+        let failed = |cause: io::Error| {
+            let message = format_args!("the {role} server cannot listen on {address}: {cause}");
+            Error::new(ErrorKind::Io, message)
+        };
+        let listener = bind(address, config.port_retries).map_err(failed)?;
+        let address = listener.local_addr().map_err(failed)?;
+
+        // The runtime lives and dies on our thread, since a Rust host may call from its own.
+        let (stop, stopped) = oneshot::channel();
+        let (ready, readiness) = std::sync::mpsc::sync_channel(1);
+        let thread = Thread::spawn(role, move || match runtime_for(&config, listener) {
+            Ok((runtime, listener)) => {
+                let _ = ready.send(Ok(()));
+                runtime.spawn(accept(listener, config, handler));
+                let _ = runtime.block_on(stopped);
+            }
+            Err(cause) => drop(ready.send(Err(cause))),
+        })?;
+        readiness.recv().map_err(io::Error::other).flatten().map_err(failed)?;
+        Ok(Self { address, _stop: stop, _thread: thread })
+    }
+
+    /// The address in use, which has the real port if 0 was asked for.
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.address
+    }
+}
+
+/// Reads the value of option `key`: `host:port`, or a bare port, which means loopback.
+pub(crate) fn parse_address(key: &str, text: &str) -> Result<SocketAddr> {
+    if let Ok(port) = text.parse() {
+        return Ok(SocketAddr::new(Ipv4Addr::LOCALHOST.into(), port));
+    }
+    let found =
+        text.to_socket_addrs().and_then(|mut all| all.next().ok_or(io::ErrorKind::NotFound.into()));
+    found.map_err(|cause| {
+        Error::option(key, format_args!("{text:?} is not a port or host:port: {cause}"))
+    })
+}
+
+/// Whether the request has `Authorization: Bearer <token>`. The comparison takes constant time.
+pub(crate) fn has_token(headers: &HeaderMap, token: &str) -> bool {
+    let header = headers.get(AUTHORIZATION).map(|value| value.as_bytes()).unwrap_or_default();
+    header.split_at_checked("Bearer ".len()).is_some_and(|(scheme, given)| {
+        scheme.eq_ignore_ascii_case(b"Bearer ") && given.trim_ascii().ct_eq(token.as_bytes()).into()
+    })
+}
+
+fn bind(mut address: SocketAddr, retries: u16) -> io::Result<std::net::TcpListener> {
+    let last_port = address.port().saturating_add(retries);
+    loop {
+        match std::net::TcpListener::bind(address) {
+            Err(cause)
+                if cause.kind() == io::ErrorKind::AddrInUse && address.port() < last_port =>
+            {
+                address.set_port(address.port() + 1);
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+fn runtime_for(
+    config: &ServerConfig,
+    listener: std::net::TcpListener,
+) -> io::Result<(tokio::runtime::Runtime, TcpListener)> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(config.blocking_threads)
+        .thread_name(format!("cutdeck-{}", config.role))
+        .on_thread_start(thread::adopt)
+        .build()?;
+    listener.set_nonblocking(true)?;
+    let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
+    Ok((runtime, listener))
+}
+
+async fn accept<H, F, B>(listener: TcpListener, config: ServerConfig, handler: H)
+where
+    H: Fn(Request<Incoming>) -> F + Clone + Send + 'static,
+    F: Future<Output = Response<B>> + Send + 'static,
+    B: Body<Data: Send, Error: std::error::Error + Send + Sync> + Send + 'static,
+{
+    let places = Arc::new(Semaphore::new(config.max_connections));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let stream = match listener.accept().await.and_then(|(stream, _)| tune(stream, &config)) {
+            Ok(stream) => stream,
+            Err(cause) => {
+                log::warn!("the {} server cannot accept a connection: {cause}", config.role);
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+                continue;
+            }
+        };
+        let handler = handler.clone();
+        let service = service_fn(move |request| {
+            let response = handler(request);
+            async { Ok::<_, Infallible>(response.await) }
+        });
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(config.header_timeout)
+            .half_close(true)
+            .serve_connection(TokioIo::new(stream), service);
+        tokio::spawn(async move {
+            if let Err(cause) = connection.await {
+                log::debug!("a connection to the {} server ended: {cause}", config.role);
+            }
+            drop(place);
+        });
+    }
+}
+
+fn tune(stream: TcpStream, config: &ServerConfig) -> io::Result<TcpStream> {
+    stream.set_nodelay(true)?;
+    #[cfg(target_os = "linux")]
+    rustix::net::sockopt::set_tcp_user_timeout(
+        &stream,
+        config.send_timeout.as_millis().min(i32::MAX as u128) as u32,
+    )?;
+    Ok(stream)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::TcpStream;
+
+    use super::*;
+
+    fn start(port: u16, port_retries: u16) -> Result<Server> {
+        let config = ServerConfig {
+            role: "test",
+            address: parse_address("address", &port.to_string())?,
+            port_retries,
+            max_connections: 1,
+            blocking_threads: 1,
+            header_timeout: Duration::from_millis(300),
+            send_timeout: Duration::from_secs(30),
+        };
+        Server::start(config, async |request| Response::new(request.uri().to_string()))
+    }
+
+    #[test]
+    fn a_silent_client_loses_its_place_to_the_next() {
+        let server = start(0, 0).unwrap();
+        assert!(server.address().ip().is_loopback());
+        let mut silent = TcpStream::connect(server.address()).unwrap();
+        let mut next = TcpStream::connect(server.address()).unwrap();
+        next.write_all(b"GET /hello HTTP/1.0\r\n\r\n").unwrap();
+        assert!(io::read_to_string(next).unwrap().ends_with("\r\n\r\n/hello"));
+        silent.set_nonblocking(true).unwrap();
+        assert_eq!(silent.read(&mut [0]).unwrap(), 0, "the only place was given up first");
+    }
+
+    #[test]
+    fn a_taken_port_is_named_or_passed_over() {
+        let first = start(0, 0).unwrap();
+        let port = first.address().port();
+        let error = start(port, 0).err().unwrap().to_string();
+        assert!(error.contains(&format!("127.0.0.1:{port}")), "{error}");
+        assert!(start(port, 16).unwrap().address().port() > port);
+        drop(first);
+        assert_eq!(start(port, 0).unwrap().address().port(), port);
+    }
+}

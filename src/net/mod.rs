@@ -1,0 +1,3 @@
+//! Everything that listens on the network.
+
+pub(crate) mod http;
