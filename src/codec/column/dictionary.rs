@@ -54,7 +54,7 @@ impl Dictionary {
                 let mut entry = usize::from(slots[slot]);
                 while !entries.get(entry).is_some_and(|held| same(held, &key)) {
                     std::hint::cold_path();
-                    if entry == FREE.into() {
+                    if entry == usize::from(FREE) {
                         *entries.get_mut(count)? = key;
                         (slots[slot], firsts[count]) = (count as u16, index as u16);
                         (entry, count) = (count, count + 1);
