@@ -1,0 +1,6 @@
+.PHONY: soak-codec
+
+# The codec's property tests, with fifty times the seeds.
+soak: soak-codec
+soak-codec:
+	CUTDECK_SEEDS=50 cargo test --locked --lib records::payload
