@@ -15,11 +15,6 @@ const HUGE_PAGE: usize = 2 << 20;
 pub(crate) struct Region(Option<MmapMut>);
 
 impl Region {
-    /// A region of small pages, for buffers that may stay mostly untouched.
-    pub fn sparse(len: usize) -> Result<Self> {
-        MmapMut::map_anon(len).map(|map| Self(Some(map))).map_err(|cause| refused(len, cause))
-    }
-
     /// The length that `grow` would choose.
     pub fn len_for(&self, needed: usize) -> usize {
         match needed {
@@ -42,7 +37,7 @@ impl Region {
             // shows that nothing points into it when it moves.
             Some(map) => unsafe { map.remap(len, RemapOptions::new().may_move(true)) }
                 .map_err(|cause| refused(len, cause))?,
-            None => *self = Self::sparse(len)?,
+            None => self.0 = Some(MmapMut::map_anon(len).map_err(|cause| refused(len, cause))?),
         }
         if let Some(map) = self.0.as_ref().filter(|_| len >= HUGE_PAGE) {
             // Only a hint: without huge pages the region is slower to fill, and just as correct.
@@ -95,4 +90,12 @@ pub(crate) fn prefetch(bytes: &[u8], at: usize) {
     unsafe {
         std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
+}
+
+/// Starts loading the record at `bytes[at]`, guessing that it has about `size` bytes.
+#[inline(always)]
+pub(crate) fn prefetch_record(bytes: &[u8], at: usize, size: usize) {
+    let size = size.min(512);
+    (0..size).step_by(64).for_each(|line| prefetch(bytes, at + line));
+    prefetch(bytes, at + size);
 }

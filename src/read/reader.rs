@@ -37,6 +37,7 @@ struct Input {
     layout: Layout,
     batch: BatchBuf,
     taken: usize,
+    zeros: Vec<u32>,
 }
 
 impl Input {
@@ -44,7 +45,9 @@ impl Input {
     fn pour(&mut self, task: &mut Task, sorter: &mut Sorter) -> Result<bool> {
         loop {
             let rest = self.batch.view().slice(self.taken..self.batch.count);
-            self.taken += sorter.insert(task, rest, None)?;
+            // The whole range is sorted as one partition.
+            self.zeros.resize(self.zeros.len().max(rest.count), 0);
+            self.taken += sorter.insert(task, rest, &self.zeros)?;
             if self.taken < self.batch.count {
                 return Ok(false);
             }
@@ -117,7 +120,13 @@ impl Reader {
                 SortPlan { layout, order, fold, input_is_combined: dependency.map_side_combine };
             let (disk, path) = spill_place()?;
             let spills = Spills::new(&mut task, disk, path)?;
-            let input = Input { scan, layout: stored, batch: BatchBuf::new(stored), taken: 0 };
+            let input = Input {
+                scan,
+                layout: stored,
+                batch: BatchBuf::new(stored),
+                taken: 0,
+                zeros: Vec::new(),
+            };
             Stage::Sorting(Some(Box::new(input)), Box::new(Sorter::new(&mut task, plan, spills)?))
         } else {
             Stage::Scanning(Box::new(scan))

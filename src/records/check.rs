@@ -1,6 +1,7 @@
 //! Checks a host's batch in full before any of it is written.
 
 use super::{Batch, Column, Layout, MAX_RECORD_BYTES, Width};
+use crate::codec::simd::vectorized;
 use crate::error::{Error, Result};
 
 impl Batch<'_> {
@@ -46,7 +47,7 @@ impl Column<'_> {
             (Self::Variable { data, offsets }, _) => {
                 let (starts, ends) = (&offsets[..count], &offsets[1..=count]);
                 let last = ends[count - 1] as usize;
-                match longest_step(starts, ends) {
+                match vectorized!(longest_step(starts, ends)) {
                     None => {
                         let at = (0..count)
                             .find(|at| ends[*at] < starts[*at])
@@ -71,6 +72,7 @@ impl Column<'_> {
 }
 
 /// `None` if a step goes backwards. There is no early exit, so that this is vector code.
+#[inline(always)]
 fn longest_step(starts: &[u32], ends: &[u32]) -> Option<u32> {
     let (ordered, longest) =
         starts.iter().zip(ends).fold((true, 0), |(ordered, longest), (start, end)| {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::key::Key;
 use super::order::Order;
 use super::{Batch, murmur};
+use crate::codec::simd::vectorized;
 use crate::error::{Error, Result};
 
 /// How records are placed.
@@ -59,7 +60,7 @@ impl Placer {
             }
             (Self::Given { partitions }, Some(ids)) => {
                 // No early exit, so that the usual case is vector code.
-                if ids.iter().fold(true, |valid, id| valid & (id < partitions)) {
+                if vectorized!(ids.iter().fold(0, |highest, id| highest.max(*id))) < *partitions {
                     return Ok(());
                 }
                 let at = ids.iter().position(|id| id >= partitions).expect("one was out of range");

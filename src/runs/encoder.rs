@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use rapidhash::v3::{DEFAULT_RAPID_SECRETS, rapidhash_v3_micro_inline};
+use rapidhash::v3::{DEFAULT_RAPID_SECRETS, rapidhash_v3_nano_inline};
 use twox_hash::XxHash64;
 
 use crate::codec::frame::{FrameWriter, MAX_OVERHEAD};
 use crate::context::Context;
 use crate::error::Result;
+use crate::memory::prefetch;
 use crate::records::Layout;
 use crate::records::packed::Packing;
 use crate::records::payload::{PayloadEncoder, SegmentState};
@@ -134,11 +135,13 @@ impl FrameEncoder {
 fn digest(kind: DigestKind, packing: Packing, mut packed: &[u8]) -> Digest {
     let mut digest = Digest::default();
     while !packed.is_empty() {
+        // The first pass over a frame, which has left the cache since it was filled.
+        prefetch(packed, 1024);
         let record;
         (record, packed) = packed.split_at(packing.size(packed));
         digest = digest.join(Digest::of_hash(match kind {
             DigestKind::Native => {
-                rapidhash_v3_micro_inline::<true, false>(record, &DEFAULT_RAPID_SECRETS)
+                rapidhash_v3_nano_inline::<false, false>(record, &DEFAULT_RAPID_SECRETS)
             }
             DigestKind::Spark => XxHash64::oneshot(0, packing.unpack(record).1),
         }));

@@ -2,6 +2,7 @@
 
 mod encoder;
 mod framer;
+mod helper;
 mod pipe;
 mod spill;
 

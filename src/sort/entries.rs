@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::records::{MAX_PARTITIONS, Order, Record, Rule};
 use crate::task::Canceller;
 
-const OFFSET_BITS: u32 = 64 - MAX_PARTITIONS.ilog2();
+pub(super) const OFFSET_BITS: u32 = 64 - MAX_PARTITIONS.ilog2();
 pub(super) const MAX_OFFSET: usize = (1 << OFFSET_BITS) - 1;
 /// A larger sort is split, so that it can be cancelled.
 const LONGEST_SORT: usize = 1 << 22;
@@ -16,27 +16,6 @@ const FEW_TIES: usize = 8;
 /// How far into keys that goes on, which bounds the recursion.
 const DEEPEST_PREFIX: usize = 256;
 
-/// A record's partition and offset.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Pointer(u64);
-
-impl Pointer {
-    #[inline(always)]
-    pub fn new(partition: u32, offset: usize) -> Self {
-        Self(u64::from(partition) << OFFSET_BITS | offset as u64)
-    }
-
-    #[inline(always)]
-    pub fn partition(self) -> u32 {
-        (self.0 >> OFFSET_BITS) as u32
-    }
-
-    #[inline(always)]
-    pub fn offset(self) -> usize {
-        self.0 as usize & MAX_OFFSET
-    }
-}
-
 /// From the top: partition, prefix, offset. The offset makes the sort stable.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(transparent)]
@@ -44,9 +23,9 @@ pub(super) struct Entry(u128);
 
 impl Entry {
     #[inline(always)]
-    pub fn new(pointer: Pointer, prefix: u64) -> Self {
-        let rank = u128::from(pointer.partition()) << 64 | u128::from(prefix);
-        Self(rank << OFFSET_BITS | pointer.offset() as u128)
+    pub fn new(partition: u32, prefix: u64, offset: usize) -> Self {
+        let rank = u128::from(partition) << 64 | u128::from(prefix);
+        Self(rank << OFFSET_BITS | offset as u128)
     }
 
     #[inline(always)]
@@ -96,7 +75,7 @@ fn sort_from<'a>(
             for entry in tied.iter_mut() {
                 let (key, value) = record(*entry);
                 let (prefix, longer) = order.key.deeper_prefix(order.key.subject(key, value), skip);
-                *entry = Entry::new(Pointer::new(entry.partition(), entry.offset()), prefix);
+                *entry = Entry::new(entry.partition(), prefix, entry.offset());
                 any_longer |= longer;
             }
             if any_longer {

@@ -3,7 +3,9 @@
 //! Records are inserted, then `finish` is called once, then `next` gives them by partition and key.
 //! Equal keys keep their order of arrival. The host may ask for a spill at any point.
 
+mod arena;
 mod buffer;
+mod combine;
 mod entries;
 mod merge;
 
@@ -102,23 +104,17 @@ impl Sorter {
     }
 
     /// Returns how many records it took: all, unless the host must first grant memory.
-    pub fn insert(
-        &mut self,
-        task: &mut Task,
-        batch: Batch<'_>,
-        ids: Option<&[u32]>,
-    ) -> Result<usize> {
+    pub fn insert(&mut self, task: &mut Task, batch: Batch<'_>, ids: &[u32]) -> Result<usize> {
         let mut at = 0;
         while at < batch.count {
             let end = at + ((batch.count - at) as u64).min(self.until_forced_spill) as usize;
             let Records { plan, buffer, .. } = &mut self.records;
-            let (taken, size) =
-                buffer.insert(plan, batch.slice(at..end), ids.map(|ids| &ids[at..]))?;
+            let (taken, size) = buffer.insert(plan, batch.slice(at..end), &ids[at..])?;
             at += taken;
             self.until_forced_spill -= taken as u64;
             if at < end {
-                match task.room_for(buffer.memory_to_grow(plan, size), buffer.len() == 0) {
-                    Room::Granted => buffer.grow(plan, size)?,
+                match task.room_for(buffer.memory_to_grow(size), buffer.len() == 0) {
+                    Room::Granted => buffer.grow(size)?,
                     Room::AskHost(_) => break,
                     Room::Refused => self.spill(task)?,
                 }

@@ -27,11 +27,9 @@ impl Buckets {
         Region::default().len_for(partitions as usize * (capacity + SKEW + size_of::<Fill>()))
     }
 
-    /// `dense` says that the task is known to be large, so that huge pages will pay.
-    pub fn new(layout: Layout, partitions: u32, capacity: usize, dense: bool) -> Result<Self> {
-        let len = partitions as usize * (capacity + SKEW);
-        let mut pages = if dense { Region::default() } else { Region::sparse(len)? };
-        pages.grow(len)?;
+    pub fn new(layout: Layout, partitions: u32, capacity: usize) -> Result<Self> {
+        let mut pages = Region::default();
+        pages.grow(partitions as usize * (capacity + SKEW))?;
         Ok(Self { layout, capacity, pages, fills: vec![Fill::default(); partitions as usize] })
     }
 

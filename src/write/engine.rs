@@ -98,7 +98,7 @@ impl Engine {
             };
             taken += match &mut self.store {
                 Store::Partitioned(store) => store.insert(task, chunk, ids)?,
-                Store::Sorted(sorter) => sorter.insert(task, chunk, Some(ids))?,
+                Store::Sorted(sorter) => sorter.insert(task, chunk, ids)?,
             };
         }
         task.figures[Figure::RecordsTaken] += taken as u64;

@@ -211,8 +211,7 @@ impl Stores {
     fn move_to_buckets(&mut self, task: &mut Task, capacity: usize) -> Result<()> {
         let mut pointers =
             std::mem::replace(&mut self.pointers, Pointers::new(self.layout, self.partitions));
-        let mut buckets =
-            Buckets::new(self.layout, self.partitions, capacity, pointers.bytes() > 0)?;
+        let mut buckets = Buckets::new(self.layout, self.partitions, capacity)?;
         pointers.drain(|partition, record| {
             while !buckets.push_packed(partition, record) {
                 match buckets.take(partition) {

@@ -1,7 +1,7 @@
 //! Records in order of arrival, with an 8-byte pointer for each: its partition above its offset.
 
 use crate::error::Result;
-use crate::memory::{Region, prefetch};
+use crate::memory::{Region, prefetch_record};
 use crate::records::packed::{Packing, with_packing};
 use crate::records::{Batch, Layout};
 
@@ -9,7 +9,7 @@ use crate::records::{Batch, Layout};
 const POINTER_BYTES: usize = 2 * size_of::<u64>();
 const MAX_DIGIT_BITS: u32 = 12;
 /// How far ahead of a sorted walk records are prefetched.
-const LOOKAHEAD: usize = 16;
+const LOOKAHEAD: usize = 32;
 
 pub(super) struct Pointers {
     layout: Layout,
@@ -94,12 +94,12 @@ impl Pointers {
         let (records, packing) = (&self.records[..], Packing::new(self.layout));
         let offset = |pointer: u64| pointer as usize & ((1 << self.offset_bits) - 1);
         for (at, pointer) in sorted.iter().enumerate() {
-            if let Some(ahead) = sorted.get(at + LOOKAHEAD) {
-                prefetch(records, offset(*ahead));
-                prefetch(records, offset(*ahead) + 64);
-            }
             let record = &records[offset(*pointer)..];
-            visit((pointer >> self.offset_bits) as u32, &record[..packing.size(record)])?;
+            let size = packing.size(record);
+            if let Some(ahead) = sorted.get(at + LOOKAHEAD) {
+                prefetch_record(records, offset(*ahead), size);
+            }
+            visit((pointer >> self.offset_bits) as u32, &record[..size])?;
         }
         Ok(())
     }

@@ -1,0 +1,232 @@
+//! Combines records by key as they arrive.
+//!
+//! With many keys, every lookup misses the cache twice, so the table is our own: it lets a group of
+//! lookups be prefetched together, which is several times faster than a general map. Each slot holds
+//! some bits of a key's hash above its record's offset. Each record follows its partition.
+
+use std::hash::{BuildHasher, Hasher};
+
+use rapidhash::fast::RandomState;
+
+use super::arena::Arena;
+use super::entries::{MAX_OFFSET, OFFSET_BITS};
+use crate::error::{Error, Result};
+use crate::memory::prefetch;
+use crate::records::packed::Packing;
+use crate::records::{Batch, Combiner, Fold, MAX_RECORD_BYTES, Record};
+
+/// The bytes before each record.
+const LEAD: usize = size_of::<u32>();
+/// In place of a partition: the record was replaced by one of another size.
+const DEAD: u32 = u32::MAX;
+/// Lookups whose cache misses overlap.
+const GROUP: usize = 64;
+
+pub(super) struct Combining {
+    fold: Fold,
+    input_is_combined: bool,
+    hasher: RandomState,
+    /// The host's last result.
+    combined: Vec<u8>,
+}
+
+/// A record was taken, or needs this many bytes.
+type Taken = Result<(), usize>;
+
+impl Combining {
+    pub fn new(fold: Fold, input_is_combined: bool) -> Self {
+        Self { fold, input_is_combined, hasher: RandomState::new(), combined: Vec::new() }
+    }
+
+    /// No value that the host's combiner has made is larger.
+    pub fn largest_combined(&self) -> usize {
+        self.combined.capacity()
+    }
+
+    /// Takes records until one does not fit. Returns how many it took, and that record's size.
+    pub fn insert(
+        &mut self,
+        arena: &mut Arena,
+        batch: Batch<'_>,
+        ids: &[u32],
+    ) -> Result<(usize, usize)> {
+        if arena.index.is_empty() {
+            return Ok((0, 0));
+        }
+        let mut hashes = [0; GROUP];
+        for first in (0..batch.count).step_by(GROUP) {
+            let group = batch.slice(first..batch.count.min(first + GROUP));
+            let (hashes, ids) = (&mut hashes[..group.count], &ids[first..][..group.count]);
+            let slots: &[u64] = bytemuck::cast_slice(&arena.index);
+            for (at, hash) in hashes.iter_mut().enumerate() {
+                *hash = self.hash(ids[at], group.keys.get(at));
+                prefetch(&arena.index, home(*hash, slots) * size_of::<u64>());
+            }
+            for hash in hashes.iter() {
+                let offset = slots[probe(slots, *hash, |_| true)] as usize & MAX_OFFSET;
+                prefetch(&arena.records, offset.wrapping_sub(LEAD));
+                prefetch(&arena.records, offset + 24);
+            }
+            for (at, record) in group.iter().enumerate() {
+                if let Err(size) = self.combine(arena, hashes[at], ids[at], record)? {
+                    return Ok((first + at, size));
+                }
+            }
+        }
+        Ok((batch.count, 0))
+    }
+
+    /// Refills the table from the records, after it has grown or served as sort entries.
+    pub fn rebuild(&self, arena: &mut Arena) {
+        let slots: &mut [u64] = bytemuck::cast_slice_mut(&mut arena.index);
+        slots.fill(0);
+        for (partition, offset, (key, _)) in
+            live_records(arena.packing, &arena.records[..arena.used])
+        {
+            let hash = self.hash(partition, key);
+            slots[probe(slots, hash, |_| false)] = hash << OFFSET_BITS | offset as u64;
+        }
+    }
+
+    #[inline(always)]
+    fn hash(&self, partition: u32, key: &[u8]) -> u64 {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(key);
+        hasher.finish() ^ u64::from(partition).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }
+
+    #[inline(always)]
+    fn combine(
+        &mut self,
+        arena: &mut Arena,
+        hash: u64,
+        partition: u32,
+        (key, value): Record<'_>,
+    ) -> Result<Taken> {
+        let (slots, packing): (&[u64], _) = (bytemuck::cast_slice(&arena.index), arena.packing);
+        let records = &mut arena.records[..];
+        let slot = probe(slots, hash, |offset| {
+            records[offset - LEAD..offset] == partition.to_ne_bytes()
+                && same(packing.unpack(&records[offset..]).0, key)
+        });
+        let held = (slots[slot] != 0).then(|| {
+            let record = &mut records[slots[slot] as usize & MAX_OFFSET..];
+            let size = packing.size(record);
+            &mut record[packing.header() + key.len()..size]
+        });
+        let combiner = match (&self.fold, held) {
+            (Fold::BuiltIn(built_in), Some(held)) => {
+                return built_in.merge(held, built_in.lift(value, self.input_is_combined)).map(Ok);
+            }
+            (Fold::BuiltIn(built_in), None) => {
+                return Ok(place(
+                    arena,
+                    slot,
+                    hash,
+                    partition,
+                    (key, &built_in.lift(value, self.input_is_combined)),
+                ));
+            }
+            (Fold::Host(combiner), held) => (&**combiner, held),
+        };
+        let (combiner, held) = combiner;
+        let out = &mut self.combined;
+        call_host(combiner, held.as_deref(), value, self.input_is_combined, out)?;
+        Error::check_limit("bytes in a combined record", key.len() + out.len(), MAX_RECORD_BYTES)?;
+        Ok(match held {
+            Some(held) if held.len() == out.len() => {
+                held.copy_from_slice(out);
+                Ok(())
+            }
+            _ => place(arena, slot, hash, partition, (key, out)),
+        })
+    }
+}
+
+fn call_host(
+    combiner: &dyn Combiner,
+    held: Option<&[u8]>,
+    value: &[u8],
+    is_combined: bool,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    out.clear();
+    match (held, is_combined) {
+        (None, true) => {
+            out.extend_from_slice(value);
+            Ok(())
+        }
+        (None, false) => combiner.create(value, out),
+        (Some(held), true) => combiner.merge_combined(held, value, out),
+        (Some(held), false) => combiner.merge_value(held, value, out),
+    }
+}
+
+/// The partition, offset and content of each record that has not been replaced.
+pub(super) fn live_records(
+    packing: Packing,
+    records: &[u8],
+) -> impl Iterator<Item = (u32, usize, Record<'_>)> {
+    let mut next = 0;
+    let all = std::iter::from_fn(move || {
+        let (partition, record) = records[next..].split_first_chunk()?;
+        let offset = next + LEAD;
+        next = offset + packing.size(record);
+        Some((u32::from_ne_bytes(*partition), offset, packing.unpack(record)))
+    });
+    all.filter(|(partition, ..)| *partition != DEAD)
+}
+
+/// Appends a key's combined record, in place of the one that `slot` names, if any.
+#[inline]
+fn place(arena: &mut Arena, slot: usize, hash: u64, partition: u32, record: Record<'_>) -> Taken {
+    let offset = arena.append(LEAD, record)?;
+    arena.records[offset - LEAD..offset].copy_from_slice(&partition.to_ne_bytes());
+    let slots: &mut [u64] = bytemuck::cast_slice_mut(&mut arena.index);
+    match std::mem::replace(&mut slots[slot], hash << OFFSET_BITS | offset as u64) as usize
+        & MAX_OFFSET
+    {
+        0 => arena.count += 1,
+        old => arena.records[old - LEAD..old].copy_from_slice(&DEAD.to_ne_bytes()),
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn home(hash: u64, slots: &[u64]) -> usize {
+    ((u128::from(hash) * slots.len() as u128) >> 64) as usize
+}
+
+/// The first slot that is empty, or that has this hash and an offset that `matches`. The table is
+/// at most half full, since it leaves room for a sort entry for each key.
+#[inline(always)]
+fn probe(slots: &[u64], hash: u64, matches: impl Fn(usize) -> bool) -> usize {
+    let mut at = home(hash, slots);
+    loop {
+        let slot = slots[at];
+        if slot == 0
+            || (slot ^ hash << OFFSET_BITS) >> OFFSET_BITS == 0
+                && matches(slot as usize & MAX_OFFSET)
+        {
+            return at;
+        }
+        at = if at + 1 == slots.len() { 0 } else { at + 1 };
+    }
+}
+
+/// Equality, with no call for short keys.
+#[inline(always)]
+fn same(left: &[u8], right: &[u8]) -> bool {
+    #[inline(always)]
+    fn ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
+        (left.first_chunk::<N>() == right.first_chunk())
+            & (left.last_chunk::<N>() == right.last_chunk())
+    }
+    left.len() == right.len()
+        && match left.len() {
+            8..=16 => ends::<8>(left, right),
+            4..8 => ends::<4>(left, right),
+            2..4 => ends::<2>(left, right),
+            _ => left == right,
+        }
+}
