@@ -17,6 +17,7 @@ import org.apache.spark.memory.TaskMemoryManager;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.scheduler.MapStatus;
 import org.apache.spark.shuffle.ShuffleWriteProcessor;
+import org.apache.spark.util.Utils$;
 import scala.Option;
 import scala.Product2;
 import scala.Tuple2;
@@ -113,6 +114,8 @@ public final class SparkHarness extends Harness {
     @Override
     protected void close() {
         spark.close();
+        // Spark would otherwise make this case's directory again for the next.
+        Utils$.MODULE$.clearLocalRootDirs();
         records = null;
         dependency = null;
     }

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import subprocess
 import sys
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -61,5 +62,5 @@ def main() -> None:
 
 try:
     main()
-except BenchError as error:
+except (BenchError, subprocess.CalledProcessError) as error:
     sys.exit(f"bench: {error}")

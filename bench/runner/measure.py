@@ -1,8 +1,9 @@
 """The method: check each system once, then alternate them until each has enough warm runs."""
 
+import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -83,6 +84,19 @@ def warm(samples: Sequence[Sample]) -> Sequence[Sample]:
     return samples
 
 
+def touch_free_memory(earlier: Sequence[Sample]) -> None:
+    """Touches and frees about as much memory as the next run will take, page cache included.
+
+    A virtual machine may hand memory that has been free for a few seconds back to its host, and
+    taking it again is many times slower. A system's time would then depend on who ran before it.
+    """
+    size = min(2 * earlier[-1].stored + 2**27, 2**30) if earlier else 2**29
+    with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as memory:
+        with suppress(OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        memory[:: mmap.PAGESIZE] = bytes(len(range(0, size, mmap.PAGESIZE)))
+
+
 def measure(contenders: Sequence[Contender], runs: int, scratch: Path) -> list[Result]:
     """Measures the contenders of one case."""
     with ExitStack() as stack:
@@ -93,5 +107,6 @@ def measure(contenders: Sequence[Contender], runs: int, scratch: Path) -> list[R
         samples: dict[Contender, list[Sample]] = {contender: [] for contender in contenders}
         while due := [each for each in contenders if len(warm(samples[each])) < runs]:
             for contender in due:
+                touch_free_memory(samples[contender])
                 samples[contender].append(contender.run())
     return [Result(each.case, each.system, warm(samples[each])) for each in contenders]
