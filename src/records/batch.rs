@@ -1,5 +1,6 @@
 //! Batches: how records enter and leave the library.
 
+use super::packed::copy_short;
 use super::{Layout, Width};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -71,13 +72,13 @@ impl ColumnBuf {
         Self { width, data: Vec::new(), len: 0, offsets: vec![0] }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, item: &[u8]) {
         let end = self.len + item.len();
         if self.data.len() < end {
             self.data.resize(end + 4096, 0);
         }
-        self.data[self.len..end].copy_from_slice(item);
+        copy_short(item, &mut self.data[self.len..end]);
         self.len = end;
         if self.width == Width::Variable {
             self.offsets.push(end as u32);

@@ -82,6 +82,7 @@ pub(crate) fn copy_short(from: &[u8], to: &mut [u8]) {
         8..16 => ends::<8>(from, to),
         16..32 => ends::<16>(from, to),
         32..=64 => ends::<32>(from, to),
+        65..=128 => ends::<64>(from, to),
         _ => to.copy_from_slice(from),
     }
 }

@@ -34,17 +34,30 @@ impl Cursor {
     }
 }
 
-/// A run's place in the heap: its record's partition and prefix, and its number.
-#[derive(Clone, Copy)]
-struct Head {
-    rank: u128,
-    run: usize,
+/// A run in the tournament. From the top: its record's partition and prefix, and its number, so that
+/// older runs win ties and records keep their order of arrival.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Head(u128);
+
+impl Head {
+    const FINISHED: Self = Self(u128::MAX);
+
+    #[inline(always)]
+    fn rank(self) -> u128 {
+        self.0 >> 32
+    }
+
+    #[inline(always)]
+    fn run(self) -> usize {
+        self.0 as u32 as usize
+    }
 }
 
 pub(super) struct Merge {
     cursors: Vec<Cursor>,
-    /// A binary heap of the unfinished runs. The standard one cannot take a comparison that fails.
-    heap: Vec<Head>,
+    /// A tournament: the winner, and then the loser of each match. Run `r` enters at `(len + r) / 2`.
+    /// Unlike a heap, it replays a fixed path, with no branch to mispredict.
+    tree: Vec<Head>,
     decoder: PayloadDecoder,
     context: Arc<Context>,
     canceller: Canceller,
@@ -56,10 +69,11 @@ pub(super) struct Merge {
 }
 
 impl Merge {
+    /// There must be at least one run.
     pub fn new(task: &Task, plan: &SortPlan, runs: impl Iterator<Item = Run>) -> Result<Self> {
         let mut merge = Self {
             cursors: Vec::new(),
-            heap: Vec::new(),
+            tree: Vec::new(),
             decoder: PayloadDecoder::new(plan.layout),
             context: Arc::clone(&task.context),
             canceller: task.canceller.clone(),
@@ -68,16 +82,19 @@ impl Merge {
             key: Vec::new(),
             combined: Vec::new(),
         };
+        let mut leaves = Vec::new();
         for (index, run) in runs.enumerate() {
             let (reader, frame) = (RunReader::new(run, READ_BUFFER)?, BatchBuf::new(plan.layout));
             merge.cursors.push(Cursor { reader, frame, position: 0, partition: 0 });
-            if merge.read_frame(index)? {
-                merge.heap.push(merge.head(&plan.order, index));
-            }
+            leaves.push(merge.head(&plan.order, index)?);
         }
-        for at in (0..merge.heap.len()).rev() {
-            merge.sift_down(&plan.order, at)?;
+        let mut winners = leaves.repeat(2);
+        merge.tree = leaves;
+        for node in (1..merge.tree.len()).rev() {
+            (winners[node], merge.tree[node]) =
+                merge.play(&plan.order, winners[2 * node], winners[2 * node + 1])?;
         }
+        merge.tree[0] = winners[1];
         Ok(merge)
     }
 
@@ -86,19 +103,22 @@ impl Merge {
         if std::mem::take(&mut self.top_taken) {
             self.advance(&plan.order)?;
         }
-        let Some(top) = self.heap.first().copied() else { return Ok(None) };
-        let partition = self.cursors[top.run].partition;
+        let top = self.tree[0];
+        if top == Head::FINISHED {
+            return Ok(None);
+        }
+        let partition = self.cursors[top.run()].partition;
         let Some(fold) = &plan.fold else {
             self.top_taken = true;
-            return Ok(Some((partition, self.cursors[top.run].record())));
+            return Ok(Some((partition, self.cursors[top.run()].record())));
         };
-        let (key, value) = self.cursors[top.run].record();
+        let (key, value) = self.cursors[top.run()].record();
         key.clone_into(&mut self.key);
         value.clone_into(&mut self.combined);
         loop {
             self.advance(&plan.order)?;
-            let next = self.heap.first().filter(|next| next.rank == top.rank);
-            match next.map(|next| self.cursors[next.run].record()) {
+            let next = self.tree[0];
+            match (next.rank() == top.rank()).then(|| self.cursors[next.run()].record()) {
                 Some((key, value)) if key == self.key => {
                     fold.merge(&mut self.combined, value, &mut self.scratch)?
                 }
@@ -107,55 +127,46 @@ impl Merge {
         }
     }
 
-    /// Moves the top run to its next record.
+    /// Moves the winning run to its next record, and replays its matches.
     #[inline(always)]
     fn advance(&mut self, order: &Order) -> Result<()> {
-        let run = self.heap[0].run;
-        let cursor = &mut self.cursors[run];
-        cursor.position += 1;
-        if cursor.position < cursor.frame.count || self.read_frame(run)? {
-            self.heap[0] = self.head(order, run);
-        } else {
-            self.heap.swap_remove(0);
+        let run = self.tree[0].run();
+        self.cursors[run].position += 1;
+        let (mut winner, mut node) = (self.head(order, run)?, (self.tree.len() + run) / 2);
+        while node > 0 {
+            (winner, self.tree[node]) = self.play(order, winner, self.tree[node])?;
+            node /= 2;
         }
-        self.sift_down(order, 0)
-    }
-
-    #[inline(always)]
-    fn head(&self, order: &Order, run: usize) -> Head {
-        let cursor = &self.cursors[run];
-        Head {
-            rank: u128::from(cursor.partition) << 64 | u128::from(order.prefix(cursor.record())),
-            run,
-        }
-    }
-
-    #[inline(always)]
-    fn sift_down(&mut self, order: &Order, mut at: usize) -> Result<()> {
-        while let Some(&left) = self.heap.get(2 * at + 1) {
-            let right_first = match self.heap.get(2 * at + 2) {
-                Some(&right) => self.precedes(order, right, left)?,
-                None => false,
-            };
-            let child = 2 * at + 1 + usize::from(right_first);
-            if !self.precedes(order, self.heap[child], self.heap[at])? {
-                break;
-            }
-            self.heap.swap(at, child);
-            at = child;
-        }
+        self.tree[0] = winner;
         Ok(())
     }
 
-    /// Older runs win ties, which keeps the order of arrival.
+    /// The run's place, after reading its next frame if it needs one.
     #[inline(always)]
-    fn precedes(&self, order: &Order, left: Head, right: Head) -> Result<bool> {
-        if left.rank != right.rank {
-            return Ok(left.rank < right.rank);
+    fn head(&mut self, order: &Order, run: usize) -> Result<Head> {
+        if self.cursors[run].position == self.cursors[run].frame.count && !self.read_frame(run)? {
+            return Ok(Head::FINISHED);
         }
-        let full =
-            order.compare(self.cursors[left.run].record(), self.cursors[right.run].record())?;
-        Ok(full.then(left.run.cmp(&right.run)).is_lt())
+        let cursor = &self.cursors[run];
+        let rank = u128::from(cursor.partition) << 64 | u128::from(order.prefix(cursor.record()));
+        Ok(Head(rank << 32 | run as u128))
+    }
+
+    /// The winner and the loser.
+    #[inline(always)]
+    fn play(&self, order: &Order, left: Head, right: Head) -> Result<(Head, Head)> {
+        let (low, high) =
+            std::hint::select_unpredictable(left < right, (left, right), (right, left));
+        let upset =
+            low.rank() == high.rank() && low != Head::FINISHED && self.follows(order, low, high)?;
+        Ok(if upset { (high, low) } else { (low, high) })
+    }
+
+    #[inline(never)]
+    fn follows(&self, order: &Order, left: Head, right: Head) -> Result<bool> {
+        Ok(order
+            .compare(self.cursors[left.run()].record(), self.cursors[right.run()].record())?
+            .is_gt())
     }
 
     #[inline(never)]
