@@ -2,9 +2,10 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::{self, JoinHandle};
 
 use crossbeam::channel::{self, Receiver, Sender};
+
+use crate::thread::Thread;
 
 type Work = Box<dyn FnOnce() + Send>;
 
@@ -12,14 +13,15 @@ type Work = Box<dyn FnOnce() + Send>;
 pub(crate) struct Pool {
     size: usize,
     idle: Arc<AtomicUsize>,
-    queue: Option<(Sender<Work>, Receiver<Work>)>,
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    // Dropped before the threads, which ends their loops.
+    queue: (Sender<Work>, Receiver<Work>),
+    threads: Mutex<Vec<Thread>>,
 }
 
 impl Pool {
     pub fn new(size: usize) -> Self {
         let idle = Arc::new(AtomicUsize::new(size));
-        Self { size, idle, queue: Some(channel::bounded(size)), threads: Mutex::default() }
+        Self { size, idle, queue: channel::bounded(size), threads: Mutex::default() }
     }
 
     pub fn has_idle_thread(&self) -> bool {
@@ -29,7 +31,7 @@ impl Pool {
     /// Starts `work` on a thread of its own if one is idle. It must catch its own panics, and must
     /// not own the pool.
     pub fn try_start(&self, work: impl FnOnce() + Send + 'static) -> bool {
-        let (sender, receiver) = self.queue.as_ref().expect("present until dropped");
+        let (sender, receiver) = &self.queue;
         let mut threads = self.threads.lock().unwrap_or_else(PoisonError::into_inner);
         let idle = self.idle.load(Ordering::Acquire);
         if idle == 0 {
@@ -37,7 +39,7 @@ impl Pool {
         }
         if threads.len() == self.size - idle {
             let (queue, idle) = (receiver.clone(), Arc::clone(&self.idle));
-            let spawned = thread::Builder::new().name("cutdeck-pool".into()).spawn(move || {
+            let spawned = Thread::spawn("pool", move || {
                 for work in queue {
                     work();
                     idle.fetch_add(1, Ordering::Release);
@@ -48,14 +50,5 @@ impl Pool {
         }
         self.idle.fetch_sub(1, Ordering::AcqRel);
         sender.send(Box::new(work)).is_ok()
-    }
-}
-
-impl Drop for Pool {
-    fn drop(&mut self) {
-        self.queue = None;
-        for thread in self.threads.get_mut().unwrap_or_else(PoisonError::into_inner).drain(..) {
-            let _ = thread.join();
-        }
     }
 }

@@ -36,6 +36,7 @@ pub(crate) struct Key {
     fields: Vec<KeyField>,
     /// For rows: where the slots start and end.
     slots: Option<(usize, usize)>,
+    prefix_is_whole_key: bool,
 }
 
 impl Key {
@@ -69,7 +70,22 @@ impl Key {
                 None
             }
         };
-        Ok(Self { fields, slots })
+        let prefix_is_whole_key = match (layout.key(), &fields[..]) {
+            (
+                _,
+                [
+                    KeyField {
+                        kind: KeyType::Float32 | KeyType::Float64 | KeyType::WideDecimal,
+                        ..
+                    },
+                ],
+            ) => false,
+            (Width::Fixed(width @ 1..=8), [KeyField { position: 0, kind, .. }]) => {
+                kind.width().is_none_or(|own| own == width as usize)
+            }
+            _ => false,
+        };
+        Ok(Self { fields, slots, prefix_is_whole_key })
     }
 
     #[inline(always)]
@@ -121,6 +137,11 @@ impl Key {
     #[inline(always)]
     pub fn prefix(&self, subject: &[u8]) -> u64 {
         self.first_field(subject, |kind, value| kind.rank(value))
+    }
+
+    /// Whether equal prefixes mean identical keys.
+    pub fn prefix_is_whole_key(&self) -> bool {
+        self.prefix_is_whole_key
     }
 
     /// Whether the first field is text, whose ties [`Self::deeper_prefix`] can break.

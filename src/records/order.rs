@@ -44,6 +44,12 @@ impl Order {
         }
     }
 
+    /// Whether records with equal prefixes can still differ in order.
+    #[inline(always)]
+    pub fn has_false_ties(&self) -> bool {
+        !matches!(self.rule, Rule::Fields) || !self.key.prefix_is_whole_key()
+    }
+
     #[inline]
     pub fn compare(&self, left: Record<'_>, right: Record<'_>) -> Result<Ordering> {
         let [first, second] = [left, right].map(|(key, value)| self.key.subject(key, value));

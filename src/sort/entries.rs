@@ -51,6 +51,9 @@ pub(super) fn sort<'a>(
     record: &impl Fn(Entry) -> Record<'a>,
     canceller: &Canceller,
 ) -> Result<()> {
+    if !order.has_false_ties() {
+        return sort_numbers(entries, canceller);
+    }
     let deepens = matches!(order.rule, Rule::Fields) && order.key.starts_with_bytes();
     sort_from(entries, order, record, canceller, deepens.then_some(8))
 }

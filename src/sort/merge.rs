@@ -157,8 +157,10 @@ impl Merge {
     fn play(&self, order: &Order, left: Head, right: Head) -> Result<(Head, Head)> {
         let (low, high) =
             std::hint::select_unpredictable(left < right, (left, right), (right, left));
-        let upset =
-            low.rank() == high.rank() && low != Head::FINISHED && self.follows(order, low, high)?;
+        let upset = order.has_false_ties()
+            && low.rank() == high.rank()
+            && low != Head::FINISHED
+            && self.follows(order, low, high)?;
         Ok(if upset { (high, low) } else { (low, high) })
     }
 
