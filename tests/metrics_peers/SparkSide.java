@@ -12,7 +12,7 @@ import org.apache.spark.SparkConf;
 import org.apache.spark.SparkContext;
 import org.apache.spark.metrics.source.Source;
 
-/** Real Spark with the same `demo` source, arguments and dialogue as ffi-tests/metrics_demo.c. */
+/** Real Spark with the same `demo` source, arguments and dialogue as demo.c. */
 public final class SparkSide {
   private SparkSide() {}
 

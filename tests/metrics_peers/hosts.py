@@ -8,8 +8,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 CUTDECK = [
-    ROOT / "target/ffi-tests/metrics_demo",
-    ROOT / "target/debug/libcutdeck.so",
+    ROOT / "target/metrics_peers/demo",
     "spark.cutdeck.metrics.address=0",
     "spark.local.dir=shuffle",
 ]
