@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::args::{Out, required, text};
-use super::error::cutdeck_error;
+use super::error::{CUTDECK_OK, cutdeck_error};
 use super::guard::{Shared, call, call_on, free, object, or};
 use super::metrics_callbacks::{
     UserData, cutdeck_gauge_callback, cutdeck_release_callback, read_gauge,
@@ -154,6 +154,22 @@ pub extern "C" fn cutdeck_registry_free(registry: Option<Box<cutdeck_registry>>)
 /// Updates a metric as its CUTDECK_METRIC_ type says. Counters and gauges take no lock.
 #[unsafe(no_mangle)]
 pub extern "C" fn cutdeck_metric_update(
+    metric: Option<&cutdeck_metric>,
+    value: i64,
+    error: Option<&mut *mut cutdeck_error>,
+) -> i32 {
+    // The guard would cost more than the addition, which cannot panic.
+    if let Some(cutdeck_metric(Target::Counter(counter))) = metric
+        && counter.add_to_own_share(value)
+    {
+        Out::new(error, "error");
+        return CUTDECK_OK;
+    }
+    update_guarded(metric, value, error)
+}
+
+#[inline(never)]
+fn update_guarded(
     metric: Option<&cutdeck_metric>,
     value: i64,
     error: Option<&mut *mut cutdeck_error>,

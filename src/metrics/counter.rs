@@ -1,31 +1,54 @@
 //! A counter that many threads can change without slowing each other.
+//!
+//! A thread that counts takes a *seat*, and has the share of every counter at that seat to itself,
+//! so it needs no locked instruction. When it ends, the seat and its shares pass to a later thread.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicI64};
+use std::sync::{Arc, OnceLock};
 
-use thread_local::ThreadLocal;
+const SEATS: usize = 256;
+/// Shares are allocated a row at a time, when a thread in that row first counts.
+const SEATS_PER_ROW: usize = 8;
+const NO_SEAT: usize = usize::MAX;
 
-/// One thread's share of a count, on a cache line of its own.
+static TAKEN: [AtomicBool; SEATS] = [const { AtomicBool::new(false) }; SEATS];
+
+thread_local! {
+    // Apart from `TICKET`, since a value with no destructor is quicker to reach.
+    static SEAT: Cell<usize> = const { Cell::new(NO_SEAT) };
+    static TICKET: Ticket = Ticket::take();
+}
+
+/// Holds the thread's seat, if one was free.
+struct Ticket;
+
+impl Ticket {
+    fn take() -> Self {
+        SEAT.set(TAKEN.iter().position(|taken| !taken.swap(true, Acquire)).unwrap_or(NO_SEAT));
+        Self
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        if let Some(taken) = TAKEN.get(SEAT.replace(NO_SEAT)) {
+            taken.store(false, Release);
+        }
+    }
+}
+
+/// One seat's part of a count, on a cache line of its own.
 #[derive(Default)]
 #[repr(align(64))]
 struct Share(AtomicI64);
 
 #[derive(Default)]
 struct Shares {
-    by_thread: ThreadLocal<Share>,
-    /// For a thread that is ending and has given its share back, yet still runs a host's destructors.
-    late: AtomicI64,
-}
-
-/// Has a destructor, so that using it fails once its thread is ending.
-struct Alive;
-
-impl Drop for Alive {
-    fn drop(&mut self) {}
-}
-
-thread_local! {
-    static ALIVE: Alive = const { Alive };
+    rows: [OnceLock<Box<[Share; SEATS_PER_ROW]>>; SEATS / SEATS_PER_ROW],
+    /// Takes a thread's first addition, and all of those from a thread with no seat.
+    common: AtomicI64,
 }
 
 /// A signed count that goes up or down. Clones share the count.
@@ -36,20 +59,39 @@ impl Counter {
     /// Adds `amount`, which may be negative. The count wraps on overflow.
     #[inline]
     pub fn add(&self, amount: i64) {
-        if ALIVE.try_with(|_| ()).is_err() {
-            self.0.late.fetch_add(amount, Relaxed);
-            return;
+        if !self.add_to_own_share(amount) {
+            self.add_to_common(amount);
         }
-        // Only this thread writes its share, so no locked instruction is needed. A share outlives
-        // its thread and passes to a later one.
-        let Share(share) = self.0.by_thread.get_or_default();
-        share.store(share.load(Relaxed).wrapping_add(amount), Relaxed);
     }
 
     /// The sum of everything added.
     pub fn count(&self) -> i64 {
-        let shares = self.0.by_thread.iter().map(|Share(share)| share.load(Relaxed));
-        shares.fold(self.0.late.load(Relaxed), i64::wrapping_add)
+        let shares = self.0.rows.iter().filter_map(OnceLock::get).flat_map(|row| row.iter());
+        let parts = shares.map(|Share(share)| share.load(Relaxed));
+        parts.fold(self.0.common.load(Relaxed), i64::wrapping_add)
+    }
+
+    /// Adds `amount` if the thread has a share. It cannot panic, block or allocate.
+    #[inline]
+    pub(crate) fn add_to_own_share(&self, amount: i64) -> bool {
+        let seat = SEAT.get();
+        let Some(row) = self.0.rows.get(seat / SEATS_PER_ROW).and_then(OnceLock::get) else {
+            return false;
+        };
+        let Share(share) = &row[seat % SEATS_PER_ROW];
+        share.store(share.load(Relaxed).wrapping_add(amount), Relaxed);
+        true
+    }
+
+    /// Adds `amount` the slow way, and tries to get the thread a share for the next time.
+    #[cold]
+    fn add_to_common(&self, amount: i64) {
+        self.0.common.fetch_add(amount, Relaxed);
+        // This fails in a host's destructor that runs after the thread has given its seat back.
+        let _ = TICKET.try_with(|_| ());
+        if let Some(row) = self.0.rows.get(SEAT.get() / SEATS_PER_ROW) {
+            row.get_or_init(Box::default);
+        }
     }
 }
 
@@ -69,6 +111,21 @@ mod tests {
         }
         counter.add(-1);
         assert_eq!(counter.count(), 20 * 8 * 30_000 - 1);
+    }
+
+    #[test]
+    fn more_threads_than_seats_all_count() {
+        let (counter, all_seated) = (Counter::default(), std::sync::Barrier::new(SEATS + 20));
+        std::thread::scope(|scope| {
+            for _ in 0..SEATS + 20 {
+                scope.spawn(|| {
+                    counter.add(1);
+                    all_seated.wait();
+                    (0..999).for_each(|_| counter.add(1));
+                });
+            }
+        });
+        assert_eq!(counter.count(), (SEATS as i64 + 20) * 1000);
     }
 
     #[test]
