@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cutdeck.h"
 #include "table.h"
@@ -20,6 +21,7 @@ static _Thread_local cutdeck_error *error;
 /* The loaded case. */
 static table input;
 static cutdeck_manager *manager;
+static cutdeck_metrics *metrics;
 static cutdeck_dependency dependency;
 static uint32_t maps, threads, repeat;
 
@@ -66,6 +68,21 @@ static void set_option(cutdeck_options *options, const char *key, const char *va
     must(api->options_set(options, key, strlen(key), value, strlen(value), &error));
 }
 
+static void log_line(void *file, uint32_t level, const char *target, const char *message) {
+    fprintf(file, "%u %s %s\n", level, target, message);
+}
+
+/* The Console sink and the log write to descriptor 1, so the replies move to another. */
+static void start_metrics(cutdeck_options *options) {
+    FILE *discarded = stdout;
+    stdout = fdopen(dup(STDOUT_FILENO), "w");
+    if (!stdout || !freopen("/dev/null", "w", discarded)) err(1, "standard output");
+    must(api->log_to_callback(CUTDECK_LOG_INFO, log_line, discarded, &error));
+    must(api->metrics_new("executor", CUTDECK_NUL_TERMINATED, options, &metrics, &error));
+    must(api->metrics_follow(metrics, manager, &error));
+    must(api->metrics_start(metrics, NULL, &error));
+}
+
 static void load_case(const request *load) {
     input = load_table(load);
     dependency = describe(load);
@@ -80,6 +97,9 @@ static void load_case(const request *load) {
         if (strncmp(load->keys[i], "spark.", 6) == 0) set_option(options, load->keys[i], load->values[i]);
     }
     must(api->manager_new(options, &manager, &error));
+    for (size_t i = 0; i < load->count; i++) {
+        if (strcmp(load->keys[i], "metrics") == 0) start_metrics(options);
+    }
     api->options_free(options);
     printf("input=%zu\n", table_bytes(&input));
 }
@@ -188,6 +208,7 @@ int main(int argc, char **argv) {
             errx(1, "cannot `%s` now", next.verb);
         }
     }
+    api->metrics_free(metrics);
     api->manager_free(manager);
     return 0;
 }
