@@ -80,9 +80,10 @@ impl ColumnEncoder {
     /// The most that [`Self::text`] adds to its input: a first byte and a symbol table.
     pub const TEXT_OVERHEAD: usize = 1 + 8 + 255 * 8;
 
-    /// `plain_text` leaves text as it is, for a caller who compresses the output.
-    pub fn new(plain_text: bool) -> Self {
-        Self { text: text::TextEncoder::new(plain_text), ..Self::default() }
+    /// `then_zstd` is for a caller who puts the output through zstd: text that zstd would shorten
+    /// more is left as it is. Finding that out holds a zstd context of level 1.
+    pub fn new(then_zstd: bool) -> Self {
+        Self { text: text::TextEncoder::new(then_zstd), ..Self::default() }
     }
 
     /// Appends a lane.

@@ -39,7 +39,8 @@ pub(crate) struct TextHistory {
 
 #[derive(Default)]
 pub(super) struct TextEncoder {
-    plain: bool,
+    /// Whether zstd follows. Blocks are then stored, but in trials, which must see what it makes of them.
+    then_zstd: bool,
     general: Compressor,
     learner: Learner,
     pub table_bytes: usize,
@@ -48,8 +49,8 @@ pub(super) struct TextEncoder {
 impl TextEncoder {
     pub const MEMORY: usize = Learner::MEMORY + Matcher::MEMORY;
 
-    pub fn new(plain: bool) -> Self {
-        Self { plain, ..Self::default() }
+    pub fn new(then_zstd: bool) -> Self {
+        Self { then_zstd, general: Compressor::new(1), ..Self::default() }
     }
 
     /// Appends `text`. With no `segment` this is only a trial, which leaves out the table.
@@ -60,7 +61,7 @@ impl TextEncoder {
         mut segment: Option<&mut SegmentState>,
         out: &mut Sink,
     ) -> Result<()> {
-        if self.plain || text.len() < MIN_BYTES {
+        if text.len() < MIN_BYTES {
             return self.general.block(Method::Stored, text, out);
         }
 
@@ -77,6 +78,7 @@ impl TextEncoder {
             self.compare(text, history, out)?;
         }
         let (start, mut table_bytes) = (out.len(), 0);
+        let stored = self.then_zstd && segment.is_some();
         let lacking = segment.filter(|segment| segment.table != generation);
         if let Some(from) = history.symbols_from
             && lacking.as_ref().is_none_or(|segment| segment.text >= from)
@@ -95,7 +97,7 @@ impl TextEncoder {
             }
         }
         if out.len() == start {
-            self.general.block(history.block, text, out)?;
+            self.general.block(if stored { Method::Stored } else { history.block }, text, out)?;
         }
         self.table_bytes += table_bytes;
         let size = out.len() - start - table_bytes;
@@ -111,7 +113,11 @@ impl TextEncoder {
         let (start, mut best) = (out.len(), text.len());
         history.block = Method::Stored;
         // Slower methods must save a little more.
-        for (method, handicap) in [(Method::NonZero, 16), (Method::Lz4, 24)] {
+        let methods: &[_] = match self.then_zstd {
+            true => &[(Method::Zstd, 24)],
+            false => &[(Method::NonZero, 16), (Method::Lz4, 24)],
+        };
+        for &(method, handicap) in methods {
             self.general.block(method, text, out)?;
             let size = out.len() - start;
             out.truncate(start);

@@ -81,7 +81,7 @@ impl PayloadEncoder {
         let zstd = Compressor::zstd_memory(zstd_level);
         match codec {
             Codec::Columnar => columns + Compressor::LZ4_MEMORY,
-            Codec::ColumnarZstd => columns + whole + zstd,
+            Codec::ColumnarZstd => columns + whole + zstd + Compressor::zstd_memory(1),
             Codec::Lz4 | Codec::None => whole,
             Codec::Zstd => whole + zstd,
         }

@@ -216,6 +216,19 @@ fn the_table_follows_text_that_changes() {
 }
 
 #[test]
+fn zstd_after_columns_is_no_larger_than_either_alone() {
+    let long = data::sentences(&mut Random::new(4), 30_000);
+    // Short text could also go as lanes, which zstd cannot shorten.
+    let mut short = long.clone();
+    short.1.iter_mut().for_each(|(_, text)| text.truncate(24));
+    for (layout, records) in [long, short, fixture("all"), fixture("nested")] {
+        let [both, columns, zstd] = [Codec::ColumnarZstd, Codec::Columnar, Codec::Zstd]
+            .map(|codec| size(layout, codec, &records));
+        assert!(both <= columns.min(zstd) * 33 / 32, "{both} against {columns} and {zstd}");
+    }
+}
+
+#[test]
 fn large_records_round_trip() {
     let random = &mut Random::new(5);
     for len in [MAX_FRAME_BYTES - 8, MAX_FRAME_BYTES - 7, 2 * MAX_FRAME_BYTES, 700_001] {
