@@ -729,6 +729,12 @@ int32_t cutdeck_decoder_fill(struct cutdeck_decoder *decoder,
                              struct cutdeck_batch *batch,
                              struct cutdeck_error **error);
 
+// Gives the partition of the last segment that was decoded to its end. A host that knows how a block
+// must end, but not its length, can tell from this that it was cut between two segments.
+int32_t cutdeck_decoder_last_partition(struct cutdeck_decoder *decoder,
+                                       uint32_t *partition,
+                                       struct cutdeck_error **error);
+
 // As cutdeck_writer_figures.
 int32_t cutdeck_decoder_figures(struct cutdeck_decoder *decoder,
                                 uint64_t *figures,
@@ -1243,6 +1249,7 @@ struct cutdeck_api {
     void (*registry_free)(struct cutdeck_registry *registry);
     int32_t (*metric_update)(struct cutdeck_metric *metric, int64_t value, struct cutdeck_error **error);
     void (*metric_free)(struct cutdeck_metric *metric);
+    int32_t (*decoder_last_partition)(struct cutdeck_decoder *decoder, uint32_t *partition, struct cutdeck_error **error);
 };
 
 // The type of cutdeck_get_api, for the result of dlsym.

@@ -53,7 +53,10 @@ impl Context {
                 quota: None,
             },
             disk_limit: options.optional(options::DISK_LIMIT).map(|limit| limit as u64),
-            budget: Budget::new(budget.map_or_else(default_budget, |bytes| bytes as usize)),
+            budget: Budget::new(
+                budget.map_or_else(default_budget, |bytes| bytes as usize),
+                options.switch(options::MEMORY_STRICT),
+            ),
             pool: Pool::new(
                 options.optional(options::THREADS).map_or_else(spare_cores, |count| count as usize),
             ),

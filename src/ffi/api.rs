@@ -111,6 +111,7 @@ table! {
     metrics_registry::cutdeck_registry_free,
     metrics_registry::cutdeck_metric_update,
     metrics_registry::cutdeck_metric_free,
+    decoder::cutdeck_decoder_last_partition,
 }
 
 /// The library's version, as major * 1000000 + minor * 1000 + patch.

@@ -102,6 +102,21 @@ pub unsafe extern "C" fn cutdeck_decoder_fill(
     })
 }
 
+/// Gives the partition of the last segment that was decoded to its end. A host that knows how a block
+/// must end, but not its length, can tell from this that it was cut between two segments.
+#[unsafe(no_mangle)]
+pub extern "C" fn cutdeck_decoder_last_partition(
+    decoder: Option<&cutdeck_decoder>,
+    partition: Option<&mut u32>,
+    error: Option<&mut *mut cutdeck_error>,
+) -> i32 {
+    let out = Out::new(partition, "partition");
+    call_mut(decoder, error, |decoder| {
+        *out.required()? = decoder.last_partition()?;
+        Ok(())
+    })
+}
+
 /// As cutdeck_writer_figures.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_decoder_figures(

@@ -16,6 +16,8 @@ const SMALLEST_REQUEST: usize = 1 << 20;
 
 pub(crate) struct Budget {
     limit: usize,
+    /// Whether a floor that does not fit is refused. Extras never pass the limit.
+    strict: bool,
     usage: Mutex<Usage>,
 }
 
@@ -28,8 +30,8 @@ struct Usage {
 }
 
 impl Budget {
-    pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, usage: Mutex::default() })
+    pub fn new(limit: usize, strict: bool) -> Arc<Self> {
+        Arc::new(Self { limit, strict, usage: Mutex::default() })
     }
 
     pub fn limit(&self) -> usize {
@@ -77,8 +79,8 @@ impl Reservation {
     pub fn require(&mut self, fixed: usize, buffer: usize, purpose: &str) -> Result<()> {
         let mut usage = self.budget.usage();
         let (needed, limit) = (fixed + buffer, self.budget.limit);
-        let free = limit - usage.floors - usage.extras;
-        if needed > free {
+        let free = limit.saturating_sub(usage.floors + usage.extras);
+        if needed > free && self.budget.strict {
             let key = MEMORY_BUDGET.key;
             let message = format!(
                 "{purpose} needs {needed} bytes of memory, but only {free} of {limit} are free; raise {key}"

@@ -27,6 +27,8 @@ settings! {
         "Directories for map output and spills, separated by commas. Default: the system's temporary directory.";
     MEMORY_BUDGET: "spark.cutdeck.memory.budget", Kind::Size(4 << 20), None,
         "Memory for all of a manager's writers and readers. Default: a quarter of the cgroup's limit, or of the machine's memory.";
+    MEMORY_STRICT: "spark.cutdeck.memory.strict", Kind::Switch, Some("true"),
+        "`false` lets a task pass the budget by the minimum that it needs to open, or to hold a large record, instead of failing.";
     THREADS: "spark.cutdeck.threads", Kind::Integer(0, 256), None,
         "Background threads that encode beside the host's. Use 0 if the host fills every core. Default: one less than the usable cores, at most 4.";
     CODEC: "spark.cutdeck.codec",

@@ -45,6 +45,7 @@ pub(super) struct BlockDecoder {
     segments: u32,
     /// The records since the last segment's end.
     open_records: u64,
+    last_partition: Option<u32>,
 }
 
 impl BlockDecoder {
@@ -62,12 +63,17 @@ impl BlockDecoder {
             received: 0,
             segments: 0,
             open_records: 0,
+            last_partition: None,
         })
     }
 
     /// The first partition that has not been read whole.
     pub fn partition(&self) -> u32 {
         self.expected.partitions.start.min(self.expected.partitions.end.saturating_sub(1))
+    }
+
+    pub fn last_partition(&self) -> Option<u32> {
+        self.last_partition
     }
 
     pub fn expect(&mut self, expected: Expected) {
@@ -166,6 +172,7 @@ impl BlockDecoder {
             partitions.start = partition + 1;
         }
         self.segments = self.segments.saturating_add(1);
+        self.last_partition = Some(partition);
         self.payload.end_segment();
         Ok(())
     }

@@ -117,6 +117,13 @@ impl Decoder {
         self.0.running.call(|fed, _| Ok(fed.resume().map(|()| fed.phase = Phase::Draining)))?
     }
 
+    /// The partition of the last segment that was decoded to its end. A host that knows how a block
+    /// must end, but not its length, can tell from this that it was cut between two segments.
+    pub fn last_partition(&mut self) -> Result<u32> {
+        let last = self.0.running.call(|fed, _| Ok(fed.block.last_partition()))?;
+        last.ok_or_else(|| Error::state("no segment has ended yet"))
+    }
+
     /// Lends the next records, until the next call.
     pub fn next_batch(&mut self) -> Result<Next<Batch<'_>>> {
         self.0.next_batch()
