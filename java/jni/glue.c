@@ -1,0 +1,106 @@
+// Loading, errors, and copies between Java arrays and C memory.
+#include "glue.h"
+
+JavaVM *java_vm;
+static jclass exception_class, fetch_failed_class, out_of_memory_class;
+static jmethodID exception_of, fetch_failed_new;
+
+JNIEXPORT jint JNICALL JNI_OnLoad(JavaVM *vm, void *reserved) {
+    JNIEnv *env;
+    if ((*vm)->GetEnv(vm, (void **)&env, JNI_VERSION_1_8) != JNI_OK) return JNI_ERR;
+    java_vm = vm;
+    out_of_memory_class = keep_class(env, "java/lang/OutOfMemoryError");
+    exception_class = keep_class(env, "org/cutdeck/CutdeckException");
+    exception_of = find_static_method(env, exception_class, "of", "(I[B)Lorg/cutdeck/CutdeckException;");
+    fetch_failed_class = keep_class(env, "org/cutdeck/CutdeckException$FetchFailed");
+    fetch_failed_new = find_method(env, fetch_failed_class, "<init>", "([B[BIJII)V");
+    bind_batches(env);
+    bind_callbacks(env);
+    bind_logging(env);
+    return failed(env) ? JNI_ERR : JNI_VERSION_1_8;
+}
+
+jclass keep_class(JNIEnv *env, const char *name) {
+    jclass found = failed(env) ? NULL : (*env)->FindClass(env, name);
+    return found ? (*env)->NewGlobalRef(env, found) : NULL;
+}
+
+jmethodID find_method(JNIEnv *env, jclass owner, const char *name, const char *signature) {
+    return failed(env) ? NULL : (*env)->GetMethodID(env, owner, name, signature);
+}
+
+jmethodID find_static_method(JNIEnv *env, jclass owner, const char *name, const char *signature) {
+    return failed(env) ? NULL : (*env)->GetStaticMethodID(env, owner, name, signature);
+}
+
+jfieldID find_field(JNIEnv *env, jclass owner, const char *name, const char *signature) {
+    return failed(env) ? NULL : (*env)->GetFieldID(env, owner, name, signature);
+}
+
+static jobject new_exception(JNIEnv *env, const cutdeck_error *error) {
+    const char *text = cutdeck_error_message(error);
+    jbyteArray message = new_bytes(env, text, strlen(text));
+    cutdeck_failed_block block = {.struct_size = sizeof block};
+    if (cutdeck_error_block(error, &block) != CUTDECK_OK) {
+        jint status = cutdeck_error_status(error);
+        return message ? (*env)->CallStaticObjectMethod(env, exception_class, exception_of, status, message) : NULL;
+    }
+    jbyteArray location = new_bytes(env, block.location, block.location_len);
+    if (!location) return NULL;
+    return (*env)->NewObject(env, fetch_failed_class, fetch_failed_new, message, location, (jint)block.shuffle_id,
+                             (jlong)block.map_id, (jint)block.map_index, (jint)block.partition);
+}
+
+void throw_and_free(JNIEnv *env, cutdeck_error *error) {
+    if (!error) return;
+    jobject exception = new_exception(env, error);
+    if (!failed(env)) (*env)->Throw(env, exception);
+    cutdeck_error_free(error);
+}
+
+void *allocate(JNIEnv *env, size_t size) {
+    if (failed(env)) return NULL;
+    void *memory = malloc(size ? size : 1);
+    if (!memory) (*env)->ThrowNew(env, out_of_memory_class, "cutdeck cannot allocate native memory");
+    return memory;
+}
+
+void free_scratch(void *variable) {
+    void *memory;
+    memcpy(&memory, variable, sizeof memory);
+    free(memory);
+}
+
+cutdeck_bytes copy_bytes(JNIEnv *env, jbyteArray array) {
+    jsize len = failed(env) ? 0 : (*env)->GetArrayLength(env, array);
+    void *data = allocate(env, (size_t)len);
+    if (data) (*env)->GetByteArrayRegion(env, array, 0, len, data);
+    return (cutdeck_bytes){data, (size_t)len};
+}
+
+void free_copy(cutdeck_bytes *bytes) { free((void *)bytes->data); }
+
+// The length of a new array. One that no array can have becomes one that the JVM refuses.
+static jsize array_length(size_t count) { return count > INT32_MAX ? INT32_MAX : (jsize)count; }
+
+jbyteArray new_bytes(JNIEnv *env, const void *data, size_t len) {
+    jbyteArray array = failed(env) ? NULL : (*env)->NewByteArray(env, array_length(len));
+    if (array && len) (*env)->SetByteArrayRegion(env, array, 0, (jsize)len, data);
+    return array;
+}
+
+jbyteArray take_bytes(JNIEnv *env, cutdeck_bytes *bytes) {
+    jbyteArray array = new_bytes(env, bytes->data, bytes->len);
+    cutdeck_bytes_free(bytes);
+    return array;
+}
+
+jlongArray new_longs(JNIEnv *env, const void *values, size_t count) {
+    jlongArray array = failed(env) ? NULL : (*env)->NewLongArray(env, array_length(count));
+    set_longs(env, array, values, count);
+    return array;
+}
+
+void set_longs(JNIEnv *env, jlongArray array, const void *values, size_t count) {
+    if (!failed(env)) (*env)->SetLongArrayRegion(env, array, 0, (jsize)count, values);
+}

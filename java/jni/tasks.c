@@ -1,0 +1,100 @@
+// Writers, readers and decoders.
+#include "glue.h"
+#include "org_cutdeck_Decoder.h"
+#include "org_cutdeck_Reader.h"
+#include "org_cutdeck_Writer.h"
+
+// The most of a heap buffer that one call offers a decoder, since what it does not take is copied again.
+#define FEED_BYTES (64 << 10)
+
+#define METHOD(type, Class, name, ...) \
+    JNIEXPORT type JNICALL Java_org_cutdeck_##Class##_##name(JNIEnv *env, jobject owner, __VA_ARGS__)
+
+#define FIGURES(Class, object)                                                \
+    METHOD(jlongArray, Class, figures, jlong self) {                          \
+        uint64_t figures[CUTDECK_FIGURE_COUNT];                               \
+        CALL(object##_figures, POINTER(self), figures, CUTDECK_FIGURE_COUNT); \
+        return new_longs(env, figures, CUTDECK_FIGURE_COUNT);                 \
+    }
+
+#define NEXT(Class, object)                                          \
+    METHOD(jint, Class, next, jlong self, jlongArray lent) {         \
+        cutdeck_batch batch = {.struct_size = sizeof batch};         \
+        int32_t status = CALL(object##_next, POINTER(self), &batch); \
+        if (status == CUTDECK_OK) describe_lent(env, &batch, lent);  \
+        return status;                                               \
+    }
+
+// The native methods of org.cutdeck.Task.
+#define TASK(Class, object)                                                                                     \
+    FIGURES(Class, object)                                                                                      \
+    METHOD(void, Class, cancel, jlong self) { cutdeck_##object##_cancel(POINTER(self)); }                       \
+    METHOD(void, Class, freeTask, jlong self) { cutdeck_##object##_free(POINTER(self)); }                       \
+    METHOD(void, Class, grant, jlong self, jlong bytes) { CALL(object##_grant, POINTER(self), (size_t)bytes); } \
+    METHOD(jlongArray, Class, memory, jlong self) {                                                             \
+        size_t needed = 0, reserved = 0;                                                                        \
+        CALL(object##_memory, POINTER(self), &needed, &reserved);                                               \
+        return new_longs(env, (uint64_t[]){needed, reserved}, 2);                                               \
+    }                                                                                                           \
+    METHOD(jlong, Class, spill, jlong self) {                                                                   \
+        size_t freed = 0;                                                                                       \
+        CALL(object##_spill, POINTER(self), &freed);                                                            \
+        return (jlong)freed;                                                                                    \
+    }
+
+TASK(Writer, writer)
+TASK(Reader, reader)
+NEXT(Reader, reader)
+NEXT(Decoder, decoder)
+FIGURES(Decoder, decoder)
+
+METHOD(jint, Writer, write, jlong self, jobject batch) {
+    held_batch held;
+    size_t taken = 0;
+    hold_batch(env, batch, &held);
+    CALL(write_records, POINTER(self), &held.batch, &taken);
+    release_batch(&held);
+    return (jint)taken;
+}
+
+METHOD(void, Writer, abort, jlong self) { CALL(writer_abort, POINTER(self)); }
+
+METHOD(jbyteArray, Writer, commit, jlong self) {
+    cutdeck_bytes status = {0};
+    CALL(writer_commit, POINTER(self), &status);
+    return take_bytes(env, &status);
+}
+
+METHOD(jlong, Writer, finish, jlong self, jlongArray length_array, jlongArray checksum_array) {
+    size_t count = (size_t)(*env)->GetArrayLength(env, length_array);
+    size_t checksum_count = (size_t)(*env)->GetArrayLength(env, checksum_array);
+    SCRATCH(uint64_t, lengths, count);
+    SCRATCH(uint64_t, checksums, checksum_count);
+    uint64_t row_checksum = 0;
+    CALL(writer_finish, POINTER(self), lengths, checksum_count ? checksums : NULL, count, &row_checksum);
+    set_longs(env, length_array, lengths, count);
+    set_longs(env, checksum_array, checksums, checksum_count);
+    return (jlong)row_checksum;
+}
+
+METHOD(void, Decoder, expect, jlong self, jint start, jint end, jlong length) {
+    CALL(decoder_expect, POINTER(self), (uint32_t)start, (uint32_t)end, (uint64_t)length);
+}
+
+METHOD(jint, Decoder, feed, jlong self, jobject column) {
+    __attribute__((cleanup(free_scratch))) void *copy = NULL;
+    cutdeck_bytes piece = column_bytes(env, column, FEED_BYTES, &copy);
+    size_t taken = 0;
+    CALL(decoder_feed, POINTER(self), piece.data, piece.len, &taken);
+    return (jint)taken;
+}
+
+METHOD(void, Decoder, endBlock, jlong self) { CALL(decoder_end_block, POINTER(self)); }
+
+METHOD(jint, Decoder, lastPartition, jlong self) {
+    uint32_t partition = 0;
+    CALL(decoder_last_partition, POINTER(self), &partition);
+    return (jint)partition;
+}
+
+METHOD(void, Decoder, free, jlong self) { cutdeck_decoder_free(POINTER(self)); }

@@ -1,0 +1,71 @@
+.PHONY: jni dist demo-spark test-java lint-java
+
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+MVN := mvn --batch-mode --quiet --file java/pom.xml
+JNI_ARCH := $(shell uname -m)
+JNI_LIBRARY := target/java/native/linux-$(JNI_ARCH)/libcutdeck_jni.so
+JNI_SOURCES := $(wildcard java/jni/*.c)
+JDK = $(patsubst %/bin/javac,%,$(realpath $(shell command -v javac)))
+JNI_CFLAGS = -std=gnu11 -O2 -fPIC $(WARNINGS) -Wmissing-prototypes -Wno-unused-parameter \
+	-Iinclude -Itarget/java/include -isystem $(JDK)/include -isystem $(JDK)/include/linux
+WRAPPER_SOURCES := $(shell find java/wrapper/src/main -name '*.java')
+SPARK_JAR := dist/cutdeck-spark-$(VERSION).jar
+WRAPPER_JAR := dist/cutdeck-$(VERSION).jar
+
+target/release/libcutdeck.a: library ;
+
+target/java/include/org_cutdeck_Manager.h: $(WRAPPER_SOURCES)
+	javac -proc:none -h $(@D) -d target/java/classes $^
+	@touch $@
+
+# One file holds the glue and the library. Zig links it against glibc 2.17, and -z defs makes any
+# newer symbol an error. The unwinder comes from Zig too, so the file needs nothing but glibc.
+$(JNI_LIBRARY): $(JNI_SOURCES) java/jni/glue.h java/jni/exports.map include/cutdeck.h \
+		target/java/include/org_cutdeck_Manager.h target/release/libcutdeck.a
+	mkdir -p $(@D)
+	"$$(tools/venv zig)/bin/python" -m ziglang cc -target $(JNI_ARCH)-linux-gnu.2.17 $(JNI_CFLAGS) -shared -s -o $@ \
+		$(JNI_SOURCES) target/release/libcutdeck.a -lunwind -lpthread -ldl -lm \
+		-Wl,--version-script=java/jni/exports.map,--gc-sections,-z,defs,-z,nodelete
+
+jni: $(JNI_LIBRARY)
+
+$(SPARK_JAR): $(JNI_LIBRARY) $(wildcard java/pom.xml java/*/pom.xml) $(WRAPPER_SOURCES) \
+		$(shell find java/spark/src/main -type f)
+	$(MVN) package -Dmaven.test.skip
+	mkdir -p dist
+	cp java/wrapper/target/cutdeck-$(VERSION).jar $(WRAPPER_JAR)
+	cp java/spark/target/cutdeck-spark-$(VERSION)-shaded.jar $@
+
+dist: $(SPARK_JAR)
+
+demo-spark: $(SPARK_JAR)
+	tools/pyspark 4.3.0 --master 'local[2]' --jars $(SPARK_JAR) \
+		--driver-java-options -Dlog4j.configurationFile=bench/jvm/log4j2.properties \
+		--conf spark.shuffle.manager=org.apache.spark.shuffle.cutdeck.CutdeckShuffleManager \
+		java/demo/shuffle_race.py
+
+test: test-java
+test-java: $(JNI_LIBRARY)
+	$(MVN) test
+	java/check-library $(JNI_LIBRARY)
+
+lint: lint-java
+lint-java: target/java/include/org_cutdeck_Manager.h
+	$(CC) $(JNI_CFLAGS) -fsyntax-only $(JNI_SOURCES)
+	$(MVN) test-compile
+	bin=$$(tools/venv lint)/bin && "$$bin/ruff" check java && "$$bin/ruff" format --check java && "$$bin/mypy" java/demo
+
+# The JVM parts of the `spark` suite, and of the `engine` suite's system `java`.
+# $(call bench_jar,CLASS PATH) compiles the rule's Java files into its target.
+bench_jar = rm -rf $@.classes && \
+	javac -Xlint:all,-path,-classfile -Werror -proc:none -cp "$(1)" -d $@.classes $(filter %.java,$^) && \
+	jar --create --file $@ -C $@.classes .
+
+target/bench/spark-jobs.jar: $(wildcard bench/spark/jvm/*.java)
+	$(call bench_jar,$$(tools/spark-home 4.3.0)/jars/*)
+
+target/bench/wrapper-harness.jar: $(SPARK_JAR) bench/wrapper/WrapperHarness.java \
+		$(addprefix bench/jvm/,Harness.java Request.java Table.java Tally.java)
+	$(call bench_jar,$(WRAPPER_JAR))
+
+lint-bench: target/bench/spark-jobs.jar target/bench/wrapper-harness.jar

@@ -1,0 +1,123 @@
+package org.apache.spark.shuffle.cutdeck;
+
+import java.io.ByteArrayInputStream;
+import java.io.ByteArrayOutputStream;
+import java.io.FilterInputStream;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.SequenceInputStream;
+import org.apache.spark.SparkEnv;
+import org.apache.spark.TaskContext;
+import org.apache.spark.shuffle.ShuffleReadMetricsReporter;
+import org.apache.spark.storage.BlockId;
+import org.apache.spark.storage.BlockManager;
+import org.apache.spark.storage.ShuffleBlockFetcherIterator;
+import org.apache.spark.unsafe.Platform;
+import org.apache.spark.util.SystemClock;
+import org.cutdeck.Batch;
+import org.cutdeck.BatchBuffer;
+import org.cutdeck.Dependency;
+import scala.Tuple2;
+import scala.collection.Iterator;
+import scala.runtime.AbstractFunction2;
+
+/** The decoded batches of every block that Spark's fetcher brings. */
+final class Batches {
+  private final FetchSettings settings;
+  private final BlockDecoder decoder;
+  private final Iterator<Tuple2<BlockId, InputStream>> fetched;
+  /** Used in turns: as with Spark's reader, asking for more must not overwrite the row in hand. */
+  private BatchBuffer filling = BatchBuffer.onHeap();
+  private BatchBuffer inHand = BatchBuffer.onHeap();
+  private InputStream block;
+  private Batch decoded;
+
+  Batches(Engine engine, Dependency layout, Blocks blocks, TaskContext context, ShuffleReadMetricsReporter metrics) {
+    settings = engine.fetchSettings();
+    decoder = new BlockDecoder(engine, layout, context);
+    BlockManager manager = SparkEnv.get().blockManager();
+    fetched = new ShuffleBlockFetcherIterator(context, manager.blockStoreClient(), manager,
+        SparkEnv.get().mapOutputTracker(), blocks.byAddress, new Wrapper(), settings.maxBytesInFlight,
+        settings.maxRequestsInFlight, settings.maxBlocksPerAddress, settings.maxBytesToMemory,
+        settings.maxAttemptsOnOom, settings.detectCorrupt, false, settings.checksums, settings.checksumAlgorithm,
+        metrics, blocks.batchable && !settings.oldProtocol, new SystemClock()).toCompletionIterator();
+  }
+
+  /** Null at the end. A batch stays valid until the second call after this one. */
+  Batch next() {
+    try {
+      while (block != null || fetched.hasNext()) {
+        if (block == null) {
+          block = fetched.next()._2();
+        }
+        if (block.read() >= 0) {
+          BatchBuffer filled = filling;
+          filling = inHand;
+          inHand = filled;
+          return decoded;
+        }
+        block.close();
+        block = null;
+      }
+    } catch (IOException failure) {
+      Platform.throwException(failure);
+    }
+    decoder.close();
+    return null;
+  }
+
+  private final class Wrapper extends AbstractFunction2<BlockId, InputStream, InputStream> {
+    @Override
+    public InputStream apply(BlockId id, InputStream stored) {
+      try {
+        decoder.begin(id, settings.checkEarly ? checked(id, stored) : stored);
+      } catch (IOException damage) {
+        // Thrown from here, it earns a remote block a second fetch.
+        Platform.throwException(damage);
+      }
+      return new Stepper(stored);
+    }
+  }
+
+  /**
+   * Not a stream of bytes: each {@code read()} decodes one batch. Spark makes a fetch failure only
+   * of what is thrown inside the stream that it wrapped, and bytes would cost a copy of every row.
+   */
+  private final class Stepper extends InputStream {
+    private final InputStream stored;
+
+    Stepper(InputStream stored) {
+      this.stored = stored;
+    }
+
+    @Override
+    public int read() throws IOException {
+      decoded = decoder.next(filling);
+      return decoded == null ? -1 : 0;
+    }
+
+    @Override
+    public void close() throws IOException {
+      stored.close();
+    }
+  }
+
+  /** For spark.shuffle.detectCorrupt.useExtraMemory: decodes the block's start once, before any row is used. */
+  private InputStream checked(BlockId id, InputStream stored) throws IOException {
+    ByteArrayOutputStream start = new ByteArrayOutputStream();
+    decoder.begin(id, new FilterInputStream(stored) {
+      @Override
+      public int read(byte[] into, int offset, int length) throws IOException {
+        int count = super.read(into, offset, length);
+        start.write(into, offset, Math.max(count, 0));
+        return count;
+      }
+    });
+    while (start.size() < settings.maxBytesInFlight / 3) {
+      if (decoder.next(filling) == null) {
+        return new ByteArrayInputStream(start.toByteArray());
+      }
+    }
+    return new SequenceInputStream(new ByteArrayInputStream(start.toByteArray()), stored);
+  }
+}

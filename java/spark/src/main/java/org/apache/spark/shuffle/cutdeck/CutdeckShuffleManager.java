@@ -1,0 +1,89 @@
+package org.apache.spark.shuffle.cutdeck;
+
+import org.apache.spark.ShuffleDependency;
+import org.apache.spark.SparkConf;
+import org.apache.spark.SparkEnv;
+import org.apache.spark.TaskContext;
+import org.apache.spark.shuffle.ShuffleHandle;
+import org.apache.spark.shuffle.ShuffleReadMetricsReporter;
+import org.apache.spark.shuffle.ShuffleReader;
+import org.apache.spark.shuffle.ShuffleWriteMetricsReporter;
+import org.apache.spark.shuffle.ShuffleWriter;
+import org.apache.spark.shuffle.sort.SortShuffleManager;
+import org.cutdeck.Manager;
+
+/**
+ * Spark's sort shuffle, with records written and decoded by cutdeck. Spark still names, commits,
+ * serves, fetches and removes the files. Shuffles that cutdeck does not take run the inherited code.
+ *
+ * <p>Spark SQL copies every row for a manager that is not a {@code SortShuffleManager}.
+ */
+public class CutdeckShuffleManager extends SortShuffleManager {
+  private final Engine engine;
+  private final Chooser chooser;
+
+  public CutdeckShuffleManager(SparkConf conf, boolean isDriver) {
+    super(conf);
+    engine = new Engine(new Settings(conf, isDriver));
+    chooser = isDriver ? new Chooser(engine) : null;
+  }
+
+  /** The running Spark's shuffle manager, or null if it is another. */
+  public static CutdeckShuffleManager current() {
+    SparkEnv spark = SparkEnv.get();
+    Object manager = spark == null ? null : spark.shuffleManager();
+    return manager instanceof CutdeckShuffleManager ? (CutdeckShuffleManager) manager : null;
+  }
+
+  /** On the driver: how many shuffles went through cutdeck, and how many did not, by reason. */
+  public ShuffleCounts counts() {
+    return chooser == null ? new ShuffleCounts() : chooser.counts;
+  }
+
+  /** This process's native manager, or null until a task has needed it. */
+  public Manager nativeManager() {
+    return engine.managerIfStarted();
+  }
+
+  @Override
+  public <K, V, C> ShuffleHandle registerShuffle(int shuffleId, ShuffleDependency<K, V, C> dependency) {
+    return chooser.takes(shuffleId, dependency)
+        ? new CutdeckShuffleHandle<>(shuffleId, dependency)
+        : super.registerShuffle(shuffleId, dependency);
+  }
+
+  @Override
+  public <K, V> ShuffleWriter<K, V> getWriter(
+      ShuffleHandle handle, long mapId, TaskContext context, ShuffleWriteMetricsReporter metrics) {
+    // This also notes the map for clean-up, and starts the storage plugin. An unused writer holds nothing.
+    ShuffleWriter<K, V> stock = super.getWriter(handle, mapId, context, metrics);
+    if (handle instanceof CutdeckShuffleHandle) {
+      return new CutdeckShuffleWriter<>(engine, shuffleBlockResolver(), own(handle), mapId, context, metrics);
+    }
+    return stock;
+  }
+
+  @Override
+  public <K, C> ShuffleReader<K, C> getReader(ShuffleHandle handle, int startMap, int endMap,
+      int startPartition, int endPartition, TaskContext context, ShuffleReadMetricsReporter metrics) {
+    if (!(handle instanceof CutdeckShuffleHandle)) {
+      return super.getReader(handle, startMap, endMap, startPartition, endPartition, context, metrics);
+    }
+    CutdeckShuffleHandle<K, Object, C> own = own(handle);
+    Blocks blocks = new Blocks(own, startMap, endMap, startPartition, endPartition, context);
+    return own.holdsRows()
+        ? new RowReader<>(engine, own, blocks, context, metrics)
+        : SerializedReader.open(engine, own, blocks, context, metrics);
+  }
+
+  @Override
+  public void stop() {
+    engine.close();
+    super.stop();
+  }
+
+  @SuppressWarnings("unchecked")
+  private static <K, V, C> CutdeckShuffleHandle<K, V, C> own(ShuffleHandle handle) {
+    return (CutdeckShuffleHandle<K, V, C>) handle;
+  }
+}

@@ -1,0 +1,85 @@
+package org.apache.spark.shuffle.cutdeck;
+
+import java.util.Collections;
+import java.util.Map;
+import java.util.concurrent.Future;
+import java.util.concurrent.ScheduledThreadPoolExecutor;
+import java.util.concurrent.TimeUnit;
+import org.apache.spark.SparkEnv;
+import org.apache.spark.TaskContext;
+import org.cutdeck.Cutdeck;
+import org.cutdeck.Manager;
+import org.cutdeck.Task;
+import scala.Option;
+
+/** The native manager that a process's tasks share. It starts late, since the encryption key comes late. */
+final class Engine {
+  private static final long KILL_CHECK_MILLIS = 100;
+
+  final Settings settings;
+  private final ScheduledThreadPoolExecutor killWatcher = new ScheduledThreadPoolExecutor(1, work -> {
+    Thread thread = new Thread(work, "cutdeck-kill-watcher");
+    thread.setDaemon(true);
+    return thread;
+  });
+  private volatile Manager manager;
+  private FetchSettings fetchSettings;
+
+  Engine(Settings settings) {
+    this.settings = settings;
+    killWatcher.setRemoveOnCancelPolicy(true);
+  }
+
+  /** Fails now, on the driver, for what would otherwise fail every task. */
+  void checkOptions() {
+    open(settings.nativeOptions()).close();
+  }
+
+  Manager managerIfStarted() {
+    return manager;
+  }
+
+  synchronized Manager manager() {
+    if (manager == null) {
+      Map<String, String> options = settings.nativeOptions();
+      Option<byte[]> key = SparkEnv.get().securityManager().getIOEncryptionKey();
+      if (key.isDefined()) {
+        StringBuilder hex = new StringBuilder();
+        for (byte part : key.get()) {
+          hex.append(String.format("%02x", part));
+        }
+        options.put(Settings.ENCRYPTION_KEY, hex.toString());
+      }
+      manager = open(options);
+    }
+    return manager;
+  }
+
+  synchronized FetchSettings fetchSettings() {
+    if (fetchSettings == null) {
+      fetchSettings = new FetchSettings(settings.conf);
+    }
+    return fetchSettings;
+  }
+
+  /** Cancels a long native call if Spark kills its task, which Spark shows only by a flag. */
+  Future<?> cancelOnKill(TaskContext context, Task task) {
+    return killWatcher.scheduleWithFixedDelay(() -> {
+      if (context.isInterrupted()) {
+        task.cancel();
+      }
+    }, KILL_CHECK_MILLIS, KILL_CHECK_MILLIS, TimeUnit.MILLISECONDS);
+  }
+
+  synchronized void close() {
+    killWatcher.shutdownNow();
+    if (manager != null) {
+      manager.close();
+    }
+  }
+
+  private Manager open(Map<String, String> options) {
+    Cutdeck.load(settings.libraryPath(), Collections.singletonList(settings.libraryDir()));
+    return new Manager(options);
+  }
+}

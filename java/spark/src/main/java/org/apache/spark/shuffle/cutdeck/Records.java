@@ -1,0 +1,42 @@
+package org.apache.spark.shuffle.cutdeck;
+
+import org.apache.spark.Partitioner;
+import org.apache.spark.serializer.SerializationStream;
+import org.apache.spark.serializer.Serializer;
+import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
+import org.apache.spark.unsafe.Platform;
+import scala.Product2;
+import scala.collection.Iterator;
+import scala.reflect.ClassTag;
+import scala.reflect.ClassTag$;
+
+/** The loops that run once for each record of a map. Spark reuses a record once the iterator moves on. */
+final class Records {
+  private Records() {}
+
+  static <K, V> void copyRows(Iterator<Product2<K, V>> records, Partitioner partitioner, Staging staging) {
+    while (records.hasNext()) {
+      Product2<K, V> record = records.next();
+      UnsafeRow row = (UnsafeRow) record._2();
+      int size = row.getSizeInBytes();
+      long to = Platform.BYTE_ARRAY_OFFSET + (long) staging.claim(size);
+      Platform.copyMemory(row.getBaseObject(), row.getBaseOffset(), staging.bytes(), to, size);
+      staging.endRecord(partitioner.getPartition(record._1()));
+    }
+  }
+
+  static <K, V> void serialize(
+      Iterator<Product2<K, V>> records, Partitioner partitioner, Serializer serializer, Staging staging) {
+    ClassTag<Object> anything = ClassTag$.MODULE$.Object();
+    try (SerializationStream stream = serializer.newInstance().serializeStream(staging)) {
+      while (records.hasNext()) {
+        Product2<K, V> record = records.next();
+        int partition = partitioner.getPartition(record._1());
+        stream.writeKey(record._1(), anything);
+        stream.writeValue(record._2(), anything);
+        stream.flush();
+        staging.endRecord(partition);
+      }
+    }
+  }
+}

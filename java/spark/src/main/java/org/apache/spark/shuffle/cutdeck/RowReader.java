@@ -1,0 +1,107 @@
+package org.apache.spark.shuffle.cutdeck;
+
+import java.util.NoSuchElementException;
+import org.apache.spark.TaskContext;
+import org.apache.spark.shuffle.ShuffleReadMetricsReporter;
+import org.apache.spark.shuffle.ShuffleReader;
+import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
+import org.apache.spark.unsafe.Platform;
+import org.apache.spark.util.TaskCompletionListener;
+import org.cutdeck.Batch;
+import org.cutdeck.Column;
+import scala.Product2;
+import scala.Tuple2;
+import scala.collection.AbstractIterator;
+import scala.collection.Iterator;
+
+/** Reads a SQL exchange: Spark's fetcher brings the blocks, and one row points into each decoded batch. */
+final class RowReader<K, C> implements ShuffleReader<K, C> {
+  private final Engine engine;
+  private final CutdeckShuffleHandle<K, ?, C> handle;
+  private final Blocks blocks;
+  private final TaskContext context;
+  private final ShuffleReadMetricsReporter metrics;
+
+  RowReader(Engine engine, CutdeckShuffleHandle<K, ?, C> handle, Blocks blocks, TaskContext context,
+      ShuffleReadMetricsReporter metrics) {
+    this.engine = engine;
+    this.handle = handle;
+    this.blocks = blocks;
+    this.context = context;
+    this.metrics = metrics;
+  }
+
+  @Override
+  public Iterator<Product2<K, C>> read() {
+    Rows rows = new Rows(new Batches(engine, handle.layout(), blocks, context, metrics));
+    context.addTaskCompletionListener(rows);
+    return rows;
+  }
+
+  private final class Rows extends AbstractIterator<Product2<K, C>> implements TaskCompletionListener {
+    private final Batches batches;
+    private final UnsafeRow row = new UnsafeRow(handle.rowFields());
+    @SuppressWarnings("unchecked")
+    private final Product2<K, C> pair = (Product2<K, C>) new Tuple2<Object, Object>(0, row);
+    /** On the heap, since operators and Python's feeder thread may hold a row after the task has ended. */
+    private byte[] bytes;
+    private Column column;
+    private int count;
+    private int index;
+    private int reported;
+    private boolean ended;
+
+    Rows(Batches batches) {
+      this.batches = batches;
+    }
+
+    @Override
+    public boolean hasNext() {
+      context.killTaskIfInterrupted();
+      return index < count || advance();
+    }
+
+    @Override
+    public Product2<K, C> next() {
+      if (index == count && !advance()) {
+        throw new NoSuchElementException("the shuffle has no more rows");
+      }
+      int start = column.start(index);
+      row.pointTo(bytes, Platform.BYTE_ARRAY_OFFSET + (long) start, column.end(index++) - start);
+      return pair;
+    }
+
+    private boolean advance() {
+      if (ended) {
+        return false;
+      }
+      report();
+      Batch batch = batches.next();
+      if (batch == null) {
+        ended = true;
+        context.taskMetrics().mergeShuffleReadMetrics();
+        return false;
+      }
+      column = batch.values();
+      bytes = column.data().array();
+      count = batch.count();
+      index = 0;
+      reported = 0;
+      return true;
+    }
+
+    private void report() {
+      metrics.incRecordsRead(index - reported);
+      reported = index;
+    }
+
+    /** A reader under LIMIT is abandoned, and its last rows must still count. */
+    @Override
+    public void onTaskCompletion(TaskContext completed) {
+      if (!ended) {
+        report();
+        context.taskMetrics().mergeShuffleReadMetrics();
+      }
+    }
+  }
+}

@@ -1,0 +1,80 @@
+package org.apache.spark.shuffle.cutdeck;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.ByteBuffer;
+import org.apache.spark.SparkEnv;
+import org.apache.spark.TaskContext;
+import org.apache.spark.serializer.SerializerManager;
+import org.apache.spark.shuffle.BlockStoreShuffleReader;
+import org.apache.spark.shuffle.ShuffleReadMetricsReporter;
+import org.apache.spark.shuffle.ShuffleReader;
+import org.apache.spark.storage.BlockId;
+import org.cutdeck.Batch;
+import org.cutdeck.BatchBuffer;
+import scala.Option;
+
+/** Reads an RDD shuffle with Spark's own reader, which deserializes, combines and sorts. Only the decoding is ours. */
+final class SerializedReader extends SerializerManager {
+  private final BlockDecoder decoder;
+  private final BatchBuffer buffer = BatchBuffer.onHeap();
+
+  private SerializedReader(SparkEnv spark, BlockDecoder decoder) {
+    super(spark.serializer(), spark.conf(), Option.empty());
+    this.decoder = decoder;
+  }
+
+  static <K, C> ShuffleReader<K, C> open(Engine engine, CutdeckShuffleHandle<K, ?, C> handle, Blocks blocks,
+      TaskContext context, ShuffleReadMetricsReporter metrics) {
+    SparkEnv spark = SparkEnv.get();
+    SerializedReader streams = new SerializedReader(spark, new BlockDecoder(engine, handle.layout(), context));
+    return new BlockStoreShuffleReader<>(handle, blocks.byAddress, context, metrics, streams,
+        spark.blockManager(), spark.mapOutputTracker(), blocks.batchable);
+  }
+
+  @Override
+  public InputStream wrapStream(BlockId id, InputStream stored) {
+    decoder.begin(id, stored);
+    return new Decoded(stored);
+  }
+
+  /** A block's records, back to back. */
+  private final class Decoded extends InputStream {
+    private final InputStream stored;
+    private ByteBuffer rest = ByteBuffer.allocate(0);
+    private boolean ended;
+
+    Decoded(InputStream stored) {
+      this.stored = stored;
+    }
+
+    private boolean hasBytes() throws IOException {
+      while (!rest.hasRemaining() && !ended) {
+        Batch batch = decoder.next(buffer);
+        ended = batch == null;
+        rest = ended ? rest : batch.values().data();
+      }
+      return rest.hasRemaining();
+    }
+
+    @Override
+    public int read() throws IOException {
+      return hasBytes() ? rest.get() & 0xFF : -1;
+    }
+
+    @Override
+    public int read(byte[] into, int offset, int length) throws IOException {
+      if (length > 0 && !hasBytes()) {
+        return -1;
+      }
+      int count = Math.min(length, rest.remaining());
+      rest.get(into, offset, count);
+      return count;
+    }
+
+    @Override
+    public void close() throws IOException {
+      stored.close();
+    }
+  }
+}

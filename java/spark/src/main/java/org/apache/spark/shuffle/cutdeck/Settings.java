@@ -1,0 +1,126 @@
+package org.apache.spark.shuffle.cutdeck;
+
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import org.apache.spark.SparkConf;
+import org.apache.spark.network.util.JavaUtils;
+import scala.Tuple2;
+
+/** Spark's configuration, as far as the plugin and the library need it. */
+final class Settings {
+  static final String PREFIX = "spark.cutdeck.";
+  private static final String ENABLED = PREFIX + "enabled";
+  private static final String LIBRARY_PATH = PREFIX + "library.path";
+  private static final String LIBRARY_DIR = PREFIX + "library.dir";
+  static final String ENCRYPTION_KEY = PREFIX + "encryption.key";
+
+  /** Spark's settings that the library reads under the same key. */
+  private static final List<String> SHARED = Arrays.asList(
+      "spark.shuffle.compress", "spark.shuffle.checksum.enabled", "spark.shuffle.checksum.algorithm",
+      "spark.shuffle.sort.bypassMergeThreshold", "spark.shuffle.spill.numElementsForceSpillThreshold",
+      "spark.shuffle.sync");
+  private static final List<String> LOCAL_STORAGE = Arrays.asList(
+      "org.apache.spark.shuffle.sort.io.LocalDiskShuffleDataIO",
+      "org.apache.spark.shuffle.KubernetesLocalDiskShuffleDataIO");
+  private static final String SPARKS_CIPHER = "AES/CTR/NoPadding";
+  private static final long MIB = 1 << 20;
+
+  final SparkConf conf;
+  final boolean checksums;
+  /** The most memory that a writer may be granted before it spills. */
+  final long spillThreshold;
+  private final boolean isDriver;
+
+  Settings(SparkConf conf, boolean isDriver) {
+    this.conf = conf;
+    this.isDriver = isDriver;
+    checksums = conf.getBoolean("spark.shuffle.checksum.enabled", true);
+    spillThreshold = conf.getSizeAsBytes("spark.shuffle.spill.maxSizeInBytesForSpillThreshold", Long.MAX_VALUE);
+  }
+
+  String libraryPath() {
+    return conf.get(LIBRARY_PATH, null);
+  }
+
+  String libraryDir() {
+    return conf.get(LIBRARY_DIR, null);
+  }
+
+  /** A setting that only Spark's own code can honour, or null. */
+  Fallback obstacle() {
+    if (!LOCAL_STORAGE.contains(conf.get("spark.shuffle.sort.io.plugin.class", LOCAL_STORAGE.get(0)).trim())) {
+      return Fallback.STORAGE_PLUGIN;
+    }
+    if (compresses() && !Arrays.asList("lz4", "lzf", "snappy", "zstd").contains(sparksCodec())) {
+      return Fallback.CUSTOM_CODEC;
+    }
+    boolean otherCipher = !conf.get("spark.io.crypto.cipher.transformation", SPARKS_CIPHER).equals(SPARKS_CIPHER);
+    return otherCipher && conf.getBoolean("spark.io.encryption.enabled", false) ? Fallback.CUSTOM_CIPHER : null;
+  }
+
+  /** A session may turn cutdeck on and off. Executors never see its other settings, so those are refused. */
+  boolean isEnabled(Map<String, String> session) {
+    session.forEach((key, value) -> {
+      if (!key.equals(ENABLED) && !value.equals(conf.get(key, null))) {
+        throw new IllegalArgumentException(key + " cannot be set in a running session; only " + ENABLED + " can");
+      }
+    });
+    String enabled = session.getOrDefault(ENABLED, conf.get(ENABLED, "true")).trim();
+    if (!enabled.equalsIgnoreCase("true") && !enabled.equalsIgnoreCase("false")) {
+      throw new IllegalArgumentException(ENABLED + " must be true or false, not \"" + enabled + "\"");
+    }
+    return Boolean.parseBoolean(enabled);
+  }
+
+  /** The library's options. It refuses a key of ours that it does not know. */
+  Map<String, String> nativeOptions() {
+    Map<String, String> options = new HashMap<>();
+    // Tasks fill every core already.
+    options.put(PREFIX + "threads", "0");
+    // As Spark's own files: the shuffle service may run as another user.
+    options.put(PREFIX + "file.mode", "666");
+    options.put(PREFIX + "memory.budget", Long.toString(defaultBudget()));
+    // Spark's own writer takes any number of tasks and any record that fits the heap.
+    options.put(PREFIX + "memory.strict", "false");
+    if (compresses() && sparksCodec().equals("zstd")) {
+      options.put(PREFIX + "codec", "columnar-zstd");
+    }
+    for (Tuple2<String, String> setting : conf.getAll()) {
+      String key = setting._1();
+      if (key.startsWith(PREFIX) || SHARED.contains(key)) {
+        options.put(key, setting._2().trim());
+      }
+    }
+    int level = conf.getInt("spark.io.compression.zstd.level", 1);
+    options.put("spark.io.compression.zstd.level", Integer.toString(Math.max(-7, Math.min(22, level))));
+    options.keySet().removeAll(Arrays.asList(ENABLED, LIBRARY_PATH, LIBRARY_DIR));
+    return options;
+  }
+
+  private boolean compresses() {
+    return conf.getBoolean("spark.shuffle.compress", true);
+  }
+
+  private String sparksCodec() {
+    String name = conf.get("spark.io.compression.codec", "lz4").trim();
+    return name.replaceFirst("^org\\.apache\\.spark\\.io\\.(\\w+)CompressionCodec$", "$1").toLowerCase(Locale.ROOT);
+  }
+
+  /** Native memory lies outside the heap, in the container's overhead or in Spark's off-heap pool. */
+  private long defaultBudget() {
+    String role = isDriver ? "spark.driver." : "spark.executor.";
+    long least = bytes(role + "minMemoryOverhead", 384 * MIB);
+    double factor = conf.getDouble(role + "memoryOverheadFactor", 0.1);
+    long overhead = bytes(role + "memoryOverhead", Math.max(least, (long) (factor * Runtime.getRuntime().maxMemory())));
+    boolean offHeap = conf.getBoolean("spark.memory.offHeap.enabled", false);
+    return Math.max(16 * MIB, overhead / 4) + (offHeap ? conf.getSizeAsBytes("spark.memory.offHeap.size", 0) : 0);
+  }
+
+  /** For settings whose plain numbers are MiB. */
+  private long bytes(String key, long otherwise) {
+    return conf.contains(key) ? JavaUtils.byteStringAsMb(conf.get(key)) * MIB : otherwise;
+  }
+}

@@ -1,0 +1,36 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <parent>
+    <groupId>org.cutdeck</groupId>
+    <artifactId>cutdeck-parent</artifactId>
+    <version>1.0.0</version>
+  </parent>
+  <artifactId>cutdeck</artifactId>
+  <description>cutdeck's C API for the JVM</description>
+
+  <build>
+    <resources>
+      <!-- `make jni` builds these. -->
+      <resource>
+        <directory>../../target/java/native</directory>
+        <targetPath>org/cutdeck/native</targetPath>
+      </resource>
+      <resource>
+        <directory>../..</directory>
+        <includes>
+          <include>LICENSE</include>
+        </includes>
+        <targetPath>META-INF</targetPath>
+      </resource>
+    </resources>
+    <plugins>
+      <plugin>
+        <artifactId>maven-surefire-plugin</artifactId>
+        <configuration>
+          <argLine>-Xcheck:jni</argLine>
+        </configuration>
+      </plugin>
+    </plugins>
+  </build>
+</project>

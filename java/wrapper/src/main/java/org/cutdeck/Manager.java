@@ -1,0 +1,182 @@
+package org.cutdeck;
+
+import java.util.Collections;
+import java.util.Map;
+import java.util.Objects;
+
+/**
+ * A process's door to cutdeck, as driver, executor or both. Calls on it run at once on any threads.
+ * After it is closed its writers and readers go on, and committed output stays on disk.
+ */
+public final class Manager extends NativeObject {
+  /** What the driver made of a map status. */
+  public enum Outcome {
+    /** The status is its map's output. */
+    WON,
+    /** Another attempt already is. Nothing changed. */
+    SUPERSEDED,
+    /** It won, but differs from a lost output that readers were given: run every reader again. */
+    RERUN_READERS
+  }
+
+  public Manager() {
+    this(Collections.emptyMap());
+  }
+
+  /** docs/options.md lists the settings. */
+  public Manager(Map<String, String> settings) {
+    super(open(settings));
+  }
+
+  private static long open(Map<String, String> settings) {
+    try (Options options = Options.of(settings)) {
+      return options.call(Manager::create);
+    }
+  }
+
+  public long memoryBudget() {
+    return call(Manager::memory)[0];
+  }
+
+  /** The part of the budget that tasks hold now. */
+  public long memoryReserved() {
+    return call(Manager::memory)[1];
+  }
+
+  /** The figures summed over every task so far. */
+  public Figures figures() {
+    return new Figures(call(Manager::figures));
+  }
+
+  /** On the driver: registers a shuffle of {@code maps} map tasks. */
+  public ShuffleHandle registerShuffle(int shuffleId, int maps, Dependency dependency) {
+    return ShuffleHandle.of(call(self -> dependency.lend(lent -> register(self, shuffleId, maps, lent))));
+  }
+
+  /** Removes a shuffle's files and, on the driver, its statuses. Safe to repeat. */
+  public void unregisterShuffle(ShuffleHandle handle) {
+    run(self -> unregister(self, handle.bytes));
+  }
+
+  public MapWriter getWriter(ShuffleHandle handle, int mapIndex, long mapId) {
+    return getWriter(handle, mapIndex, mapId, TaskOptions.DEFAULT);
+  }
+
+  /** In any process. The index is the map's place in its stage; the id names this attempt. */
+  public MapWriter getWriter(ShuffleHandle handle, int mapIndex, long mapId, TaskOptions options) {
+    Callbacks callbacks = new Callbacks(options);
+    long writer = callbacks.open(task -> call(self -> getWriter(self, handle.bytes, mapIndex, mapId, task)));
+    return new MapWriter(writer, callbacks);
+  }
+
+  /** On the driver. The first status for a map index wins until it is reported lost. */
+  public Outcome commitMapStatus(MapStatus status) {
+    return Outcome.values()[call(self -> commitStatus(self, status.bytes)) - 1];
+  }
+
+  /** Forgets one attempt's output. Returns false for a late or repeated report. */
+  public boolean reportLostOutput(ShuffleHandle handle, long mapId) {
+    return call(self -> lostOutput(self, handle.bytes, mapId)) > 0;
+  }
+
+  /** Forgets every output of the shuffle at a location, and returns how many. */
+  public int reportLostLocation(ShuffleHandle handle, String location) {
+    return call(self -> lostLocation(self, handle.bytes, Cutdeck.utf8(location)));
+  }
+
+  /** The indexes of the maps that have no output, and so must run. */
+  public int[] missingMaps(ShuffleHandle handle) {
+    return call(self -> missingMaps(self, handle.bytes, handle.maps()));
+  }
+
+  /** The stored bytes of each selected partition, rounded up by about a tenth at most. */
+  public long[] partitionBytes(ShuffleHandle handle, Selection of) {
+    return sizes(handle, of, false, of.partitionCount(handle));
+  }
+
+  /** The stored bytes of each selected map, likewise. */
+  public long[] mapBytes(ShuffleHandle handle, Selection of) {
+    return sizes(handle, of, true, of.mapCount(handle));
+  }
+
+  private long[] sizes(ShuffleHandle handle, Selection of, boolean byMap, int count) {
+    return call(self ->
+        sizes(self, handle.bytes, of.startMap, of.endMap, of.startPartition, of.endPartition, byMap, count));
+  }
+
+  public Reader openReader(ShuffleHandle handle, Selection of) {
+    return openReader(handle, of, TaskOptions.DEFAULT);
+  }
+
+  /** On the driver: opens a reader that sees exactly one attempt of each selected map. */
+  public Reader openReader(ShuffleHandle handle, Selection of, TaskOptions options) {
+    Callbacks callbacks = new Callbacks(options);
+    long reader = callbacks.open(task -> call(self ->
+        openReader(self, handle.bytes, of.startMap, of.endMap, of.startPartition, of.endPartition, task)));
+    return new Reader(reader, callbacks);
+  }
+
+  /** On the driver: lists the blocks that a reducer in another process gives {@link #openBlockReader}. */
+  public byte[] planRead(ShuffleHandle handle, Selection of) {
+    return call(self -> planRead(self, handle.bytes, of.startMap, of.endMap, of.startPartition, of.endPartition));
+  }
+
+  /** In any process: opens a reader of the blocks that {@link #planRead} listed. */
+  public Reader openBlockReader(ShuffleHandle handle, byte[] blocks, TaskOptions options) {
+    Objects.requireNonNull(blocks);
+    Callbacks callbacks = new Callbacks(options);
+    long reader = callbacks.open(task -> call(self -> openBlockReader(self, handle.bytes, blocks, task)));
+    return new Reader(reader, callbacks);
+  }
+
+  /** Opens a writer of files that the host names and commits, as Spark does. Nothing is registered. */
+  public OutputWriter openOutputWriter(Dependency dependency, OutputFiles files, TaskOptions options) {
+    Callbacks callbacks = new Callbacks(options);
+    long writer = callbacks.open(task -> call(self -> dependency.lend(lent ->
+        openOutputWriter(self, lent, files.data, files.spill, files.mapIndex, files.rowChecksum, task))));
+    return new OutputWriter(writer, callbacks, dependency.partitions());
+  }
+
+  /** Opens a decoder of blocks that were written with this dependency, and this manager's key if any. */
+  public Decoder openDecoder(Dependency dependency) {
+    return new Decoder(call(self -> dependency.lend(lent -> openDecoder(self, lent))));
+  }
+
+  private static native long create(long options);
+
+  private static native long[] memory(long self);
+
+  private static native long[] figures(long self);
+
+  private static native byte[] register(long self, int shuffleId, int maps, long dependency);
+
+  private static native void unregister(long self, byte[] handle);
+
+  private static native long getWriter(long self, byte[] handle, int mapIndex, long mapId, long options);
+
+  private static native int commitStatus(long self, byte[] status);
+
+  private static native int lostOutput(long self, byte[] handle, long mapId);
+
+  private static native int lostLocation(long self, byte[] handle, byte[] location);
+
+  private static native int[] missingMaps(long self, byte[] handle, int maps);
+
+  private static native long[] sizes(
+      long self, byte[] handle, int startMap, int endMap, int start, int end, boolean byMap, int count);
+
+  private static native long openReader(
+      long self, byte[] handle, int startMap, int endMap, int start, int end, long options);
+
+  private static native byte[] planRead(long self, byte[] handle, int startMap, int endMap, int start, int end);
+
+  private static native long openBlockReader(long self, byte[] handle, byte[] blocks, long options);
+
+  private static native long openOutputWriter(
+      long self, long dependency, byte[] data, byte[] spill, int mapIndex, boolean rowChecksum, long options);
+
+  private static native long openDecoder(long self, long dependency);
+
+  @Override
+  native void free(long self);
+}

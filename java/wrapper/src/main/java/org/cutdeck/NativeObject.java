@@ -1,0 +1,76 @@
+package org.cutdeck;
+
+import java.util.concurrent.locks.ReentrantReadWriteLock;
+import java.util.function.LongConsumer;
+import java.util.function.LongFunction;
+
+/** Owns one object of the C API, and keeps it from being freed while a call uses it. */
+abstract class NativeObject implements AutoCloseable {
+  private final ReentrantReadWriteLock lock = new ReentrantReadWriteLock();
+  private long pointer;
+
+  NativeObject(long pointer) {
+    lock.writeLock().lock();
+    this.pointer = pointer;
+    lock.writeLock().unlock();
+  }
+
+  abstract void free(long pointer);
+
+  /** Lets a subclass add to an exception that a call on it raised. */
+  CutdeckException explain(CutdeckException failure) {
+    return failure;
+  }
+
+  final <T> T call(LongFunction<T> work) {
+    lock.readLock().lock();
+    try {
+      if (pointer == 0) {
+        throw new CutdeckException.InvalidState("this " + getClass().getSimpleName() + " is closed");
+      }
+      return work.apply(pointer);
+    } catch (CutdeckException failure) {
+      throw explain(failure);
+    } finally {
+      lock.readLock().unlock();
+    }
+  }
+
+  final void run(LongConsumer work) {
+    call(self -> {
+      work.accept(self);
+      return null;
+    });
+  }
+
+  /** Runs unless the object is closed, ahead of a {@link #close} that is waiting. */
+  final void runIfOpen(LongConsumer work) {
+    if (lock.readLock().tryLock()) {
+      try {
+        if (pointer != 0) {
+          work.accept(pointer);
+        }
+      } finally {
+        lock.readLock().unlock();
+      }
+    }
+  }
+
+  /** Frees the object, once the calls in flight have ended. Closing it again does nothing. */
+  @Override
+  public void close() {
+    if (lock.getReadHoldCount() > 0) {
+      throw new CutdeckException.InvalidState("a callback must not close the object that called it");
+    }
+    lock.writeLock().lock();
+    try {
+      long closing = pointer;
+      pointer = 0;
+      if (closing != 0) {
+        free(closing);
+      }
+    } finally {
+      lock.writeLock().unlock();
+    }
+  }
+}
