@@ -128,10 +128,10 @@ impl MapFiles<'_> {
         for (file, path) in &mut files {
             file.rename(std::mem::take(path))?;
         }
-        files.into_iter().for_each(|(file, _)| file.keep());
         if disk.sync {
             step("sync", &self.dir.path, || File::open(&self.dir.path)?.sync_all())?;
         }
+        files.into_iter().for_each(|(file, _)| file.keep());
         Ok(mine)
     }
 
