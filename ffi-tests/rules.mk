@@ -19,14 +19,15 @@ target/ffi-tests/%: ffi-tests/%.cpp $(FFI_HEADERS)
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 $(FFI_FLAGS)
 
+# The same build as the Rust tests', so that it costs nothing more.
 faulty-library:
-	cargo build --locked --lib --features fault-injection
+	cargo test --no-run --locked --workspace --features fault-injection
 
 $(addprefix ffi-,$(FFI_HOSTS) $(FFI_SOAK_HOSTS)): ffi-%: target/ffi-tests/% library
 	CUTDECK_LIBRARY=$(LIBRARY) $< $(ONLY)
 
 $(addprefix ffi-,$(FFI_FAULT_HOSTS)): ffi-%: target/ffi-tests/% faulty-library
-	CUTDECK_LIBRARY=target/debug/libcutdeck.so $< $(ONLY)
+	CUTDECK_LIBRARY=target/debug/deps/libcutdeck.so $< $(ONLY)
 
 $(addprefix valgrind-,$(FFI_HOSTS)): valgrind-%: target/ffi-tests/% library
 	@command -v valgrind >/dev/null || { echo "this test needs valgrind" >&2; exit 1; }
