@@ -1,0 +1,11 @@
+//! The shuffle through the Rust API, against simple models and against what real Spark computed.
+
+mod blocks;
+mod commit;
+mod host_memory;
+mod model;
+mod options;
+mod spark;
+mod storage;
+mod support;
+mod tracker;

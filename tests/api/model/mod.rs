@@ -1,0 +1,183 @@
+//! Random shuffles under random settings and interruptions. The model knows of neither, so the
+//! records and their order must not depend on them. `CUTDECK_MODEL_SEEDS=5..6` runs other seeds.
+
+mod job;
+mod keys;
+
+use std::ops::Range;
+
+use cutdeck::*;
+
+use crate::support::*;
+use job::Job;
+
+/// How the host treats one task.
+struct Host {
+    options: TaskOptions,
+    /// It asks for a spill at one in this many chances.
+    spill_odds: usize,
+}
+
+impl Host {
+    fn random(job: &Job, random: &mut Random) -> Self {
+        let mut options = TaskOptions::default();
+        (options.callbacks, options.host_memory) = (job.callbacks.clone(), random.one_in(3));
+        Self { options, spill_odds: random.pick(&[3, 20, usize::MAX, usize::MAX]) }
+    }
+
+    /// Answers a request for memory, if there is one, and perhaps asks for a spill.
+    fn meddle(&self, task: &mut impl TaskControl, random: &mut Random) {
+        let needed = task.memory_needed();
+        if needed > 0 && !random.one_in(4) {
+            task.grant_memory(random.pick(&[needed, needed / 2, 4 * needed])).unwrap();
+        } else if needed > 0 || random.one_in(self.spill_odds) {
+            task.spill().unwrap();
+        }
+    }
+}
+
+fn random_site(random: &mut Random) -> Site {
+    let mut settings = vec![
+        (CODEC, random.pick(&[&CODECS[..], &["columnar"; 3]].concat())),
+        (BUDGET, random.pick(&["9m", "16m", "256m"])),
+        (THREADS, random.pick(&["0", "1", "2"])),
+        (BYPASS_THRESHOLD, random.pick(&["200", "200", "0", "5000"])),
+        (SPILL_RECORDS, random.pick(&["97", "3000", "2147483647", "2147483647"])),
+        ("spark.cutdeck.read.mmap", random.pick(&["false", "false", "true"])),
+    ];
+    settings.extend(random.one_in(4).then_some(KEY));
+    println!("{settings:?}");
+    Site::new(&settings)
+}
+
+fn run_map(site: &Site, handle: &Handle, job: &Job, map: u32, random: &mut Random) {
+    let host = Host::random(job, random);
+    let mut writer = site.get_writer(handle, map, random.bits(), &host.options).unwrap();
+    let input = job.input(map);
+    let mut rest = &input[..];
+    while !rest.is_empty() {
+        let count = random.pick(&[0, 1, 300, 2000, 9000]).min(rest.len());
+        let taken = write(&mut writer, handle, &rest[..count]).unwrap();
+        assert_eq!(taken < count, writer.memory_needed() > 0);
+        assert!(site.memory_reserved() <= site.memory_budget());
+        rest = &rest[taken..];
+        host.meddle(&mut writer, random);
+    }
+    let status = MapStatus::from_bytes(&writer.commit().unwrap().to_bytes()).unwrap();
+    assert_eq!(writer.figures()[Figure::RecordsTaken], input.len() as u64);
+    assert_eq!(site.commit_map_status(status).unwrap(), CommitOutcome::Won);
+}
+
+/// Mixes lent batches with copies into buffers that start too small.
+fn read(mut reader: Reader, host: &Host, random: &mut Random) -> Vec<Pair> {
+    let (layout, mut all) = (reader.layout(), Vec::new());
+    let (mut keys, mut values) = (vec![0; random.below(3000)], vec![0; random.below(50_000)]);
+    let (mut key_offsets, mut value_offsets) = ([0; 1001], [0; 1001]);
+    loop {
+        let mut buffers = BatchBuffers {
+            max_records: 1 + random.below(1000),
+            keys: ColumnBuffer { data: &mut keys, offsets: &mut key_offsets },
+            values: ColumnBuffer { data: &mut values, offsets: &mut value_offsets },
+        };
+        let next = match random.one_in(2) {
+            true => reader.next_batch().unwrap(),
+            false => match reader.fill(&mut buffers).unwrap() {
+                Next::Records(count) => Next::Records(buffers.view(layout, count)),
+                Next::NeedRoom { key, value } => {
+                    assert!(key > keys.len() || value > values.len());
+                    keys.resize(key.max(keys.len()), 0);
+                    values.resize(value.max(values.len()), 0);
+                    continue;
+                }
+                Next::End => Next::End,
+                _ => Next::NeedMemory,
+            },
+        };
+        match next {
+            Next::Records(batch) => all.extend(pairs(batch)),
+            Next::End => return all,
+            _ => assert!(reader.memory_needed() > 0),
+        }
+        host.meddle(&mut reader, random);
+    }
+}
+
+fn random_range(count: u32, random: &mut Random) -> Range<u32> {
+    let ends = [0, 1].map(|_| random.below(count as usize + 1) as u32);
+    ends[0].min(ends[1])..ends[0].max(ends[1])
+}
+
+fn check_seed(seed: u64) -> Figures {
+    println!("seed {seed}");
+    let random = &mut Random(seed);
+    let (job, site) = (Job::random(random), random_site(random));
+    let (maps, partitions) = (job.map_count(), job.dependency.partitions);
+    let handle = site.register_shuffle(0, maps, job.dependency.clone()).unwrap();
+    let handle = Handle::from_bytes(&handle.to_bytes()).unwrap();
+    (0..maps).rev().for_each(|map| run_map(&site, &handle, &job, map, random));
+    let some = (random_range(maps, random), random_range(partitions, random));
+    for (maps, partitions) in
+        [(0..maps, 0..partitions), (0..maps, partitions - 1..partitions), some]
+    {
+        let host = Host::random(&job, random);
+        let reader = site.open_reader(&handle, maps.clone(), partitions.clone(), &host.options);
+        assert_same(&read(reader.unwrap(), &host, random), &job.expected(maps, partitions));
+    }
+    site.end(&handle);
+    site.figures()
+}
+
+fn check_seeds(parity: u64) {
+    let seeds = std::env::var("CUTDECK_MODEL_SEEDS").unwrap_or("0..160".into());
+    let (start, end) = seeds.split_once("..").expect("a range such as 0..100");
+    let seeds = start.parse::<u64>().unwrap()..end.parse().unwrap();
+    let figures: Vec<_> = seeds.filter(|seed| seed % 2 == parity).map(check_seed).collect();
+    let spilled = figures.iter().filter(|figures| figures[Figure::Spills] > 0).count();
+    assert!(figures.len() < 50 || (10..figures.len() - 10).contains(&spilled));
+}
+
+#[test]
+fn even_seeds_match_the_model() {
+    check_seeds(0);
+}
+
+#[test]
+fn odd_seeds_match_the_model() {
+    check_seeds(1);
+}
+
+#[test]
+fn round_robin_is_even_and_ignores_the_order_of_input() {
+    let mut input = records(1, 1000, 20, 0..1);
+    input.extend_from_within(..234);
+    let place = |input: &[Record], spill_records| {
+        let site = Site::new(&[(SPILL_RECORDS, spill_records)]);
+        let mut dependency = Dependency::new(7, BYTES);
+        dependency.partitioner = Partitioner::RoundRobin;
+        let handle = site.register_shuffle(0, 1, dependency).unwrap();
+        site.map(&handle, 0, input);
+        (0..7).map(|id| site.read(&handle, id..id + 1).unwrap()).collect::<Vec<_>>()
+    };
+    let first = place(&input, "100000");
+    assert!(first.iter().all(|partition| matches!(partition.len(), 176 | 177)));
+    Random(2).shuffle(&mut input);
+    assert!(first == place(&input, "100"));
+    let mut both = [first.concat(), expected(&input, 0..1)];
+    both.iter_mut().for_each(|pairs| pairs.sort());
+    assert_same(&both[0], &both[1]);
+}
+
+#[test]
+fn many_samples_split_keys_evenly_into_ranges() {
+    let (site, mut input) = (Site::new(&[]), records(1, 1000, 0, 0..1));
+    let in_order = expected(&input, 0..1);
+    Random(2).shuffle(&mut input);
+    let mut dependency = Dependency::new(10, BYTES);
+    dependency.ordering = Some(KeyOrdering::Fields);
+    dependency.sample_ranges(Columns::new(BYTES, &input).batch(), &Callbacks::default()).unwrap();
+    let handle = site.register_shuffle(0, 1, dependency).unwrap();
+    site.map(&handle, 0, &input);
+    for (id, due) in (0..).zip(in_order.chunks(100)) {
+        assert_same(&site.read(&handle, id..id + 1).unwrap(), due);
+    }
+}
