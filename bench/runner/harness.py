@@ -44,6 +44,11 @@ class Harness:
         (kib,) = re.findall(r"VmHWM:\s*(\d+)", self._proc("status").read_text())
         return int(kib) * 1024
 
+    def thread_seconds(self, *names: str) -> float:
+        """The CPU time of the live threads that have one of these names."""
+        threads = (each for each in self._proc("task").iterdir() if (each / "comm").read_text().strip() in names)
+        return sum(int((each / "schedstat").read_text().split()[0]) for each in threads) / 1e9
+
     def _proc(self, name: str) -> Path:
         assert self._process
         return Path(f"/proc/{self._process.pid}/{name}")

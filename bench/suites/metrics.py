@@ -1,7 +1,9 @@
 """What metrics cost: a counter's increment beside Dropwizard's, and a shuffle with every sink on."""
 
 import socket
+import sys
 import threading
+import time
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -71,7 +73,11 @@ class EverySink(Shuffler):
                 "spark.cutdeck.metrics.address": port,
             }
             with super().loaded(directory), watching(graphite, port):
+                start = time.monotonic()
                 yield
+                # Whole runs vary by more than the sinks cost, so their threads are also measured alone.
+                busy = self._harness.thread_seconds("cutdeck-sink", "cutdeck-metrics")
+                print(f"{self.case}: the sinks used {busy / (time.monotonic() - start):.2%} of a core", file=sys.stderr)
         if not any(directory.glob("csv/*shuffleBytesWritten.csv")):
             raise BenchError(f"the sinks of {self.case} did not report")
 

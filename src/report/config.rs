@@ -180,8 +180,11 @@ fn layers(options: &Options, warnings: &mut Vec<String>) -> Result<Vec<Setting>>
         }
     }
     for (option, value) in options.pairs() {
+        let origin = format!("option {}", option.escape_debug());
         if let Some(key) = option.strip_prefix(INLINE_PREFIX) {
-            written.push(setting(key, value, format!("option {}", option.escape_debug())));
+            written.push(setting(key, value, origin));
+        } else if Options::settings().iter().all(|known| known.key != option) {
+            warnings.push(format!("{origin}: ignored; the metrics system has no such option"));
         }
     }
     Ok(written)

@@ -1,9 +1,10 @@
 //! The metrics system of one instance. It is new, then running, then stopped for good.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::mpsc::channel;
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Mutex, MutexGuard, Once};
 use std::time::Duration;
 
 use super::config::{self, Config, Section};
@@ -11,7 +12,7 @@ use super::plan::{Classes, Findings, Plan};
 use super::poller::{Poller, WatchedSink};
 #[cfg(feature = "net")]
 use super::servlets::Endpoint;
-use super::sinks::Sink;
+use super::sinks::{Sink, slf4j};
 use super::sources::executor::ExecutorSource;
 use super::sources::{Sources, process, shuffle};
 use crate::error::{Error, Result};
@@ -181,6 +182,7 @@ impl MetricsSystem {
         let mut sinks = Vec::new();
         for planned in &plan.sinks {
             let section = &planned.section;
+            warnings.extend(slf4j::warning(section));
             let sink = (planned.make)(section)?;
             sinks.push(WatchedSink::open(section.name(), sink, planned.period, &self.health)?);
         }
@@ -221,7 +223,7 @@ impl MetricsSystem {
 
     /// Has every sink report now, waits for all of them, and returns the first failure.
     pub fn report(&self) -> Result<()> {
-        refuse_inside_report()?;
+        refuse_inside_callback()?;
         let (outcome, outcomes) = channel();
         self.while_running(move |running| {
             running.pollers.iter().for_each(|poller| drop(poller.requests.send(outcome.clone())));
@@ -269,13 +271,14 @@ impl MetricsSystem {
         Ok(())
     }
 
-    fn begin_transition(&self) -> Result<std::sync::MutexGuard<'_, ()>> {
-        refuse_inside_report()?;
+    fn begin_transition(&self) -> Result<Transition<'_>> {
+        refuse_inside_callback()?;
         self.refuse_after_fork()?;
-        Ok(lock(&self.transition))
+        IN_TRANSITION.set(true);
+        Ok(Transition { _turn: lock(&self.transition) })
     }
 
-    fn state(&self) -> Result<std::sync::MutexGuard<'_, State>> {
+    fn state(&self) -> Result<MutexGuard<'_, State>> {
         self.refuse_after_fork()?;
         Ok(lock(&self.state))
     }
@@ -297,9 +300,27 @@ impl Drop for MetricsSystem {
     }
 }
 
-fn refuse_inside_report() -> Result<()> {
-    if thread::is_ours() {
-        return Err(Error::state("a sink or gauge cannot start, stop or ask for a report"));
+thread_local! {
+    static IN_TRANSITION: Cell<bool> = const { Cell::new(false) };
+}
+
+/// This thread's turn to start or stop a system, during which it runs the host's factories.
+struct Transition<'a> {
+    _turn: MutexGuard<'a, ()>,
+}
+
+impl Drop for Transition<'_> {
+    fn drop(&mut self) {
+        IN_TRANSITION.set(false);
+    }
+}
+
+/// The call would wait for the very callback that it comes from.
+fn refuse_inside_callback() -> Result<()> {
+    if thread::is_ours() || IN_TRANSITION.get() {
+        return Err(Error::state(
+            "a sink, source or gauge cannot start, stop, add a sink or ask for a report",
+        ));
     }
     Ok(())
 }

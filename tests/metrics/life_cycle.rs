@@ -92,6 +92,24 @@ fn a_sink_that_has_no_class_here_is_named() {
 }
 
 #[test]
+fn settings_that_would_do_nothing_are_named() {
+    let slf4j = format!("{SPARK}.Slf4jSink");
+    let (system, _) = system(&[("spark.metrics.namspace", "x"), ("*.sink.log.class", &slf4j)]);
+    let [typo, silent]: [String; 2] = system.start().unwrap().try_into().unwrap();
+    assert!(typo.contains("spark.metrics.namspace") && silent.contains("*.sink.log.class"));
+}
+
+#[test]
+fn a_source_that_calls_back_during_the_start_is_skipped() {
+    let system = Arc::new(system(&[("*.source.own.class", "acme.Source")]).0);
+    let inner = Arc::downgrade(&system);
+    let stop = move |_: &_| inner.upgrade().unwrap().stop().map(|()| Registry::new());
+    system.define_source("acme.Source", stop).unwrap();
+    assert!(system.start().unwrap()[0].contains("cannot start, stop"));
+    system.stop().unwrap();
+}
+
+#[test]
 fn the_configuration_picks_a_hosts_classes_and_a_short_run_reports_at_the_stop() {
     let (system, _) = system(&[
         ("*.sink.own.class", "acme.Sink"),

@@ -5,7 +5,7 @@ mod csv;
 pub(super) mod fields;
 mod graphite;
 mod remote;
-mod slf4j;
+pub(super) mod slf4j;
 mod statsd;
 pub(super) mod text;
 

@@ -5,6 +5,7 @@ use super::fields::{PERCENTILES, RATES, figures};
 use super::text::{one_line, plain};
 use crate::error::Result;
 use crate::metrics::{Reading, Snapshot};
+use crate::report::Section;
 
 const TYPES: [&str; 5] = ["GAUGE", "COUNTER", "HISTOGRAM", "METER", "TIMER"];
 const ORDER: &[&[Field]] = &[&[Count, Min, Max, Mean, StdDev], PERCENTILES, RATES];
@@ -14,6 +15,13 @@ pub(super) fn report(snapshot: &Snapshot) -> Result<()> {
         log::info!(target: "metrics", "{}", one_line(&message(name, reading)));
     }
     Ok(())
+}
+
+/// A warning if `section` is of this sink and its messages would go nowhere.
+pub(crate) fn warning(section: &Section) -> Option<String> {
+    let is_this_sink = section.get("class") == Some("org.apache.spark.metrics.sink.Slf4jSink");
+    let silent = is_this_sink && !log::log_enabled!(target: "metrics", log::Level::Info);
+    silent.then(|| section.describe("class", "silent until the host logs at the level INFO"))
 }
 
 fn message(name: &str, reading: &Reading) -> String {
