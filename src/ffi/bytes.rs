@@ -1,5 +1,7 @@
 //! Handles, statuses and block lists, which C sees only as bytes.
 
+use std::sync::{Arc, Mutex};
+
 use super::args::{required, slice};
 use super::guard::or;
 use crate::error::Result;
@@ -26,8 +28,20 @@ pub(super) fn view<'a>(bytes: Option<&'a cutdeck_bytes>, name: &str) -> Result<&
     unsafe { slice(bytes.data, bytes.len, name) }
 }
 
-pub(super) fn parse_handle(handle: Option<&cutdeck_bytes>) -> Result<Handle> {
-    Handle::from_bytes(view(handle, "handle")?)
+/// Remembers the last handle. Range bounds make one as long as its shuffle has partitions, so parsing it
+/// for every reader would take time quadratic in their number.
+pub(super) fn parse_handle(handle: Option<&cutdeck_bytes>) -> Result<Arc<Handle>> {
+    type Parsed = (Arc<[u8]>, Arc<Handle>);
+    // Never waited for, since a forked child may inherit it locked.
+    static LAST: Mutex<Option<Parsed>> = Mutex::new(None);
+    let bytes = view(handle, "handle")?;
+    let last = LAST.try_lock().ok().and_then(|last| last.clone());
+    if let Some((_, handle)) = last.filter(|(known, _)| **known == *bytes) {
+        return Ok(handle);
+    }
+    let parsed = (Arc::from(bytes), Arc::new(Handle::from_bytes(bytes)?));
+    let _replaced = LAST.try_lock().ok().map(|mut last| last.replace(parsed.clone()));
+    Ok(parsed.1)
 }
 
 /// Frees bytes that a call filled, and empties the struct, so that freeing it again is harmless.

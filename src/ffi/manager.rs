@@ -110,7 +110,7 @@ pub unsafe extern "C" fn cutdeck_unregister_shuffle(
     handle: Option<&cutdeck_bytes>,
     error: Option<&mut *mut cutdeck_error>,
 ) -> i32 {
-    call_on(manager, error, |manager| manager.unregister_shuffle(&parse_handle(handle)?))
+    call_on(manager, error, |manager| manager.unregister_shuffle(&*parse_handle(handle)?))
 }
 
 /// Reads a handle.

@@ -98,7 +98,7 @@ pub unsafe extern "C" fn cutdeck_report_lost_output(
     let out = Out::new(removed, "removed");
     call_on(manager, error, |manager| {
         manager
-            .report_lost(&parse_handle(handle)?, Loss::Attempt(map_id))
+            .report_lost(&*parse_handle(handle)?, Loss::Attempt(map_id))
             .map(|count| out.set(count))
     })
 }
@@ -117,7 +117,7 @@ pub unsafe extern "C" fn cutdeck_report_lost_location(
     call_on(manager, error, |manager| {
         // SAFETY: the header's rule for text.
         let loss = Loss::Location(unsafe { text(location, location_len, "location") }?);
-        manager.report_lost(&parse_handle(handle)?, loss).map(|count| out.set(count))
+        manager.report_lost(&*parse_handle(handle)?, loss).map(|count| out.set(count))
     })
 }
 
@@ -136,7 +136,7 @@ pub unsafe extern "C" fn cutdeck_missing_maps(
         // SAFETY: the header's rule for pointers and lengths.
         let (count, indexes) =
             (count.required()?, unsafe { slice_mut(indexes, capacity, "indexes") }?);
-        let missing = manager.missing_maps(&parse_handle(handle)?)?;
+        let missing = manager.missing_maps(&*parse_handle(handle)?)?;
         *count = missing.len();
         indexes.iter_mut().zip(missing).for_each(|(to, index)| *to = index);
         Ok(())
@@ -172,7 +172,7 @@ pub unsafe extern "C" fn cutdeck_partition_bytes(
 ) -> i32 {
     call_on(manager, error, |manager| {
         let found = manager.partition_bytes(
-            &parse_handle(handle)?,
+            &*parse_handle(handle)?,
             start_map..end_map,
             start_partition..end_partition,
         )?;
@@ -197,7 +197,7 @@ pub unsafe extern "C" fn cutdeck_map_bytes(
 ) -> i32 {
     call_on(manager, error, |manager| {
         let found = manager.map_bytes(
-            &parse_handle(handle)?,
+            &*parse_handle(handle)?,
             start_map..end_map,
             start_partition..end_partition,
         )?;
