@@ -163,6 +163,14 @@ impl MapFiles<'_> {
                 start = end;
             }
         }
+        let data = self.path("data");
+        if !fs::metadata(&data).is_ok_and(|found| found.len() == start) {
+            return Err(Error::state(format_args!(
+                "map id {} was committed before, but {} is gone or cut: a rerun needs a new id",
+                self.map_id,
+                data.display()
+            )));
+        }
         Ok(Committed { map_index: mine.map_index, digest, lengths })
     }
 }

@@ -81,6 +81,18 @@ fn a_map_id_cannot_serve_two_maps() {
 }
 
 #[test]
+fn a_repeated_commit_never_reports_output_that_is_gone() {
+    for cut in [false, true] {
+        let site = Site::new(&[]);
+        let (handle, input) = (site.plain(1, 1), records(0, 3, 4, 0..1));
+        site.attempt(&handle, 0, 5, &input).unwrap();
+        let data = site.file(".data");
+        if cut { fs::write(data, [0]) } else { fs::remove_file(data) }.unwrap();
+        assert_fails(site.attempt(&handle, 0, 5, &input), ErrorKind::InvalidState, "a new id");
+    }
+}
+
+#[test]
 fn a_writer_that_outlives_its_shuffle_leaves_nothing() {
     let site = Site::new(&[]);
     let handle = site.plain(1, 1);
