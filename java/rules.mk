@@ -20,7 +20,7 @@ target/java/include/org_cutdeck_Manager.h: $(WRAPPER_SOURCES)
 
 # One file holds the glue and the library. Zig links it against glibc 2.17, and -z defs makes any
 # newer symbol an error. The unwinder comes from Zig too, so the file needs nothing but glibc.
-$(JNI_LIBRARY): $(JNI_SOURCES) java/jni/glue.h java/jni/exports.map include/cutdeck.h \
+$(JNI_LIBRARY): $(JNI_SOURCES) $(wildcard java/jni/*.h) java/jni/exports.map include/cutdeck.h \
 		target/java/include/org_cutdeck_Manager.h target/release/libcutdeck.a
 	mkdir -p $(@D)
 	"$$(tools/venv zig)/bin/python" -m ziglang cc -target $(JNI_ARCH)-linux-gnu.2.17 $(JNI_CFLAGS) -shared -s -o $@ \

@@ -17,6 +17,7 @@ JNIEXPORT jint JNICALL JNI_OnLoad(JavaVM *vm, void *reserved) {
     bind_batches(env);
     bind_callbacks(env);
     bind_logging(env);
+    bind_metrics(env);
     return failed(env) ? JNI_ERR : JNI_VERSION_1_8;
 }
 

@@ -73,5 +73,6 @@ void describe_lent(JNIEnv *env, const cutdeck_batch *batch, jlongArray lent);
 void bind_batches(JNIEnv *env);
 void bind_callbacks(JNIEnv *env);
 void bind_logging(JNIEnv *env);
+void bind_metrics(JNIEnv *env);
 
 #endif

@@ -9,6 +9,16 @@
   <artifactId>cutdeck</artifactId>
   <description>cutdeck's C API for the JVM</description>
 
+  <dependencies>
+    <!-- The reporter behind Spark's JmxSink, to compare beans with. -->
+    <dependency>
+      <groupId>io.dropwizard.metrics</groupId>
+      <artifactId>metrics-jmx</artifactId>
+      <version>4.2.37</version>
+      <scope>test</scope>
+    </dependency>
+  </dependencies>
+
   <build>
     <resources>
       <!-- `make jni` builds these. -->
