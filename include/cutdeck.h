@@ -20,6 +20,54 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// The Arrow C data and stream interfaces, inside the guards that Arrow's own headers use.
+#ifndef ARROW_C_DATA_INTERFACE
+#define ARROW_C_DATA_INTERFACE
+
+#define ARROW_FLAG_DICTIONARY_ORDERED 1
+#define ARROW_FLAG_NULLABLE 2
+#define ARROW_FLAG_MAP_KEYS_SORTED 4
+
+struct ArrowSchema {
+    const char *format;
+    const char *name;
+    const char *metadata;
+    int64_t flags;
+    int64_t n_children;
+    struct ArrowSchema **children;
+    struct ArrowSchema *dictionary;
+    void (*release)(struct ArrowSchema *);
+    void *private_data;
+};
+
+struct ArrowArray {
+    int64_t length;
+    int64_t null_count;
+    int64_t offset;
+    int64_t n_buffers;
+    int64_t n_children;
+    const void **buffers;
+    struct ArrowArray **children;
+    struct ArrowArray *dictionary;
+    void (*release)(struct ArrowArray *);
+    void *private_data;
+};
+
+#endif // ARROW_C_DATA_INTERFACE
+
+#ifndef ARROW_C_STREAM_INTERFACE
+#define ARROW_C_STREAM_INTERFACE
+
+struct ArrowArrayStream {
+    int (*get_schema)(struct ArrowArrayStream *, struct ArrowSchema *out);
+    int (*get_next)(struct ArrowArrayStream *, struct ArrowArray *out);
+    const char *(*get_last_error)(struct ArrowArrayStream *);
+    void (*release)(struct ArrowArrayStream *);
+    void *private_data;
+};
+
+#endif // ARROW_C_STREAM_INTERFACE
+
 // The library's major version, which its soname ends in.
 #define CUTDECK_VERSION_MAJOR 1
 
@@ -46,6 +94,9 @@
 
 // Layout: no keys, and values shaped like Spark's UnsafeRow. Any other bytes still come back unchanged.
 #define CUTDECK_LAYOUT_ROWS 1
+
+// Layout: Arrow record batches, for cutdeck_write_arrow. docs/arrow.md is the guide.
+#define CUTDECK_LAYOUT_ARROW 2
 
 // Width: each key, or value, has its own length.
 #define CUTDECK_WIDTH_VARIABLE 0
@@ -377,9 +428,9 @@ typedef struct cutdeck_bytes {
 
 // One field of a key.
 typedef struct cutdeck_key_field {
-    // For rows, the field's index. For bytes, its offset in the key; a variable-width type takes the rest.
+    // For rows and Arrow, the field's index. For bytes, its offset in the key; a variable-width type takes the rest.
     uint32_t position;
-    // A CUTDECK_KEY_ type.
+    // A CUTDECK_KEY_ type. For Arrow it is 0, since the schema has the types.
     uint32_t kind;
     // CUTDECK_DESCENDING and CUTDECK_NULLS_LAST.
     uint32_t flags;
@@ -472,6 +523,10 @@ typedef struct cutdeck_dependency {
     const struct cutdeck_batch *samples;
     // For ranges under CUTDECK_ORDERING_HOST: the comparator that sorts the samples during this call.
     const struct cutdeck_task_options *sample_options;
+    // For Arrow: the schema of every batch, as a struct of the columns.
+    const struct ArrowSchema *arrow_schema;
+    // For Arrow, in place of `samples`: a batch of that schema.
+    const struct ArrowArray *arrow_samples;
 } cutdeck_dependency;
 
 // The caller's own room for records. Offsets are needed only where the width varies.
@@ -688,6 +743,42 @@ uint32_t cutdeck_version(void);
 // The function table, which is never freed, or NULL if the library is older than `version`.
 // Pass CUTDECK_API_VERSION.
 const struct cutdeck_api *cutdeck_get_api(uint32_t version);
+
+// As cutdeck_write_records, for the Arrow layout. `batch` is a struct array of the columns, and `schema`
+// describes it. Both are borrowed: the caller still releases them. A schema that differs from the
+// shuffle's is refused, naming the field. For CUTDECK_PARTITIONER_GIVEN, `partitions` has an id for each
+// row of the batch; otherwise it is NULL.
+//
+// It writes the rows from `first_row` on. That is 0, except to go on after CUTDECK_NEED_MEMORY.
+int32_t cutdeck_write_arrow(struct cutdeck_writer *writer,
+                            const struct ArrowSchema *schema,
+                            const struct ArrowArray *batch,
+                            const uint32_t *partitions,
+                            size_t first_row,
+                            size_t *taken,
+                            struct cutdeck_error **error);
+
+// As cutdeck_reader_next, for the Arrow layout. With CUTDECK_OK, `batch` is a struct array of the
+// shuffle's columns, which the caller releases at any time. Otherwise it is marked as released.
+// It has `max_rows` rows, or fewer at the end and where memory or the columns' types cannot hold so many.
+int32_t cutdeck_reader_next_arrow(struct cutdeck_reader *reader,
+                                  size_t max_rows,
+                                  struct ArrowArray *batch,
+                                  struct cutdeck_error **error);
+
+// Fills `stream` with the batches of cutdeck_reader_next_arrow. The caller releases the stream and frees
+// the reader, in either order. After the stream has failed, cutdeck_reader_next_arrow gives the error in full.
+// A reader with host memory makes the stream return EAGAIN when it needs a grant or a spill.
+int32_t cutdeck_reader_arrow_stream(struct cutdeck_reader *reader,
+                                    size_t max_rows,
+                                    struct ArrowArrayStream *stream,
+                                    struct cutdeck_error **error);
+
+// As cutdeck_decoder_next, but with batches like those of cutdeck_reader_next_arrow. None spans two blocks.
+int32_t cutdeck_decoder_next_arrow(struct cutdeck_decoder *decoder,
+                                   size_t max_rows,
+                                   struct ArrowArray *batch,
+                                   struct cutdeck_error **error);
 
 // Frees bytes that a call filled, and empties the struct, so that freeing it again is harmless.
 void cutdeck_bytes_free(struct cutdeck_bytes *bytes);
@@ -1250,6 +1341,10 @@ struct cutdeck_api {
     int32_t (*metric_update)(struct cutdeck_metric *metric, int64_t value, struct cutdeck_error **error);
     void (*metric_free)(struct cutdeck_metric *metric);
     int32_t (*decoder_last_partition)(struct cutdeck_decoder *decoder, uint32_t *partition, struct cutdeck_error **error);
+    int32_t (*write_arrow)(struct cutdeck_writer *writer, const struct ArrowSchema *schema, const struct ArrowArray *batch, const uint32_t *partitions, size_t first_row, size_t *taken, struct cutdeck_error **error);
+    int32_t (*reader_next_arrow)(struct cutdeck_reader *reader, size_t max_rows, struct ArrowArray *batch, struct cutdeck_error **error);
+    int32_t (*reader_arrow_stream)(struct cutdeck_reader *reader, size_t max_rows, struct ArrowArrayStream *stream, struct cutdeck_error **error);
+    int32_t (*decoder_next_arrow)(struct cutdeck_decoder *decoder, size_t max_rows, struct ArrowArray *batch, struct cutdeck_error **error);
 };
 
 // The type of cutdeck_get_api, for the result of dlsym.

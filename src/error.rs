@@ -115,6 +115,14 @@ impl Error {
         Ok(())
     }
 
+    /// For a call that needs the Arrow layout.
+    pub(crate) fn not_arrow() -> Self {
+        if cfg!(feature = "arrow") {
+            return Self::argument("this shuffle does not have the Arrow layout");
+        }
+        Self::new(ErrorKind::Unsupported, "this build of cutdeck lacks the feature `arrow`")
+    }
+
     pub(crate) fn map_id_taken(map_id: u64, owner: u64) -> Self {
         Self::argument(format_args!(
             "map id {map_id} already belongs to map {owner}: every attempt needs an id of its own"

@@ -34,6 +34,7 @@ pub mod faults;
 mod faults;
 #[doc(hidden)]
 pub mod ffi;
+pub mod inspect;
 mod manager;
 mod memory;
 pub mod metrics;
@@ -69,3 +70,5 @@ pub use report::{
 pub use task::{Canceller, TaskControl, TaskOptions};
 pub use tracker::{ALL_MAPS, BlockList, CommitOutcome, Handle, Loss, MapStatus, WriterKind};
 pub use write::{OutputSummary, OutputWriter, Writer};
+#[cfg(feature = "arrow")]
+pub use {arrow_data, arrow_schema};

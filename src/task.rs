@@ -12,6 +12,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{Reservation, Room};
 use crate::metrics::task::{Figure, Figures};
 use crate::records::Callbacks;
+#[cfg(feature = "arrow")]
+use crate::records::{Dependency, Layout, arrow::Shape};
 
 /// How one writer or reader runs.
 #[derive(Clone, Default)]
@@ -50,6 +52,9 @@ pub(crate) struct Task {
     pub canceller: Canceller,
     /// What the last call asked the host for.
     pub memory_needed: usize,
+    /// The streams of the Arrow layout, if the task has it.
+    #[cfg(feature = "arrow")]
+    pub shape: Option<Arc<Shape>>,
     folded: Figures,
 }
 
@@ -61,8 +66,21 @@ impl Task {
             figures: Figures::default(),
             canceller: Canceller::default(),
             memory_needed: 0,
+            #[cfg(feature = "arrow")]
+            shape: None,
             folded: Figures::default(),
         }
+    }
+
+    /// Gives the task its shape, if the shuffle has the Arrow layout.
+    #[cfg(feature = "arrow")]
+    pub fn adopt_shape(&mut self, dependency: &Dependency) -> Result<()> {
+        if matches!(dependency.layout, Layout::Arrow { .. }) {
+            let shape = Shape::new(dependency.arrow_schema()?)?;
+            self.memory.require(shape.memory(), 0, "the schema")?;
+            self.shape = Some(Arc::new(shape));
+        }
+        Ok(())
     }
 
     /// Whether buffers may grow to `total` bytes. Empty ones always may: the floor covers one record.

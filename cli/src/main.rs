@@ -1,6 +1,8 @@
 //! The `cutdeck` command. Each subcommand has a file, with its arguments and its `run`.
 
+mod inspect;
 mod metrics_config;
+mod verify;
 
 use std::io;
 use std::process::ExitCode;
@@ -11,11 +13,15 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "cutdeck", version)]
 enum Command {
+    Inspect(inspect::Args),
+    Verify(verify::Args),
     MetricsConfig(metrics_config::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Inspect(args) => inspect::run(&args),
+        Command::Verify(args) => verify::run(&args),
         Command::MetricsConfig(args) => metrics_config::run(&args),
     };
     outcome.unwrap_or_else(|error| {

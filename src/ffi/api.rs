@@ -112,6 +112,10 @@ table! {
     metrics_registry::cutdeck_metric_update,
     metrics_registry::cutdeck_metric_free,
     decoder::cutdeck_decoder_last_partition,
+    arrow::cutdeck_write_arrow,
+    arrow::cutdeck_reader_next_arrow,
+    arrow::cutdeck_reader_arrow_stream,
+    arrow::cutdeck_decoder_next_arrow,
 }
 
 /// The library's version, as major * 1000000 + minor * 1000 + patch.

@@ -1,6 +1,7 @@
 //! The description of a shuffle.
 
 use super::args::{SizePrefixed, choose, flags, read_struct, slice};
+use super::arrow::{self, ArrowArray, ArrowSchema};
 use super::batch::cutdeck_batch;
 use super::callbacks::{cutdeck_task_options, task_options};
 use crate::error::{Error, Result};
@@ -13,6 +14,8 @@ use crate::records::{
 pub const CUTDECK_LAYOUT_BYTES: u32 = 0;
 /// Layout: no keys, and values shaped like Spark's UnsafeRow. Any other bytes still come back unchanged.
 pub const CUTDECK_LAYOUT_ROWS: u32 = 1;
+/// Layout: Arrow record batches, for cutdeck_write_arrow. docs/arrow.md is the guide.
+pub const CUTDECK_LAYOUT_ARROW: u32 = 2;
 
 /// Width: each key, or value, has its own length.
 pub const CUTDECK_WIDTH_VARIABLE: u32 = 0;
@@ -94,9 +97,9 @@ pub const CUTDECK_NULLS_LAST: u32 = 2;
 /// One field of a key.
 #[repr(C)]
 pub struct cutdeck_key_field {
-    /// For rows, the field's index. For bytes, its offset in the key; a variable-width type takes the rest.
+    /// For rows and Arrow, the field's index. For bytes, its offset in the key; a variable-width type takes the rest.
     pub position: u32,
-    /// A CUTDECK_KEY_ type.
+    /// A CUTDECK_KEY_ type. For Arrow it is 0, since the schema has the types.
     pub kind: u32,
     /// CUTDECK_DESCENDING and CUTDECK_NULLS_LAST.
     pub flags: u32,
@@ -132,6 +135,10 @@ pub struct cutdeck_dependency {
     pub samples: *const cutdeck_batch,
     /// For ranges under CUTDECK_ORDERING_HOST: the comparator that sorts the samples during this call.
     pub sample_options: *const cutdeck_task_options,
+    /// For Arrow: the schema of every batch, as a struct of the columns.
+    pub arrow_schema: *const ArrowSchema,
+    /// For Arrow, in place of `samples`: a batch of that schema.
+    pub arrow_samples: *const ArrowArray,
 }
 
 // SAFETY: plain numbers and raw pointers, with no padding.
@@ -160,6 +167,29 @@ const AGGREGATORS: [Option<Aggregator>; 10] = {
 };
 
 impl cutdeck_dependency {
+    /// A plain shuffle with its layout.
+    ///
+    /// # Safety
+    /// Its schema is NULL, or keeps the rules of the Arrow C data interface.
+    unsafe fn plain(&self) -> Result<Dependency> {
+        let for_records = self.row_fields | self.key_width | self.value_width != 0
+            || !self.samples.is_null()
+            || !self.sample_options.is_null();
+        match self.layout {
+            CUTDECK_LAYOUT_ARROW if for_records => Err(Error::argument(
+                "widths, row_fields and samples of records are not for the Arrow layout",
+            )),
+            // SAFETY: the caller's promise.
+            CUTDECK_LAYOUT_ARROW => unsafe {
+                arrow::dependency(self.num_partitions, self.arrow_schema)
+            },
+            _ if !self.arrow_schema.is_null() || !self.arrow_samples.is_null() => {
+                Err(Error::argument("arrow_schema and arrow_samples are for the Arrow layout"))
+            }
+            _ => Ok(Dependency::new(self.num_partitions, self.layout()?)),
+        }
+    }
+
     fn layout(&self) -> Result<Layout> {
         let width = |width| match width {
             CUTDECK_WIDTH_VARIABLE => Width::Variable,
@@ -210,9 +240,15 @@ pub(super) unsafe fn parse_dependency(dependency: *const cutdeck_dependency) -> 
         relocatable: !not_relocatable,
         barrier,
         deterministic,
-        ..Dependency::new(given.num_partitions, given.layout()?)
+        // SAFETY: the caller's promise.
+        ..unsafe { given.plain() }?
     };
     dependency.partitioner = match given.partitioner {
+        CUTDECK_PARTITIONER_RANGE if given.layout == CUTDECK_LAYOUT_ARROW => {
+            // SAFETY: the caller's promise.
+            return unsafe { arrow::sample_ranges(&mut dependency, given.arrow_samples) }
+                .map(|()| dependency);
+        }
         CUTDECK_PARTITIONER_RANGE => {
             let subjects = match dependency.layout {
                 Layout::Bytes { key, .. } => Layout::Bytes { key, value: Width::Fixed(0) },
@@ -228,7 +264,10 @@ pub(super) unsafe fn parse_dependency(dependency: *const cutdeck_dependency) -> 
             };
             return dependency.sample_ranges(samples, &options.callbacks).map(|()| dependency);
         }
-        _ if !given.samples.is_null() || !given.sample_options.is_null() => {
+        _ if !given.samples.is_null()
+            || !given.arrow_samples.is_null()
+            || !given.sample_options.is_null() =>
+        {
             return Err(Error::argument("samples are for the range partitioner"));
         }
         CUTDECK_PARTITIONER_GIVEN => Partitioner::Given,

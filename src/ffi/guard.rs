@@ -133,14 +133,16 @@ pub(super) fn call_on<O: Object, S: Success>(
     error: Option<&mut *mut cutdeck_error>,
     work: impl FnOnce(&O::Value) -> Result<S>,
 ) -> i32 {
-    let result = required(object, O::NAME).map(O::shared).and_then(|shared| {
-        guarded(|| work(shared.get()?)).inspect_err(|error| {
-            if error.kind() == ErrorKind::Panic {
-                let _ = shared.poison.set(error.clone());
-            }
-        })
-    });
-    report(error, result)
+    report(error, required(object, O::NAME).and_then(|object| run_on(object.shared(), work)))
+}
+
+/// Runs a call from the host on a shared object, which a panic poisons.
+pub(super) fn run_on<T, R>(shared: &Shared<T>, work: impl FnOnce(&T) -> Result<R>) -> Result<R> {
+    guarded(|| work(shared.get()?)).inspect_err(|error| {
+        if error.kind() == ErrorKind::Panic {
+            let _ = shared.poison.set(error.clone());
+        }
+    })
 }
 
 /// Runs an export on an object whose calls take turns.

@@ -4,6 +4,7 @@
 
 pub mod api;
 pub mod args;
+pub mod arrow;
 pub mod batch;
 pub mod bytes;
 pub mod callbacks;

@@ -1,5 +1,7 @@
 //! Readers.
 
+use std::sync::Arc;
+
 use super::args::Out;
 use super::batch::{self, cutdeck_batch, cutdeck_buffers};
 use super::bytes::{cutdeck_bytes, parse_handle, view};
@@ -13,13 +15,14 @@ use crate::task::{Canceller, TaskControl};
 use crate::tracker::BlockList;
 
 /// Delivers one reduce task's records. Calls on it take turns, and may come from any thread.
-pub struct cutdeck_reader(Shared<Exclusive<Reader>>, Canceller);
+#[derive(Clone)]
+pub struct cutdeck_reader(Arc<Shared<Exclusive<Reader>>>, Canceller);
 object!(cutdeck_reader, "reader", Exclusive<Reader>);
 
 impl From<Reader> for cutdeck_reader {
     fn from(reader: Reader) -> Self {
         let canceller = reader.canceller();
-        Self(Exclusive::shared(reader), canceller)
+        Self(Arc::new(Exclusive::shared(reader)), canceller)
     }
 }
 

@@ -25,7 +25,7 @@ pub(super) enum AnyWriter {
 }
 
 impl AnyWriter {
-    fn output(&mut self) -> &mut OutputWriter {
+    pub fn output(&mut self) -> &mut OutputWriter {
         match self {
             Self::Map(writer) => writer.output(),
             Self::Output(output) => output,
@@ -131,6 +131,7 @@ pub unsafe extern "C" fn cutdeck_write_records(
     let out = Out::new(taken, "taken");
     call_mut(writer, error, |writer| {
         let output = writer.output();
+        output.layout().check_records()?;
         // SAFETY: the header's rule for structs.
         let (batch, partitions) = unsafe { read_struct(batch, "batch")?.records(output.layout()) }?;
         let taken = output.write(batch, partitions)?;

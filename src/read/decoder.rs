@@ -16,9 +16,9 @@ use crate::task::Task;
 ///
 /// For each block: [`Self::feed`] and take records until the bytes are used up, call
 /// [`Self::end_block`], and take records until [`Next::End`]. Only that shows the block was whole.
-pub struct Decoder(Delivery<Fed>);
+pub struct Decoder(pub(super) Delivery<Fed>);
 
-struct Fed {
+pub(super) struct Fed {
     block: BlockDecoder,
     partitions: u32,
     phase: Phase,
@@ -70,8 +70,10 @@ impl Decoder {
     pub(crate) fn new(context: &Arc<Context>, dependency: &Dependency) -> Result<Self> {
         let (layout, partitions) = (dependency.stored_layout(), dependency.partitions);
         let mut task = Task::new(context, false);
+        #[cfg(feature = "arrow")]
+        task.adopt_shape(dependency)?;
         let block = BlockDecoder::new(&mut task, layout, anything(partitions))?;
-        Ok(Self(Delivery::new(task, Fed { block, partitions, phase: Phase::Feeding }, layout)))
+        Delivery::new(task, Fed { block, partitions, phase: Phase::Feeding }, layout).map(Self)
     }
 
     /// The layout of the records that it delivers.

@@ -50,6 +50,8 @@ pub(super) struct Delivery<P> {
     pub running: Running<P>,
     pub layout: Layout,
     outbox: Outbox,
+    #[cfg(feature = "arrow")]
+    pub batcher: Option<super::arrow::Batcher>,
 }
 
 struct Outbox {
@@ -74,12 +76,20 @@ impl Outbox {
 }
 
 impl<P: Producer> Delivery<P> {
-    pub fn new(task: Task, producer: P, layout: Layout) -> Self {
+    #[cfg_attr(not(feature = "arrow"), expect(unused_mut))]
+    pub fn new(mut task: Task, producer: P, layout: Layout) -> Result<Self> {
         let outbox = Outbox { batch: BatchBuf::new(layout), delivered: 0 };
-        Self { running: Running::new(task, producer, Figure::ReadNanos), layout, outbox }
+        Ok(Self {
+            #[cfg(feature = "arrow")]
+            batcher: super::arrow::Batcher::new(&mut task, layout)?,
+            running: Running::new(task, producer, Figure::ReadNanos),
+            layout,
+            outbox,
+        })
     }
 
     pub fn next_batch(&mut self) -> Result<Next<Batch<'_>>> {
+        self.layout.check_records()?;
         let next = self.running.call(|producer, task| self.outbox.refill(producer, task))?;
         let Outbox { batch, delivered } = &mut self.outbox;
         Ok(next
@@ -87,6 +97,7 @@ impl<P: Producer> Delivery<P> {
     }
 
     pub fn fill(&mut self, buffers: &mut BatchBuffers<'_>) -> Result<Next<usize>> {
+        self.layout.check_records()?;
         if buffers.max_records == 0 {
             return Err(Error::argument("the buffers must have room for at least one record"));
         }

@@ -20,27 +20,37 @@ use crate::tracker::BlockList;
 ///
 /// A failure can come after records were delivered: only [`Next::End`] shows that the result is whole.
 pub struct Reader {
-    delivery: Delivery<Stage>,
+    pub(super) delivery: Delivery<Stage>,
 }
 
 task_control!(Reader, delivery.running);
 
-enum Stage {
+pub(super) enum Stage {
     Scanning(Box<Scan>),
     /// The sorter is taking records, unless the input is gone.
     Sorting(Option<Box<Input>>, Box<Sorter>),
     Ended,
 }
 
-struct Input {
+pub(super) struct Input {
     scan: Scan,
     layout: Layout,
     batch: BatchBuf,
     taken: usize,
     zeros: Vec<u32>,
+    #[cfg(feature = "arrow")]
+    keyer: Option<super::arrow::Keyer>,
 }
 
 impl Input {
+    fn read(&mut self, task: &mut Task) -> Result<()> {
+        #[cfg(feature = "arrow")]
+        if let Some(keyer) = &mut self.keyer {
+            return keyer.read(&mut self.scan, task, &mut self.batch);
+        }
+        self.scan.read(task, &mut self.batch)
+    }
+
     /// Returns false if the host must first grant memory.
     fn pour(&mut self, task: &mut Task, sorter: &mut Sorter) -> Result<bool> {
         loop {
@@ -53,7 +63,7 @@ impl Input {
             }
             self.batch.clear();
             self.taken = 0;
-            self.scan.read(task, &mut self.batch)?;
+            self.read(task)?;
             if self.batch.count == 0 {
                 return Ok(true);
             }
@@ -112,10 +122,13 @@ impl Reader {
         dependency.check_callbacks(&options.callbacks)?;
         let (stored, layout) = (dependency.stored_layout(), dependency.read_layout());
         let mut task = Task::new(context, options.host_memory);
+        #[cfg(feature = "arrow")]
+        task.adopt_shape(dependency)?;
         let scan = Scan::new(&mut task, stored, list)?;
         let stage = if dependency.ordering.is_some() || dependency.aggregator.is_some() {
             let order = dependency.order(&options.callbacks, dependency.aggregator.is_some())?;
             let fold = dependency.fold(&options.callbacks)?;
+            let (stored, layout) = (stored.for_sorting(), layout.for_sorting());
             let plan =
                 SortPlan { layout, order, fold, input_is_combined: dependency.map_side_combine };
             let (disk, path) = spill_place()?;
@@ -125,13 +138,15 @@ impl Reader {
                 layout: stored,
                 batch: BatchBuf::new(stored),
                 taken: 0,
+                #[cfg(feature = "arrow")]
+                keyer: super::arrow::Keyer::new(&mut task, dependency)?,
                 zeros: Vec::new(),
             };
             Stage::Sorting(Some(Box::new(input)), Box::new(Sorter::new(&mut task, plan, spills)?))
         } else {
             Stage::Scanning(Box::new(scan))
         };
-        Ok(Self { delivery: Delivery::new(task, stage, layout) })
+        Ok(Self { delivery: Delivery::new(task, stage, layout)? })
     }
 
     /// The layout of the records that it delivers.

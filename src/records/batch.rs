@@ -129,12 +129,24 @@ pub(crate) struct BatchBuf {
     pub count: usize,
     pub keys: ColumnBuf,
     pub values: ColumnBuf,
+    /// For the Arrow layout: takes the records in place of the columns, and keeps them after `clear`.
+    #[cfg(feature = "arrow")]
+    pub collector: Option<Box<super::arrow::Collector>>,
+    /// The bytes that it has taken since then.
+    pub collected: usize,
 }
 
 impl BatchBuf {
     pub fn new(layout: Layout) -> Self {
         let (keys, values) = (ColumnBuf::new(layout.key()), ColumnBuf::new(layout.value()));
-        Self { count: 0, keys, values }
+        Self {
+            count: 0,
+            keys,
+            values,
+            #[cfg(feature = "arrow")]
+            collector: None,
+            collected: 0,
+        }
     }
 
     #[inline]
@@ -145,14 +157,28 @@ impl BatchBuf {
     }
 
     pub fn clear(&mut self) {
-        self.count = 0;
+        (self.count, self.collected) = (0, 0);
         self.keys.clear();
         self.values.clear();
     }
 
     /// The bytes of the keys and values held.
     pub fn bytes(&self) -> usize {
-        self.keys.len + self.values.len
+        self.keys.len + self.values.len + self.collected
+    }
+
+    /// Moves the values to the collector, if there is one.
+    #[cfg(feature = "arrow")]
+    pub fn collect_values(&mut self) -> Result<()> {
+        let Some(collector) = self.collector.as_mut().filter(|_| self.values.offsets.len() > 1)
+        else {
+            return Ok(());
+        };
+        let (count, values) = (self.values.offsets.len() - 1, self.values.view());
+        collector.append(Batch { count, keys: Column::ABSENT, values })?;
+        self.collected += self.values.len;
+        self.values.clear();
+        Ok(())
     }
 
     pub fn view(&self) -> Batch<'_> {

@@ -63,6 +63,8 @@ pub struct Dependency {
     pub barrier: bool,
     /// Whether every attempt of a map writes the same records to the same partitions.
     pub deterministic: bool,
+    /// For the Arrow layout: its schema, serialized.
+    pub(crate) schema: Vec<u8>,
 }
 
 impl Dependency {
@@ -79,6 +81,7 @@ impl Dependency {
             relocatable: true,
             barrier: false,
             deterministic: false,
+            schema: Vec::new(),
         }
     }
 
@@ -86,8 +89,13 @@ impl Dependency {
     /// first. Exactly one sample fewer than there are partitions makes those samples the bounds.
     /// In the bytes layout, the samples' values are not read.
     pub fn sample_ranges(&mut self, samples: Batch<'_>, callbacks: &Callbacks) -> Result<()> {
+        self.layout.check_records()?;
         self.partitioner = Partitioner::Range(Vec::new());
         self.check()?;
+        self.set_bounds(samples, callbacks)
+    }
+
+    pub(super) fn set_bounds(&mut self, samples: Batch<'_>, callbacks: &Callbacks) -> Result<()> {
         let order = self.order(callbacks, false)?;
         let column = order.key.subject(samples.keys, samples.values);
         column.check("sample", self.subject_width(&order.key), samples.count)?;
@@ -122,7 +130,8 @@ impl Dependency {
     pub(crate) fn check(&self) -> Result<()> {
         self.check_limits()?;
         let key = self.key()?;
-        let rows = matches!(self.layout, Layout::Rows { .. });
+        let arrow = matches!(self.layout, Layout::Arrow { .. });
+        let rows = arrow || matches!(self.layout, Layout::Rows { .. });
         let keyless = !rows && self.layout.key() == Width::Fixed(0);
         let ranged = matches!(self.partitioner, Partitioner::Range(_));
         let hashed = self.partitioner == Partitioner::Hash;
@@ -133,7 +142,18 @@ impl Dependency {
             self.aggregator,
             Some(Aggregator::Sum(_) | Aggregator::Min(_) | Aggregator::Max(_))
         );
+        if arrow && cfg!(not(feature = "arrow")) {
+            return Err(Error::not_arrow());
+        }
         let rules = [
+            (
+                arrow == self.schema.is_empty(),
+                "the Arrow layout needs a schema, and no other takes one",
+            ),
+            (
+                arrow && self.ordering == Some(KeyOrdering::Host),
+                "Arrow rows are ordered by key columns, not by a comparator",
+            ),
             (
                 keyless && self.layout.value() == Width::Fixed(0),
                 "records have neither keys nor values",
@@ -201,7 +221,7 @@ impl Dependency {
     }
 
     fn subject_width(&self, key: &Key) -> Width {
-        key.subject(self.layout.key(), self.layout.value())
+        key.subject(self.layout.for_sorting().key(), self.layout.value())
     }
 
     pub(crate) fn key(&self) -> Result<Key> {

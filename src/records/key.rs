@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 /// One field of a key.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyField {
-    /// For rows, the field's index. For bytes, its offset in the key; a variable-width type takes the rest.
+    /// For rows and Arrow, the field's index. For bytes, its offset in the key; a variable-width type takes the rest.
     pub position: u32,
     /// Its type.
     pub kind: KeyType,
@@ -24,6 +24,11 @@ pub struct KeyField {
 }
 
 impl KeyField {
+    /// An ascending column of the Arrow layout, with nulls first. The schema gives its type.
+    pub fn column(position: u32) -> Self {
+        Self { position, ..Self::default() }
+    }
+
     /// An ascending field, with nulls first.
     pub fn new(position: u32, kind: KeyType) -> Self {
         Self { position, kind, ..Self::default() }
@@ -54,6 +59,23 @@ impl Key {
                 }
                 let start = count.div_ceil(64) as usize * 8;
                 Some((start, start + count as usize * 8))
+            }
+            Layout::Arrow { columns } => {
+                if let Some(KeyField { position, .. }) =
+                    fields.iter().find(|field| field.position >= columns)
+                {
+                    return Err(Error::argument(format_args!(
+                        "key field {position} is not among the {columns} columns"
+                    )));
+                }
+                if fields.iter().any(|field| field.kind != KeyType::default()) {
+                    return Err(Error::argument(
+                        "an Arrow key field takes its type from the schema: leave its kind at the default",
+                    ));
+                }
+                // Its columns become bytes that sort like them.
+                fields = vec![KeyField::default()];
+                None
             }
             Layout::Bytes { key, .. } => {
                 let sure = if let Width::Fixed(width) = key { width as usize } else { 0 };

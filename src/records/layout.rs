@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Error, Result};
+
 /// The most bytes in one record, key and value together.
 pub const MAX_RECORD_BYTES: usize = i32::MAX as usize - 64;
 
@@ -30,15 +32,40 @@ pub enum Layout {
         /// The number of fields in a row.
         fields: u32,
     },
+    /// Arrow record batches. `Dependency::arrow` chooses it, together with a schema.
+    Arrow {
+        /// The number of columns.
+        columns: u32,
+    },
 }
 
 impl Layout {
+    /// The keys of Arrow rows, as bytes that sort like them.
+    #[cfg(feature = "arrow")]
+    pub(crate) const KEYS: Self = Self::Bytes { key: Width::Variable, value: Width::Fixed(0) };
+
+    /// Refuses the Arrow layout, for a call that takes or gives records.
+    pub(crate) fn check_records(self) -> Result<()> {
+        if matches!(self, Self::Arrow { .. }) {
+            return Err(Error::argument("this shuffle has the Arrow layout: use the Arrow calls"));
+        }
+        Ok(())
+    }
+
+    /// The layout in which a reader sorts: Arrow rows get keys.
+    pub(crate) fn for_sorting(self) -> Self {
+        match self {
+            Self::Arrow { .. } => Self::Bytes { key: Width::Variable, value: Width::Variable },
+            other => other,
+        }
+    }
+
     /// The width of keys.
     #[inline]
     pub fn key(self) -> Width {
         match self {
             Self::Bytes { key, .. } => key,
-            Self::Rows { .. } => Width::Fixed(0),
+            Self::Rows { .. } | Self::Arrow { .. } => Width::Fixed(0),
         }
     }
 
@@ -47,7 +74,7 @@ impl Layout {
     pub fn value(self) -> Width {
         match self {
             Self::Bytes { value, .. } => value,
-            Self::Rows { .. } => Width::Variable,
+            Self::Rows { .. } | Self::Arrow { .. } => Width::Variable,
         }
     }
 }

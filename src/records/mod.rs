@@ -1,6 +1,8 @@
 //! Records: their layouts, the batches that carry them, and how they are placed, ordered and combined.
 
 mod aggregate;
+#[cfg(feature = "arrow")]
+pub(crate) mod arrow;
 mod batch;
 mod buffers;
 mod check;

@@ -7,12 +7,14 @@ use rapidhash::v3::{DEFAULT_RAPID_SECRETS, rapidhash_v3_nano_inline};
 use twox_hash::XxHash64;
 
 use crate::codec::frame::{FrameWriter, MAX_OVERHEAD};
-use crate::context::Context;
 use crate::error::Result;
 use crate::memory::prefetch;
 use crate::records::Layout;
+#[cfg(feature = "arrow")]
+use crate::records::arrow::{BlockEncoder, Shape};
 use crate::records::packed::Packing;
 use crate::records::payload::{PayloadEncoder, SegmentState};
+use crate::task::Task;
 
 /// How many partitions' shared codec state is remembered. Forgetting only costs bytes.
 const REMEMBERED_SEGMENTS: usize = 4096;
@@ -80,22 +82,32 @@ pub(super) struct FrameEncoder {
     payload: PayloadEncoder,
     frames: FrameWriter,
     segments: Vec<(u32, SegmentState)>,
+    #[cfg(feature = "arrow")]
+    blocks: Option<BlockEncoder>,
 }
 
 impl FrameEncoder {
-    pub fn new(context: &Context, layout: Layout, purpose: Purpose) -> Result<Self> {
+    pub fn new(task: &Task, layout: Layout, purpose: Purpose) -> Result<Self> {
+        let context = &task.context;
         Ok(Self {
             purpose,
             packing: Packing::new(layout),
             payload: PayloadEncoder::new(layout, context.codec, context.zstd_level),
             frames: FrameWriter::new(context.cipher.as_ref())?,
             segments: Vec::new(),
+            #[cfg(feature = "arrow")]
+            blocks: arrow_shape(task, layout).cloned().map(BlockEncoder::new),
         })
     }
 
-    pub fn memory(context: &Context, layout: Layout) -> usize {
-        PayloadEncoder::memory(layout, context.codec, context.zstd_level)
-            + REMEMBERED_SEGMENTS * size_of::<(u32, SegmentState)>()
+    pub fn memory(task: &Task, layout: Layout) -> usize {
+        let memory = PayloadEncoder::memory(layout, task.context.codec, task.context.zstd_level)
+            + REMEMBERED_SEGMENTS * size_of::<(u32, SegmentState)>();
+        #[cfg(feature = "arrow")]
+        if let Some(shape) = arrow_shape(task, layout) {
+            return memory + BlockEncoder::memory(shape, super::frame_bytes(layout));
+        }
+        memory
     }
 
     /// The most bytes that `encode` appends.
@@ -113,9 +125,7 @@ impl FrameEncoder {
         let mut alone = SegmentState::default();
         let segment = match self.purpose {
             Purpose::Merge => &mut alone,
-            Purpose::Output(kind) => {
-                info.digest =
-                    kind.map_or_else(Digest::default, |kind| digest(kind, self.packing, packed));
+            Purpose::Output(_) => {
                 let slot = info.partition as usize % REMEMBERED_SEGMENTS;
                 if self.segments.len() <= slot {
                     self.segments.resize(slot + 1, Default::default());
@@ -127,9 +137,35 @@ impl FrameEncoder {
             }
         };
         let count = info.records as usize;
+        match self.purpose {
+            #[cfg(feature = "arrow")]
+            Purpose::Output(kind) if let Some(blocks) = &mut self.blocks => {
+                let (block, streams, worth) = blocks.load(packed, count);
+                if kind.is_some() {
+                    let hashes = streams.hashes(block).iter().copied().map(Digest::of_hash);
+                    info.digest = hashes.fold(Digest::default(), Digest::join);
+                }
+                if worth && self.payload.is_columnar() {
+                    let write = |encoder: &mut _, sink: &mut _| {
+                        streams.encode(block, encoder, segment, sink)
+                    };
+                    let payload = |out: &mut Vec<u8>| self.payload.encode_streams(out, write);
+                    return Ok(
+                        self.frames.write(count, block.packed_bytes(), out, payload)?..out.len()
+                    );
+                }
+            }
+            Purpose::Output(Some(kind)) => info.digest = digest(kind, self.packing, packed),
+            _ => {}
+        }
         let payload = |out: &mut Vec<u8>| self.payload.encode(packed, count, segment, out);
         Ok(self.frames.write(count, packed.len(), out, payload)?..out.len())
     }
+}
+
+#[cfg(feature = "arrow")]
+fn arrow_shape(task: &Task, layout: Layout) -> Option<&std::sync::Arc<Shape>> {
+    task.shape.as_ref().filter(|_| matches!(layout, Layout::Arrow { .. }))
 }
 
 fn digest(kind: DigestKind, packing: Packing, mut packed: &[u8]) -> Digest {

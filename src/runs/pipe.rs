@@ -24,12 +24,8 @@ impl FramePipe {
     /// Reserves the memory to encode frames of ordinary records, a [`super::Framer`]'s included.
     pub fn new(task: &mut Task, layout: Layout, purpose: Purpose) -> Result<Self> {
         let buffers = frame_bytes(layout) + FrameEncoder::max_frame(frame_bytes(layout));
-        task.memory.require(
-            FrameEncoder::memory(&task.context, layout) + buffers,
-            0,
-            "encoding",
-        )?;
-        let encoder = FrameEncoder::new(&task.context, layout, purpose)?;
+        task.memory.require(FrameEncoder::memory(task, layout) + buffers, 0, "encoding")?;
+        let encoder = FrameEncoder::new(task, layout, purpose)?;
         Ok(Self {
             layout,
             encoder,
@@ -93,12 +89,10 @@ impl FramePipe {
             return Ok(());
         }
         self.bytes_until_help = BYTES_BEFORE_HELP;
-        let memory = Helper::memory() + FrameEncoder::memory(&task.context, self.layout);
+        let memory = Helper::memory() + FrameEncoder::memory(task, self.layout);
         if task.memory.borrow_spare(memory) {
-            self.helper = Helper::start(
-                task,
-                FrameEncoder::new(&task.context, self.layout, self.encoder.purpose)?,
-            );
+            self.helper =
+                Helper::start(task, FrameEncoder::new(task, self.layout, self.encoder.purpose)?);
             if self.helper.is_none() {
                 task.memory.return_spare(memory);
             }

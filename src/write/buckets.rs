@@ -2,12 +2,42 @@
 
 use crate::error::Result;
 use crate::memory::{Region, prefetch};
-use crate::records::packed::{Packing, with_packing};
+use crate::records::packed::with_packing;
 use crate::records::{Batch, Layout};
 use crate::runs::FrameInfo;
 
 /// Keeps the buffers' ends from all falling into the same cache sets.
 const SKEW: usize = 64;
+
+/// A buffer for each partition, in whatever form suits the layout.
+pub(super) trait BucketStore: Send {
+    fn memory(&self) -> usize;
+
+    /// The size of each buffer.
+    fn capacity(&self) -> usize;
+
+    /// Whether an empty buffer holds a record of this packed size.
+    fn can_hold(&self, packed_size: usize) -> bool {
+        packed_size <= self.capacity()
+    }
+
+    fn bytes(&self) -> usize;
+
+    /// Takes records until one does not fit its buffer, and returns how many.
+    fn push(&mut self, batch: Batch<'_>, ids: &[u32]) -> usize;
+
+    /// Returns whether the record fitted.
+    fn push_packed(&mut self, partition: u32, record: &[u8]) -> bool;
+
+    /// Empties a partition's buffer, and returns what it held, if anything.
+    fn take(&mut self, partition: u32) -> Option<(FrameInfo, &[u8])>;
+
+    /// Itself, if it takes Arrow columns as they are.
+    #[cfg(feature = "arrow")]
+    fn blocks(&mut self) -> Option<&mut super::arrow::BlockBuckets> {
+        None
+    }
+}
 
 #[derive(Clone, Copy, Default)]
 struct Fill {
@@ -32,21 +62,22 @@ impl Buckets {
         pages.grow(partitions as usize * (capacity + SKEW))?;
         Ok(Self { layout, capacity, pages, fills: vec![Fill::default(); partitions as usize] })
     }
+}
 
-    pub fn memory(&self) -> usize {
+impl BucketStore for Buckets {
+    fn memory(&self) -> usize {
         Self::memory_for(self.fills.len() as u32, self.capacity)
     }
 
-    pub fn capacity(&self) -> usize {
+    fn capacity(&self) -> usize {
         self.capacity
     }
 
-    pub fn bytes(&self) -> usize {
+    fn bytes(&self) -> usize {
         self.fills.iter().map(|fill| fill.len as usize).sum()
     }
 
-    /// Takes records until one does not fit its buffer, and returns how many.
-    pub fn push(&mut self, batch: Batch<'_>, ids: &[u32]) -> usize {
+    fn push(&mut self, batch: Batch<'_>, ids: &[u32]) -> usize {
         let (pages, fills, capacity) = (&mut self.pages[..], &mut self.fills[..], self.capacity);
         with_packing!(self.layout, batch, |packing, keys, values| {
             for (at, id) in ids[..batch.count].iter().enumerate() {
@@ -59,21 +90,15 @@ impl Buckets {
         })
     }
 
-    /// Returns whether the record fitted.
-    pub fn push_packed(&mut self, partition: u32, record: &[u8]) -> bool {
+    fn push_packed(&mut self, partition: u32, record: &[u8]) -> bool {
         let slot = slot(&mut self.pages, &mut self.fills, self.capacity, partition, record.len());
         slot.map(|slot| slot.copy_from_slice(record)).is_some()
     }
 
-    /// Empties a partition's buffer, and returns what it held, if anything.
-    pub fn take(&mut self, partition: u32) -> Option<(FrameInfo, &[u8])> {
+    fn take(&mut self, partition: u32) -> Option<(FrameInfo, &[u8])> {
         let Fill { len, count } = std::mem::take(&mut self.fills[partition as usize]);
         let packed = &self.pages[partition as usize * (self.capacity + SKEW)..][..len as usize];
         (count > 0).then(|| (FrameInfo::new(partition, count as usize), packed))
-    }
-
-    pub fn packing(&self) -> Packing {
-        Packing::new(self.layout)
     }
 }
 

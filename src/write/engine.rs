@@ -28,19 +28,37 @@ pub(crate) struct WritePlan {
     pub spill_path: PathBuf,
 }
 
-enum Store {
+pub(super) enum Store {
     Partitioned(Box<Partitioned>),
     Sorted(Box<Sorter>),
 }
 
+impl Store {
+    pub fn admit(&mut self, task: &mut Task, size: usize) -> Result<Result<()>> {
+        match self {
+            Self::Partitioned(store) => store.admit(task, size),
+            Self::Sorted(sorter) => sorter.admit(task, size),
+        }
+    }
+
+    pub fn insert(&mut self, task: &mut Task, batch: Batch<'_>, ids: &[u32]) -> Result<usize> {
+        match self {
+            Self::Partitioned(store) => store.insert(task, batch, ids),
+            Self::Sorted(sorter) => sorter.insert(task, batch, ids),
+        }
+    }
+}
+
 pub(super) struct Engine {
     pub plan: WritePlan,
-    layout: Layout,
+    pub layout: Layout,
     partitions: u32,
     key: Key,
-    placer: Placer,
-    ids: Vec<u32>,
-    store: Store,
+    pub placer: Placer,
+    pub ids: Vec<u32>,
+    pub store: Store,
+    #[cfg(feature = "arrow")]
+    pub arrow: Option<Box<super::arrow::Intake>>,
 }
 
 impl Engine {
@@ -57,6 +75,11 @@ impl Engine {
             0,
             "a writer's list of partitions",
         )?;
+        if matches!(layout, Layout::Arrow { .. }) && plan.digest == Some(DigestKind::Spark) {
+            return Err(Error::argument("Arrow rows have no row checksum in Spark"));
+        }
+        #[cfg(feature = "arrow")]
+        task.adopt_shape(dependency)?;
         let spills = Spills::new(task, plan.disk.clone(), plan.spill_path.clone())?;
         let store = match sort_plan(dependency, callbacks, plan.kind)? {
             Some(sort) => Store::Sorted(Box::new(Sorter::new(task, sort, spills)?)),
@@ -69,7 +92,17 @@ impl Engine {
             }
         };
         let (key, placer) = (dependency.key()?, dependency.placer(callbacks)?);
-        Ok(Self { plan, layout, partitions, key, placer, ids: Vec::new(), store })
+        Ok(Self {
+            plan,
+            layout,
+            partitions,
+            key,
+            placer,
+            ids: Vec::new(),
+            store,
+            #[cfg(feature = "arrow")]
+            arrow: super::arrow::Intake::new(task, dependency)?,
+        })
     }
 
     /// Returns how many records it took. The inner error rejects the whole batch, and the task goes on.
@@ -79,10 +112,9 @@ impl Engine {
         batch: Batch<'_>,
         given: Option<&[u32]>,
     ) -> Result<Result<usize>> {
-        let admitted = match (self.check(batch, given), &mut self.store) {
-            (Err(rejection), _) => Err(rejection),
-            (Ok(largest), Store::Partitioned(store)) => store.admit(task, largest)?,
-            (Ok(largest), Store::Sorted(sorter)) => sorter.admit(task, largest)?,
+        let admitted = match self.check(batch, given) {
+            Err(rejection) => Err(rejection),
+            Ok(largest) => self.store.admit(task, largest)?,
         };
         if let Err(rejection) = admitted {
             return Ok(Err(rejection));
@@ -96,10 +128,7 @@ impl Engine {
                 Some(given) => &given[range],
                 None => self.placer.place(chunk, &mut self.ids).map(|()| &self.ids[..])?,
             };
-            taken += match &mut self.store {
-                Store::Partitioned(store) => store.insert(task, chunk, ids)?,
-                Store::Sorted(sorter) => sorter.insert(task, chunk, ids)?,
-            };
+            taken += self.store.insert(task, chunk, ids)?;
         }
         task.figures[Figure::RecordsTaken] += taken as u64;
         task.figures[Figure::BytesTaken] += batch.slice(0..taken).bytes() as u64;
@@ -158,11 +187,13 @@ fn sort_plan(
     callbacks: &Callbacks,
     kind: WriterKind,
 ) -> Result<Option<SortPlan>> {
+    // Readers sort Arrow rows, which have no keys until then.
+    let keyed = !matches!(dependency.layout, Layout::Arrow { .. });
     let (order, fold) = if dependency.partitioner == Partitioner::RoundRobin {
         (Order { key: dependency.key()?, rule: Rule::Content, grouping: false }, None)
     } else if dependency.map_side_combine {
         (dependency.order(callbacks, true)?, dependency.fold(callbacks)?)
-    } else if kind == WriterKind::Sort && dependency.ordering.is_some() {
+    } else if kind == WriterKind::Sort && keyed && dependency.ordering.is_some() {
         (dependency.order(callbacks, false)?, None)
     } else {
         return Ok(None);

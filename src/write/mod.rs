@@ -1,5 +1,7 @@
 //! The map side: writers that turn batches into one data file, with partitions in order.
 
+#[cfg(feature = "arrow")]
+mod arrow;
 mod buckets;
 mod data_file;
 mod engine;
@@ -66,6 +68,7 @@ impl OutputWriter {
     /// needs more: then grant it or spill, and write the rest. A batch that is rejected for its
     /// content or size writes nothing, and the writer goes on.
     pub fn write(&mut self, batch: Batch<'_>, partitions: Option<&[u32]>) -> Result<usize> {
+        self.layout.check_records()?;
         self.running.call(|engine, task| engine.write(task, batch, partitions))?
     }
 

@@ -4,7 +4,7 @@
 //! [`Pointers`]. Bypass starts with buckets; serialized moves to them once the task is large enough.
 //! Both use pointers whenever memory is too short for buckets.
 
-use super::buckets::Buckets;
+use super::buckets::{BucketStore, Buckets};
 use super::held::HeldFrames;
 use super::pointers::Pointers;
 use crate::error::Result;
@@ -34,7 +34,7 @@ struct Stores {
     layout: Layout,
     partitions: u32,
     pointers: Pointers,
-    buckets: Option<Buckets>,
+    buckets: Option<Box<dyn BucketStore>>,
     held: HeldFrames,
     pipe: FramePipe,
 }
@@ -57,7 +57,12 @@ impl Partitioned {
             stores: Stores { layout, partitions, pointers, buckets: None, held, pipe },
             spills,
             large: LargeRecords::new(frame_bytes(layout), COPIES),
-            buckets_at: if bypass { Some(0) } else { later },
+            // Blocks of Arrow columns are sized by the first rows.
+            buckets_at: if bypass && !matches!(layout, Layout::Arrow { .. }) {
+                Some(0)
+            } else {
+                later
+            },
             until_forced_spill: task.context.spill_records,
         })
     }
@@ -105,6 +110,20 @@ impl Partitioned {
         Ok(at)
     }
 
+    /// Takes Arrow rows from `first` on until one needs [`Self::insert`], if there are blocks to take them.
+    #[cfg(feature = "arrow")]
+    pub fn push_rows(
+        &mut self,
+        rows: &crate::records::arrow::Rows,
+        first: usize,
+        ids: &[u32],
+    ) -> Option<usize> {
+        let most = (ids.len() as u64).min(self.until_forced_spill - 1) as usize;
+        let taken = self.stores.buckets.as_mut()?.blocks()?.push_rows(rows, first, &ids[..most]);
+        self.until_forced_spill -= taken as u64;
+        Some(taken)
+    }
+
     /// Spills everything, and drops the buffers. Memory is short, so buckets are not tried again.
     pub fn release(&mut self, task: &mut Task) -> Result<()> {
         self.spill(task, true)?;
@@ -123,7 +142,8 @@ impl Partitioned {
         self.until_forced_spill = task.context.spill_records;
         let Self { stores, spills, .. } = self;
         stores.pipe.flush(&mut stores.held)?;
-        let in_buckets = stores.buckets.as_ref().filter(|_| all).map_or(0, Buckets::bytes);
+        let in_buckets =
+            stores.buckets.as_ref().filter(|_| all).map_or(0, |buckets| buckets.bytes());
         let bytes = stores.pointers.bytes() + stores.held.bytes() + in_buckets;
         if bytes > 0 {
             task.count_spill(bytes, |task| spills.write(|sink| stores.drain(task, all, sink)))?;
@@ -198,20 +218,35 @@ impl Stores {
         if let Some((info, packed)) = buckets.take(partition) {
             self.pipe.push(task, info, packed, &mut self.held)?;
         }
-        if size <= buckets.capacity() {
+        if buckets.can_hold(size) {
             return Ok(false);
         }
         let mut packed = Vec::new();
         try_reserve(&mut packed, size)?;
         packed.resize(size, 0);
-        buckets.packing().pack(key, value, &mut packed);
+        Packing::new(self.layout).pack(key, value, &mut packed);
         self.pipe.push(task, FrameInfo::new(partition, 1), &packed, &mut self.held).map(|()| true)
     }
 
+    /// Buckets that suit the layout, and the records so far.
+    #[cfg_attr(not(feature = "arrow"), expect(unused_variables))]
+    fn new_buckets(&self, task: &Task, capacity: usize) -> Result<Box<dyn BucketStore>> {
+        #[cfg(feature = "arrow")]
+        if let Some(blocks) = super::arrow::BlockBuckets::new(
+            task,
+            self.partitions,
+            capacity,
+            self.pointers.average_bytes(),
+        )? {
+            return Ok(Box::new(blocks));
+        }
+        Ok(Box::new(Buckets::new(self.layout, self.partitions, capacity)?))
+    }
+
     fn move_to_buckets(&mut self, task: &mut Task, capacity: usize) -> Result<()> {
+        let mut buckets = self.new_buckets(task, capacity)?;
         let mut pointers =
             std::mem::replace(&mut self.pointers, Pointers::new(self.layout, self.partitions));
-        let mut buckets = Buckets::new(self.layout, self.partitions, capacity)?;
         pointers.drain(|partition, record| {
             while !buckets.push_packed(partition, record) {
                 match buckets.take(partition) {

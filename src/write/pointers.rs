@@ -40,6 +40,11 @@ impl Pointers {
         self.used
     }
 
+    #[cfg(feature = "arrow")]
+    pub fn average_bytes(&self) -> usize {
+        self.used / self.count.max(1)
+    }
+
     pub fn memory(&self) -> usize {
         self.records.len() + self.pointers.len()
     }

@@ -46,7 +46,7 @@ impl PayloadDecoder {
     pub fn memory(layout: Layout) -> usize {
         let rows = match layout {
             Layout::Rows { fields } => rows::RowJoiner::memory(fields as usize),
-            Layout::Bytes { .. } => 0,
+            _ => 0,
         };
         let columns = ColumnDecoder::MEMORY + ColumnDecoder::ARENA_MEMORY + LANE_MEMORY;
         rows + columns + grown_size(MAX_FRAME_BYTES)
@@ -73,7 +73,7 @@ impl PayloadDecoder {
                             let (joiner, rows) = (&mut self.joiner, &mut out.values);
                             self.rows.join(fields as usize, count, joiner, &mut source, rows)?;
                         }
-                        Layout::Bytes { .. } => {
+                        _ => {
                             parts::join(count, &mut self.joiner, &mut source, &mut out.keys)?;
                             parts::join(count, &mut self.joiner, &mut source, &mut out.values)?;
                         }
@@ -83,8 +83,17 @@ impl PayloadDecoder {
             shape::LARGE if count == 1 && method == Method::Stored => {
                 large::decode(&mut source, &mut self.joiner.decoder, out)?;
             }
+            #[cfg(feature = "arrow")]
+            shape::STREAMS => {
+                let collector =
+                    out.collector.as_mut().ok_or_else(|| malformed("it has the Arrow layout"))?;
+                let Joiner { decoder, arena, .. } = &mut self.joiner;
+                out.collected += collector.decode(&mut source, count, decoder, arena)?;
+            }
             _ => return Err(malformed("unknown shape")),
         }
+        #[cfg(feature = "arrow")]
+        out.collect_values()?;
         out.count += count;
         source.finish()
     }

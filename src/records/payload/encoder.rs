@@ -72,7 +72,7 @@ impl PayloadEncoder {
         let whole = grown_size(Compressor::ROOM) + Compressor::LZ4_MEMORY;
         let splitter = match layout {
             Layout::Rows { fields } => RowSplitter::memory(fields as usize),
-            Layout::Bytes { .. } => PartSplitter::MEMORY,
+            _ => PartSplitter::MEMORY,
         };
         let columns = size_of::<ColumnEncoder>()
             + splitter
@@ -127,6 +127,34 @@ impl PayloadEncoder {
             out.push(tag(shape::PACKED, Method::Stored));
             out.extend_from_slice(packed);
         }
+        Ok(())
+    }
+
+    /// Whether the codec encodes columns.
+    #[cfg(feature = "arrow")]
+    pub fn is_columnar(&self) -> bool {
+        matches!(self.codec, Codec::Columnar | Codec::ColumnarZstd)
+    }
+
+    /// Appends a payload of the Arrow streams that `write` encodes.
+    #[cfg(feature = "arrow")]
+    pub fn encode_streams(
+        &mut self,
+        out: &mut Vec<u8>,
+        write: impl FnOnce(&mut ColumnEncoder, &mut Sink) -> Result<()>,
+    ) -> Result<()> {
+        let then_zstd = self.codec == Codec::ColumnarZstd;
+        let encoder = self.columns.get_or_insert_with(|| ColumnEncoder::new(then_zstd).into());
+        let (general, streams, payload) =
+            (&mut self.general, &mut self.uncompressed, &mut self.payload);
+        streams.truncate(0);
+        streams.byte(tag(shape::STREAMS, Method::Stored));
+        write(encoder, streams)?;
+        let body = &streams.bytes()[1..];
+        let shrank = then_zstd
+            && body.len() <= MAX_FRAME_BYTES
+            && compress(general, shape::STREAMS, Method::Zstd, body, payload)?;
+        out.extend_from_slice(if shrank { payload.bytes() } else { streams.bytes() });
         Ok(())
     }
 
@@ -214,7 +242,7 @@ impl PayloadEncoder {
         let then_zstd = self.codec == Codec::ColumnarZstd;
         let splitter = self.splitter.get_or_insert_with(|| match self.layout {
             Layout::Rows { fields } => Splitter::Rows(RowSplitter::new(fields as usize).into()),
-            Layout::Bytes { .. } => Splitter::Parts(PartSplitter::new(self.layout).into()),
+            _ => Splitter::Parts(PartSplitter::new(self.layout).into()),
         });
         let encoder = self.columns.get_or_insert_with(|| ColumnEncoder::new(then_zstd).into());
         let out = if then_zstd { &mut self.uncompressed } else { &mut self.payload };

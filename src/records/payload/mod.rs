@@ -6,9 +6,12 @@ mod encoder;
 mod large;
 mod parts;
 mod rows;
+mod survey;
 #[cfg(test)]
 mod tests;
 
+pub use survey::ColumnReport;
+pub(crate) use survey::Survey;
 pub(crate) use {decoder::PayloadDecoder, encoder::PayloadEncoder};
 
 use super::Layout;
@@ -26,6 +29,7 @@ pub(crate) const MAX_FRAME_BYTES: usize = MAX_BYTES;
 pub(crate) fn frame_bytes(layout: Layout) -> usize {
     let fields = match layout {
         Layout::Rows { fields } => fields as usize,
+        Layout::Arrow { columns } => 8 * (1 + columns as usize),
         _ => 0,
     };
     (fields << 10).clamp(32 << 10, MAX_FRAME_BYTES)
@@ -39,6 +43,20 @@ mod shape {
     pub const COLUMNS: u8 = 1;
     /// One record, in blocks.
     pub const LARGE: u8 = 2;
+    /// As the streams of Arrow columns.
+    pub const STREAMS: u8 = 3;
+}
+
+/// The byte before each stream of Arrow columns: the width of its numbers, or these.
+pub(crate) mod stream_tag {
+    /// It holds strings.
+    pub const TEXT: u8 = 0x10;
+    /// It lies inside a list, and its number of items follows.
+    pub const NESTED: u8 = 0x20;
+    /// It holds the null bits of several columns.
+    pub const NULLS: u8 = 0x40;
+    /// It is the first of the next column. On its own, this stands for a column with no streams.
+    pub const NEXT_COLUMN: u8 = 0x80;
 }
 
 /// The first byte of a payload.

@@ -18,7 +18,7 @@ use crate::records::{Layout, Width};
 const MAX_LANE_BYTES: usize = 16;
 
 /// The width of a part that goes straight to lanes.
-fn lane_bytes(width: Width) -> Option<usize> {
+pub(super) fn lane_bytes(width: Width) -> Option<usize> {
     match width {
         Width::Fixed(width) if width as usize <= MAX_LANE_BYTES => Some(width as usize),
         _ => None,

@@ -12,7 +12,7 @@ pub(super) use join::RowJoiner;
 pub(super) use split::RowSplitter;
 
 /// The first byte of each column of strings.
-mod kind {
+pub(super) mod kind {
     /// No more follow.
     pub const END: u8 = 0;
     /// A field's bytes, padded with zeros. Its slots follow from them and the null bits.

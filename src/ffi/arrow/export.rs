@@ -1,0 +1,153 @@
+//! Hands batches and streams to a host.
+
+use std::ffi::{CString, c_char, c_int};
+
+use arrow_data::ArrayData;
+use arrow_data::ffi::FFI_ArrowArray;
+use arrow_schema::ffi::FFI_ArrowSchema;
+
+use super::{ArrowArray, ArrowArrayStream, ArrowSchema};
+use crate::error::{Error, ErrorKind, Result};
+use crate::ffi::args::required;
+use crate::ffi::error::{CUTDECK_DONE, CUTDECK_NEED_INPUT, CUTDECK_NEED_MEMORY, CUTDECK_OK};
+use crate::ffi::guard::{Object, free, run_on};
+use crate::ffi::reader::cutdeck_reader;
+use crate::read::{Decoder, Next, Reader};
+
+fn deliver(next: Next<ArrayData>, out: &mut ArrowArray) -> i32 {
+    match next {
+        Next::Records(batch) => {
+            // SAFETY: both structs are the C data interface's. `out` now owns the batch.
+            *out = unsafe {
+                std::mem::transmute::<FFI_ArrowArray, ArrowArray>(FFI_ArrowArray::new(&batch))
+            };
+            CUTDECK_OK
+        }
+        Next::End => CUTDECK_DONE,
+        Next::NeedInput => CUTDECK_NEED_INPUT,
+        Next::NeedMemory => CUTDECK_NEED_MEMORY,
+        Next::NeedRoom { .. } => unreachable!("batches bring their own room"),
+    }
+}
+
+pub(super) fn next_of_reader(
+    reader: &mut Reader,
+    rows: usize,
+    out: &mut ArrowArray,
+) -> Result<i32> {
+    reader.next_for_export(rows).map(|next| deliver(next, out))
+}
+
+pub(super) fn next_of_decoder(
+    decoder: &mut Decoder,
+    rows: usize,
+    out: &mut ArrowArray,
+) -> Result<i32> {
+    decoder.next_for_export(rows).map(|next| deliver(next, out))
+}
+
+struct Stream {
+    reader: Box<cutdeck_reader>,
+    rows: usize,
+    last_error: Option<CString>,
+}
+
+pub(super) fn stream(
+    shared: &cutdeck_reader,
+    reader: &Reader,
+    rows: usize,
+    out: &mut ArrowArrayStream,
+) -> Result<()> {
+    reader.arrow_schema()?;
+    if rows == 0 {
+        return Err(Error::argument("a batch must be allowed at least one row"));
+    }
+    let stream = Box::new(Stream { reader: Box::new(shared.clone()), rows, last_error: None });
+    *out = ArrowArrayStream {
+        get_schema: Some(get_schema),
+        get_next: Some(get_next),
+        get_last_error: Some(get_last_error),
+        release: Some(release),
+        private_data: Box::into_raw(stream).cast(),
+    };
+    Ok(())
+}
+
+/// # Safety
+/// `stream` is NULL, or was filled by [`stream`], and nothing else uses it during `'a`.
+unsafe fn state<'a>(stream: *mut ArrowArrayStream) -> Option<&'a mut Stream> {
+    // SAFETY: the caller's promise.
+    unsafe { stream.as_ref()?.private_data.cast::<Stream>().as_mut() }
+}
+
+/// Runs a callback of a stream, and returns an `errno`.
+///
+/// # Safety
+/// As for [`state`].
+unsafe fn callback(
+    stream: *mut ArrowArrayStream,
+    work: impl FnOnce(&mut Reader, usize) -> Result<i32>,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    let Some(stream) = (unsafe { state(stream) }) else { return libc::EINVAL };
+    let (code, message) = match run_on(stream.reader.shared(), |reader| {
+        reader.with(|reader| work(reader, stream.rows))
+    }) {
+        Ok(CUTDECK_NEED_MEMORY) => {
+            (libc::EAGAIN, "the reader needs a grant of memory, or a spill".to_owned())
+        }
+        Ok(_) => return 0,
+        Err(error) => {
+            let code = match error.kind() {
+                ErrorKind::InvalidArgument | ErrorKind::InvalidOption | ErrorKind::InvalidState => {
+                    libc::EINVAL
+                }
+                ErrorKind::OutOfMemory => libc::ENOMEM,
+                ErrorKind::Cancelled => libc::ECANCELED,
+                _ => libc::EIO,
+            };
+            (code, error.to_string())
+        }
+    };
+    stream.last_error = CString::new(message.replace('\0', " ")).ok();
+    code
+}
+
+unsafe extern "C" fn get_schema(stream: *mut ArrowArrayStream, out: *mut ArrowSchema) -> c_int {
+    // SAFETY: the rules of the C stream interface. Both schema structs are the C data interface's.
+    unsafe {
+        callback(stream, |reader, _| {
+            let schema =
+                FFI_ArrowSchema::try_from(reader.arrow_schema()?).map_err(Error::argument)?;
+            required(std::ptr::NonNull::new(out), "out")?.cast().write(schema);
+            Ok(CUTDECK_OK)
+        })
+    }
+}
+
+unsafe extern "C" fn get_next(stream: *mut ArrowArrayStream, out: *mut ArrowArray) -> c_int {
+    // SAFETY: the rules of the C stream interface.
+    unsafe {
+        callback(stream, |reader, rows| {
+            let mut out = required(std::ptr::NonNull::new(out), "out")?;
+            out.write(ArrowArray::default());
+            next_of_reader(reader, rows, out.as_mut())
+        })
+    }
+}
+
+unsafe extern "C" fn get_last_error(stream: *mut ArrowArrayStream) -> *const c_char {
+    // SAFETY: the rules of the C stream interface.
+    let message = unsafe { state(stream) }.and_then(|stream| stream.last_error.as_ref());
+    message.map_or(std::ptr::null(), |message| message.as_ptr())
+}
+
+unsafe extern "C" fn release(stream: *mut ArrowArrayStream) {
+    // SAFETY: the rules of the C stream interface, by which this is the last use of the state.
+    unsafe {
+        if let Some(state) = state(stream) {
+            free(Some(Box::from_raw(state).reader));
+            stream.write(ArrowArrayStream::default());
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Reading Arrow batches: frames, or sorted records, are collected until they make one.
+
+use std::sync::Arc;
+
+use arrow_data::ArrayData;
+use arrow_schema::Schema;
+
+use super::delivery::{Delivery, Next, Producer};
+use super::scan::Scan;
+use super::{Decoder, Reader};
+use crate::error::{Error, Result};
+use crate::records::arrow::{Collector, Shape};
+use crate::records::payload::MAX_FRAME_BYTES;
+use crate::records::{BatchBuf, Dependency, KeyField, Layout};
+use crate::task::Task;
+
+/// A batch may always reach the first size, and the second where memory is plentiful.
+const LEAST_BATCH_BYTES: usize = 256 << 10;
+const MOST_BATCH_BYTES: usize = 64 << 20;
+
+/// Joins what a reader or decoder produces into batches.
+pub(super) struct Batcher {
+    /// Its collector has the rows.
+    batch: BatchBuf,
+    /// The size at which a batch is cut short, unless more memory can be had.
+    limit: usize,
+    /// The producer has ended, and rows wait to be delivered before that is said.
+    ended: bool,
+}
+
+impl Batcher {
+    pub fn new(task: &mut Task, layout: Layout) -> Result<Option<Self>> {
+        let Some(shape) = task.shape.clone() else { return Ok(None) };
+        task.memory.require(
+            2 * (LEAST_BATCH_BYTES + MAX_FRAME_BYTES),
+            0,
+            "making Arrow batches",
+        )?;
+        Ok(Some(Self { batch: collecting(shape, layout), limit: LEAST_BATCH_BYTES, ended: false }))
+    }
+
+    fn collector(&mut self) -> &mut Collector {
+        collector(&mut self.batch)
+    }
+
+    fn next(
+        &mut self,
+        producer: &mut impl Producer,
+        task: &mut Task,
+        rows: usize,
+        check_text: bool,
+    ) -> Result<Next<ArrayData>> {
+        while !self.ended && self.collector().rows() < rows && self.has_room(task) {
+            task.canceller.check()?;
+            self.batch.clear();
+            match producer.produce(task, &mut self.batch)? {
+                Next::Records(()) => self.batch.collect_values()?,
+                Next::End => self.ended = true,
+                other => return Ok(other.map(|()| unreachable!())),
+            }
+        }
+        if self.collector().rows() == 0 {
+            self.ended = false;
+            return Ok(Next::End);
+        }
+        self.collector().take_batch(rows, check_text).map(Next::Records)
+    }
+
+    fn has_room(&mut self, task: &mut Task) -> bool {
+        while self.collector().bytes() >= self.limit {
+            // Once as streams, and once as the batch.
+            if self.limit >= MOST_BATCH_BYTES || !task.memory.borrow_spare(2 * self.limit) {
+                return false;
+            }
+            self.limit *= 2;
+        }
+        true
+    }
+}
+
+/// Gives the sorter rows as records, after their keys.
+pub(super) struct Keyer {
+    decoded: BatchBuf,
+    key: Vec<KeyField>,
+}
+
+impl Keyer {
+    pub fn new(task: &mut Task, dependency: &Dependency) -> Result<Option<Self>> {
+        let Some(shape) = task.shape.clone() else { return Ok(None) };
+        task.memory.require(4 * MAX_FRAME_BYTES, 0, "sorting Arrow rows")?;
+        Ok(Some(Self {
+            decoded: collecting(shape, dependency.layout),
+            key: dependency.key.clone(),
+        }))
+    }
+
+    /// As [`Scan::read`].
+    pub fn read(&mut self, scan: &mut Scan, task: &mut Task, out: &mut BatchBuf) -> Result<()> {
+        self.decoded.clear();
+        scan.read(task, &mut self.decoded)?;
+        collector(&mut self.decoded).take_records(&self.key, out)
+    }
+}
+
+/// A batch whose records go to a collector.
+fn collecting(shape: Arc<Shape>, layout: Layout) -> BatchBuf {
+    let mut batch = BatchBuf::new(layout);
+    batch.collector = Some(Box::new(Collector::new(shape)));
+    batch
+}
+
+fn collector(batch: &mut BatchBuf) -> &mut Collector {
+    batch.collector.as_mut().expect("it was made with one")
+}
+
+impl<P: Producer> Delivery<P> {
+    fn next_arrow(&mut self, rows: usize, check_text: bool) -> Result<Next<ArrayData>> {
+        let batcher = self.batcher.as_mut().ok_or_else(Error::not_arrow)?;
+        if rows == 0 {
+            return Err(Error::argument("a batch must be allowed at least one row"));
+        }
+        self.running.call(|producer, task| batcher.next(producer, task, rows, check_text))
+    }
+
+    fn schema(&self) -> Result<&Schema> {
+        self.running.task.shape.as_ref().map(|shape| &shape.schema).ok_or_else(Error::not_arrow)
+    }
+}
+
+macro_rules! arrow_methods {
+    ($type:ty, $delivery:tt) => {
+        impl $type {
+            /// The next `rows` rows of the Arrow layout, as a struct of columns for `StructArray::from`.
+            /// There are fewer at the end, and where memory or the columns' types cannot hold so many.
+            pub fn next_arrow(&mut self, rows: usize) -> Result<Next<ArrayData>> {
+                self.$delivery.next_arrow(rows, true)
+            }
+
+            /// The same for a C host, whose strings need not be UTF-8.
+            pub(crate) fn next_for_export(&mut self, rows: usize) -> Result<Next<ArrayData>> {
+                self.$delivery.next_arrow(rows, false)
+            }
+
+            /// The schema of its batches, in the Arrow layout.
+            pub fn arrow_schema(&self) -> Result<&Schema> {
+                self.$delivery.schema()
+            }
+        }
+    };
+}
+arrow_methods!(Reader, delivery);
+arrow_methods!(Decoder, 0);

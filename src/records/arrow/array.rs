@@ -1,0 +1,184 @@
+//! A host's array, borrowed, and the choice of some of its items.
+
+use std::ops::Range;
+
+use arrow_buffer::bit_chunk_iterator::BitChunks;
+use arrow_data::ArrayData;
+
+/// An array in Arrow's layout, at any alignment. Its buffers are as long as its type and length imply,
+/// and it has its type's children. What the buffers hold is not trusted.
+pub(crate) struct Array<'a> {
+    pub len: usize,
+    pub offset: usize,
+    /// The bitmap, and the first item's place in it.
+    pub validity: Option<(&'a [u8], usize)>,
+    pub buffers: Vec<&'a [u8]>,
+    /// A dictionary's values count as its child.
+    pub children: Vec<Array<'a>>,
+}
+
+impl<'a> From<&'a ArrayData> for Array<'a> {
+    fn from(data: &'a ArrayData) -> Self {
+        let nulls = data.nulls().filter(|nulls| nulls.null_count() > 0);
+        Self {
+            len: data.len(),
+            offset: data.offset(),
+            validity: nulls.map(|nulls| (nulls.validity(), nulls.offset())),
+            buffers: data.buffers().iter().map(|buffer| buffer.as_slice()).collect(),
+            children: data.child_data().iter().map(Self::from).collect(),
+        }
+    }
+}
+
+impl Array<'_> {
+    /// The places among `picks` that are null.
+    pub(super) fn nulls(&self, picks: &Picks) -> Vec<usize> {
+        let Some((bitmap, offset)) = self.validity.filter(|_| picks.len() > 0) else {
+            return Vec::new();
+        };
+        let mut nulls = Vec::new();
+        match picks {
+            Picks::Run(run) => {
+                let words = BitChunks::new(bitmap, offset + run.start, run.len());
+                let last = words.remainder_bits() | !0 << words.remainder_len();
+                for (at, valid) in words.iter().chain([last]).enumerate() {
+                    let mut word = !valid;
+                    while word != 0 {
+                        nulls.push(64 * at + word.trailing_zeros() as usize);
+                        word &= word - 1;
+                    }
+                }
+            }
+            Picks::Each(each) => {
+                let null = |at: &usize| each[*at] != ABSENT && !bit(bitmap, offset + each[*at]);
+                nulls.extend((0..each.len()).filter(null));
+            }
+        }
+        nulls
+    }
+}
+
+/// A pick with no item behind it, as under a null. It is stored as zero or empty, whatever the host left there.
+pub(super) const ABSENT: usize = usize::MAX;
+
+/// Some items of an array or of a level, by index.
+#[derive(Clone)]
+pub(super) enum Picks {
+    Run(Range<usize>),
+    Each(Vec<usize>),
+}
+
+impl Picks {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Run(run) => run.len(),
+            Self::Each(each) => each.len(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = usize> {
+        (0..self.len()).map(move |at| match self {
+            Self::Run(run) => run.start + at,
+            Self::Each(each) => each[at],
+        })
+    }
+
+    /// Whether an array of `len` items has them all.
+    pub fn within(&self, len: usize) -> bool {
+        match self {
+            Self::Run(run) => run.end <= len || run.is_empty(),
+            Self::Each(each) => each.iter().all(|&pick| pick < len || pick == ABSENT),
+        }
+    }
+
+    /// The same, `offset` further on, and absent at the places in `holes`.
+    pub fn moved(&self, offset: usize, holes: &[usize]) -> Self {
+        if self.len() == 0 {
+            return Self::Run(0..0);
+        }
+        if let (Self::Run(run), []) = (self, holes) {
+            return Self::Run(offset + run.start..offset + run.end);
+        }
+        let mut each: Vec<_> = self.iter().map(|pick| pick.saturating_add(offset)).collect();
+        holes.iter().for_each(|&hole| each[hole] = ABSENT);
+        Self::Each(each)
+    }
+}
+
+#[inline(always)]
+pub(super) fn bit(bitmap: &[u8], at: usize) -> bool {
+    bitmap[at / 8] >> (at % 8) & 1 == 1
+}
+
+/// Runs `body` with a width of 1, 2, 4 or 8 bytes as a constant.
+macro_rules! with_width {
+    ($width:expr, |$name:ident| $body:expr) => {
+        match $width {
+            1 => {
+                const $name: usize = 1;
+                $body
+            }
+            2 => {
+                const $name: usize = 2;
+                $body
+            }
+            4 => {
+                const $name: usize = 4;
+                $body
+            }
+            _ => {
+                const $name: usize = 8;
+                $body
+            }
+        }
+    };
+}
+pub(super) use with_width;
+
+#[inline(always)]
+pub(super) fn widen<const W: usize>(item: &[u8; W]) -> u64 {
+    let mut word = [0; 8];
+    word[..W].copy_from_slice(item);
+    u64::from_le_bytes(word)
+}
+
+#[inline(always)]
+pub(super) fn narrow<const W: usize>(value: u64) -> [u8; W] {
+    *value.to_le_bytes().first_chunk().expect("at most eight bytes")
+}
+
+/// Item `at` of `items`, which have this width.
+#[inline(always)]
+pub(super) fn unsigned(items: &[u8], width: usize, at: usize) -> u64 {
+    with_width!(width, |W| widen(&items.as_chunks::<W>().0[at]))
+}
+
+#[inline(always)]
+pub(super) fn sign_extend(value: u64, width: usize) -> i64 {
+    (value << (64 - 8 * width)) as i64 >> (64 - 8 * width)
+}
+
+#[inline(always)]
+pub(super) fn signed(items: &[u8], width: usize, at: usize) -> i64 {
+    sign_extend(unsigned(items, width, at), width)
+}
+
+/// Fills `items`, which have this width, from `values`.
+#[inline(always)]
+pub(super) fn fill(items: &mut [u8], width: usize, values: impl Iterator<Item = u64>) {
+    with_width!(width, |W| {
+        items
+            .as_chunks_mut::<W>()
+            .0
+            .iter_mut()
+            .zip(values)
+            .for_each(|(item, value)| *item = narrow(value))
+    })
+}
+
+/// All ones if `word` is negative, or else zero.
+#[inline(always)]
+pub(super) fn sign(word: u64) -> u64 {
+    (word as i64 >> 63) as u64
+}

@@ -1,0 +1,186 @@
+//! Encodes a block's streams with the column codec.
+
+use std::sync::Arc;
+
+use super::array::{widen, with_width};
+use super::block::{Block, PACKED_HEADER};
+use super::shape::{Role, Shape};
+use crate::codec::bytes::{Sink, grown, grown_size};
+use crate::codec::column::{
+    ColumnEncoder, LANE_MEMORY, LaneHistory, MAX_ITEMS, SLACK, StringsHistory, back_to_back,
+    copy_strings, span, span_len,
+};
+use crate::codec::simd::vectorized;
+use crate::error::Result;
+use crate::records::payload::{MAX_FRAME_BYTES, SegmentState};
+
+/// The fewest short rows that repay a header for every stream.
+const FEWEST_ROWS: usize = 8;
+
+#[derive(Default)]
+struct History {
+    lane: LaneHistory,
+    strings: StringsHistory,
+}
+
+/// Turns what a writer holds for one frame into a block, and that into columns.
+pub(crate) struct BlockEncoder {
+    shape: Arc<Shape>,
+    /// Packed records, as a block.
+    transposed: Vec<u8>,
+    streams: StreamEncoder,
+}
+
+#[derive(Default)]
+pub(crate) struct StreamEncoder {
+    histories: Vec<History>,
+    starts: Vec<u32>,
+    /// A hash or a span for each row.
+    per_row: Vec<u64>,
+    lane: Vec<u64>,
+    /// A stream from the tails, in one piece, and the one before it.
+    joined: Vec<u8>,
+    lengths: Vec<u8>,
+}
+
+impl BlockEncoder {
+    pub fn new(shape: Arc<Shape>) -> Self {
+        let histories = shape.streams.iter().map(|_| History::default()).collect();
+        Self {
+            shape,
+            transposed: Vec::new(),
+            streams: StreamEncoder { histories, ..Default::default() },
+        }
+    }
+
+    /// The most memory that it holds, when packed records come in frames of `frame_bytes`.
+    pub fn memory(shape: &Shape, frame_bytes: usize) -> usize {
+        let rows = (frame_bytes / (PACKED_HEADER + shape.head_bytes)).max(MAX_ITEMS);
+        let nested = shape.streams.iter().any(|stream| stream.nested);
+        let joined = if nested { 2 * grown_size(MAX_FRAME_BYTES + SLACK) } else { 0 };
+        let histories = shape.streams.len() * (size_of::<LaneHistory>() + StringsHistory::MEMORY);
+        grown_size(MAX_FRAME_BYTES) + 12 * grown_size(rows) + LANE_MEMORY + joined + histories
+    }
+
+    /// Takes `rows` rows, in a bucket or as packed records. Also says whether they are better encoded
+    /// as streams than as records, as a bucket always is.
+    pub fn load<'a>(
+        &'a mut self,
+        held: &'a [u8],
+        rows: usize,
+    ) -> (Block<'a>, &'a mut StreamEncoder, bool) {
+        let shape = &*self.shape;
+        if let Some(block) = Block::in_bucket(shape, held, rows) {
+            return (block, &mut self.streams, true);
+        }
+        let worth = rows >= FEWEST_ROWS || held.len() >= 2048 + 64 * shape.streams.len();
+        let worth = worth && held.len() <= MAX_FRAME_BYTES;
+        if rows == 1 {
+            return (
+                Block { shape, bytes: &held[PACKED_HEADER..], room: 1, rows },
+                &mut self.streams,
+                worth,
+            );
+        }
+        let bytes = grown(&mut self.transposed, held.len() - rows * PACKED_HEADER);
+        let (mut rest, mut tail) = (held, rows * shape.head_bytes);
+        for row in 0..rows {
+            let (len, after) = rest.split_first_chunk().expect("a packed record");
+            let record;
+            (record, rest) = after.split_at(u32::from_ne_bytes(*len) as usize);
+            Block::put(shape, record, bytes, rows, row, tail);
+            tail += record.len() - shape.head_bytes;
+        }
+        (Block { shape, bytes, room: rows, rows }, &mut self.streams, worth)
+    }
+}
+
+impl StreamEncoder {
+    /// A hash of each row.
+    pub fn hashes(&mut self, block: Block) -> &[u64] {
+        let hashes = grown(&mut self.per_row, block.rows);
+        block.hash_rows(block.tail_starts(&mut self.starts), hashes);
+        hashes
+    }
+
+    /// Appends the streams, each after its tags.
+    pub fn encode(
+        &mut self,
+        block: Block,
+        encoder: &mut ColumnEncoder,
+        segment: &mut SegmentState,
+        out: &mut Sink,
+    ) -> Result<()> {
+        let (shape, Self { histories, starts, per_row, lane, joined, lengths }) =
+            (block.shape, self);
+        let (starts, spans) = (block.tail_starts(starts), grown(per_row, block.rows));
+        for (at, (stream, history)) in shape.streams.iter().zip(histories).enumerate() {
+            stream.tags.iter().for_each(|&tag| out.byte(tag));
+            if stream.level == 0 {
+                if !stream.tags.is_empty() {
+                    numbers(block.head(at), stream.width, lane, |lane| {
+                        encoder.lane(lane, &mut history.lane, out)
+                    });
+                }
+                continue;
+            }
+            let each = spans.iter_mut().zip(&mut *starts).zip(block.tail_sizes(at));
+            vectorized!(each.for_each(|((place, start), size)| {
+                *place = span((*start).into(), size.into());
+                *start += size;
+            }));
+            if !stream.nested {
+                for spans in spans.chunks(MAX_ITEMS) {
+                    encoder.strings(block.tails(), spans, &mut history.strings, segment, out)?;
+                }
+                continue;
+            }
+            let sizes = spans.iter().map(|&span| span_len(span) as usize);
+            let (total, longest) = vectorized!(
+                sizes.fold((0, 0), |(total, most), size| (total + size, size.max(most)))
+            );
+            let room = grown(joined, total + SLACK);
+            copy_strings::<false>(block.tails(), spans, back_to_back(spans), room, longest, SLACK);
+            match stream.role {
+                Role::Lengths => {
+                    lengths.clear();
+                    lengths.extend_from_slice(&room[..total]);
+                }
+                Role::Text => {
+                    out.varint(lengths.len() as u64 / 4);
+                    let mut end = 0;
+                    for lengths in lengths.as_chunks::<4>().0.chunks(MAX_ITEMS) {
+                        let spans = grown(lane, lengths.len());
+                        for (place, len) in spans.iter_mut().zip(lengths) {
+                            (*place, end) = (span(end, widen(len)), end + widen(len));
+                        }
+                        encoder.strings(room, spans, &mut history.strings, segment, out)?;
+                    }
+                }
+                _ => {
+                    out.varint((total / stream.width) as u64);
+                    numbers(&room[..total], stream.width, lane, |lane| {
+                        encoder.lane(lane, &mut history.lane, out)
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Hands `items` of this width to `encode`, as lanes.
+fn numbers(items: &[u8], width: usize, lane: &mut Vec<u64>, mut encode: impl FnMut(&[u64])) {
+    for items in items.chunks(MAX_ITEMS * width) {
+        if let (8, Ok(words)) = (width, bytemuck::try_cast_slice(items)) {
+            encode(words);
+            continue;
+        }
+        let lane = grown(lane, items.len() / width);
+        with_width!(width, |W| {
+            let each = lane.iter_mut().zip(items.as_chunks::<W>().0);
+            vectorized!(each.for_each(|(value, item)| *value = widen(item)))
+        });
+        encode(lane);
+    }
+}

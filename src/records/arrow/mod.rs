@@ -1,0 +1,30 @@
+//! The Arrow layout. `docs/arrow.md` is its guide, and gives the bytes.
+//!
+//! A schema becomes a [`Shape`]: flat *streams* of numbers or bytes, with no offsets, bitmaps or
+//! sharing. A batch is *shredded* into a [`Table`] of those streams, which is scattered to a block for
+//! each partition and encoded stream by stream. Readers decode into streams, and *assemble* batches.
+//! Where there is no block to scatter to, as in the sorter, a row travels as a block of one.
+
+mod array;
+mod assemble;
+mod block;
+mod collect;
+mod encode;
+mod hash;
+mod key;
+mod ranges;
+mod scatter;
+mod schema;
+mod shape;
+mod shred;
+mod table;
+
+pub(crate) use array::Array;
+pub(crate) use block::{Block, Geometry, PACKED_HEADER};
+pub(crate) use collect::Collector;
+pub(crate) use encode::BlockEncoder;
+pub(crate) use scatter::{Rows, SPOILED, Slot};
+pub(crate) use schema::{MAX_DEPTH, import_schema};
+pub(crate) use shape::{Extent, Kind, Node, Shape};
+pub(crate) use shred::Shredder;
+pub(crate) use table::Table;

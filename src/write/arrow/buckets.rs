@@ -1,0 +1,147 @@
+//! A block for each partition. A value is copied once, to the stream in which it will be encoded.
+
+use std::sync::Arc;
+
+use crate::codec::Codec;
+use crate::error::Result;
+use crate::memory::Region;
+use crate::records::Batch;
+use crate::records::arrow::{Block, Geometry, PACKED_HEADER, Rows, SPOILED, Shape, Slot};
+use crate::runs::FrameInfo;
+use crate::task::Task;
+use crate::write::buckets::BucketStore;
+
+/// Rows that are given their slots at a time. They stay in cache while each stream is scattered.
+const SLOTS: usize = 1024;
+
+pub(in crate::write) struct BlockBuckets {
+    shape: Arc<Shape>,
+    geometry: Geometry,
+    pages: Region,
+    /// Where each partition's next row goes.
+    next: Vec<Slot>,
+    slots: Vec<Slot>,
+}
+
+impl BlockBuckets {
+    /// Buckets of at most `capacity` bytes, for packed records that average `record_bytes`. There are
+    /// none if the task has another layout, if its codec wants records, or if too few rows would fit.
+    pub fn new(
+        task: &Task,
+        partitions: u32,
+        capacity: usize,
+        record_bytes: usize,
+    ) -> Result<Option<Self>> {
+        let columnar = matches!(task.context.codec, Codec::Columnar | Codec::ColumnarZstd);
+        let Some(shape) = task.shape.clone().filter(|_| columnar) else { return Ok(None) };
+        let tail_bytes = record_bytes.saturating_sub(PACKED_HEADER + shape.head_bytes);
+        let Some(geometry) = Geometry::new(&shape, capacity - 2 * SPOILED, tail_bytes) else {
+            return Ok(None);
+        };
+        let mut pages = Region::default();
+        pages.grow(partitions as usize * geometry.stride)?;
+        let next = (0..partitions).map(|partition| empty(&geometry, partition)).collect();
+        Ok(Some(Self { shape, geometry, pages, next, slots: vec![Slot::default(); SLOTS] }))
+    }
+
+    /// Takes rows from `first` on until one does not fit its bucket, and returns how many.
+    pub fn push_rows(&mut self, rows: &Rows, first: usize, ids: &[u32]) -> usize {
+        let mut taken = 0;
+        for (ids, tails) in ids.chunks(SLOTS).zip(rows.tails[first..].chunks(SLOTS)) {
+            let (geometry, next, mut count) = (self.geometry, &mut self.next[..], 0);
+            for ((slot, id), tail) in self.slots.iter_mut().zip(ids).zip(tails) {
+                let Some(claimed) = claim(&geometry, &mut next[*id as usize], *tail as usize)
+                else {
+                    break;
+                };
+                (*slot, count) = (claimed, count + 1);
+            }
+            rows.scatter(first + taken, &self.slots[..count], geometry.rows, &mut self.pages);
+            taken += count;
+            if count < ids.len() {
+                break;
+            }
+        }
+        taken
+    }
+
+    fn push_record(&mut self, partition: u32, record: &[u8]) -> bool {
+        let tail = record.len() - self.shape.head_bytes;
+        let Some(slot) = claim(&self.geometry, &mut self.next[partition as usize], tail) else {
+            return false;
+        };
+        let (block, tail) = (&mut self.pages[slot.block as usize..], slot.tail - slot.block);
+        Block::put(
+            &self.shape,
+            record,
+            block,
+            self.geometry.rows,
+            slot.row as usize,
+            tail as usize,
+        );
+        true
+    }
+}
+
+fn empty(geometry: &Geometry, partition: u32) -> Slot {
+    let bucket = partition as usize * geometry.stride;
+    Slot {
+        block: (bucket + Geometry::START) as u32,
+        row: 0,
+        tail: (bucket + geometry.tails) as u32,
+    }
+}
+
+#[inline(always)]
+fn claim(geometry: &Geometry, next: &mut Slot, tail: usize) -> Option<Slot> {
+    let slot = *next;
+    let end = (slot.tail - slot.block) as usize + Geometry::START + tail;
+    if slot.row as usize == geometry.rows || end > geometry.end {
+        return None;
+    }
+    (next.row, next.tail) = (slot.row + 1, slot.tail + tail as u32);
+    Some(slot)
+}
+
+impl BucketStore for BlockBuckets {
+    fn memory(&self) -> usize {
+        self.pages.len() + (self.next.len() + SLOTS) * size_of::<Slot>()
+    }
+
+    fn capacity(&self) -> usize {
+        self.geometry.end
+    }
+
+    fn can_hold(&self, packed_size: usize) -> bool {
+        packed_size - PACKED_HEADER - self.shape.head_bytes
+            <= self.geometry.end - self.geometry.tails
+    }
+
+    fn bytes(&self) -> usize {
+        let tails =
+            |next: &Slot| (next.tail - next.block) as usize + Geometry::START - self.geometry.tails;
+        self.next.iter().map(|next| next.row as usize * self.shape.head_bytes + tails(next)).sum()
+    }
+
+    fn push(&mut self, batch: Batch<'_>, ids: &[u32]) -> usize {
+        batch.iter().zip(ids).take_while(|((_, record), id)| self.push_record(**id, record)).count()
+    }
+
+    fn push_packed(&mut self, partition: u32, record: &[u8]) -> bool {
+        self.push_record(partition, &record[PACKED_HEADER..])
+    }
+
+    fn take(&mut self, partition: u32) -> Option<(FrameInfo, &[u8])> {
+        let next =
+            std::mem::replace(&mut self.next[partition as usize], empty(&self.geometry, partition));
+        let start = next.block as usize - Geometry::START;
+        (next.row > 0).then(|| {
+            let block = self.geometry.seal(&mut self.pages[start..], next.tail as usize - start);
+            (FrameInfo::new(partition, next.row as usize), block)
+        })
+    }
+
+    fn blocks(&mut self) -> Option<&mut BlockBuckets> {
+        Some(self)
+    }
+}

@@ -1,0 +1,222 @@
+//! Writing Arrow batches: straight into a block for each partition when the writer has buckets, and
+//! otherwise as records, which every writer can hold, spill and sort.
+
+mod buckets;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_data::ArrayData;
+pub(super) use buckets::BlockBuckets;
+
+use super::engine::{Engine, Store};
+use super::{OutputWriter, Writer};
+use crate::error::{Error, Result};
+use crate::memory::LargeRecords;
+use crate::metrics::task::Figure;
+use crate::records::arrow::{Array, Rows, Shape, Shredder, Table};
+use crate::records::{BatchBuf, Dependency, KeyField, Layout, MAX_RECORD_BYTES, Placer};
+use crate::task::Task;
+
+/// The most rows that are shredded at once.
+const CHUNK_ROWS: usize = 8192;
+/// The memory for shredding: at least the first, and the second where memory is plentiful.
+const LEAST_SCRATCH: usize = 128 << 10;
+const AMPLE_SCRATCH: usize = 2 << 20;
+/// Records and keys are made in pieces of this size.
+const PIECE_BYTES: usize = 32 << 10;
+
+pub(super) struct Intake {
+    shape: Arc<Shape>,
+    key: Vec<KeyField>,
+    shredder: Shredder,
+    scratch: usize,
+    /// Copies of a large row: as streams, as a key and as a record.
+    large: LargeRecords,
+    /// The rows in a chunk, which halves whenever they do not fit the scratch memory.
+    chunk_rows: usize,
+}
+
+impl Intake {
+    pub fn new(task: &mut Task, dependency: &Dependency) -> Result<Option<Box<Self>>> {
+        let Some(shape) = task.shape.clone() else { return Ok(None) };
+        task.memory.require(2 * LEAST_SCRATCH + 4 * PIECE_BYTES, 0, "taking Arrow batches")?;
+        let ample = task.memory.borrow_spare(2 * AMPLE_SCRATCH);
+        let scratch = if ample { AMPLE_SCRATCH } else { LEAST_SCRATCH };
+        Ok(Some(Box::new(Self {
+            shape,
+            key: dependency.key.clone(),
+            shredder: Shredder::default(),
+            scratch,
+            large: LargeRecords::new(PIECE_BYTES, 3),
+            chunk_rows: CHUNK_ROWS,
+        })))
+    }
+
+    /// Shreds as many of `rows` as fit, at least one, and hands them to `take`.
+    /// The inner error is a refusal of the batch.
+    fn chunk<T>(
+        &mut self,
+        task: &mut Task,
+        batch: &Array,
+        rows: Range<usize>,
+        take: impl FnOnce(&mut Task, &Rows, &[KeyField]) -> Result<Result<T>>,
+    ) -> Result<Result<T>> {
+        let mut memory = self.scratch;
+        loop {
+            task.canceller.check()?;
+            let end = rows.end.min(rows.start + self.chunk_rows);
+            let refusal = match self.shredder.shred(&self.shape, batch, rows.start..end, memory) {
+                Ok(Some(table)) => {
+                    let rows = Rows::new(&table);
+                    // Rows may get smaller again.
+                    self.chunk_rows =
+                        CHUNK_ROWS.min(self.chunk_rows + self.chunk_rows.div_ceil(16));
+                    return match self.large.admit(&mut task.memory, rows.largest()) {
+                        Ok(()) => take(task, &rows, &self.key),
+                        Err(refusal) => Ok(Err(refusal)),
+                    };
+                }
+                Ok(None) if end - rows.start > 1 => {
+                    self.chunk_rows = (end - rows.start) / 2;
+                    continue;
+                }
+                Ok(None) if memory > 2 * MAX_RECORD_BYTES => Err(Error::limit(format_args!(
+                    "row {} is past the limit of {MAX_RECORD_BYTES} bytes",
+                    rows.start
+                ))),
+                Ok(None) => {
+                    memory *= 2;
+                    self.large.admit(&mut task.memory, memory / 2)
+                }
+                Err(refusal) => Err(refusal),
+            };
+            if let Err(refusal) = refusal {
+                return Ok(Err(refusal));
+            }
+        }
+    }
+}
+
+impl Engine {
+    /// As [`Engine::write`], for the rows of a batch from `first` on.
+    fn write_arrow(
+        &mut self,
+        task: &mut Task,
+        batch: &Array,
+        first: usize,
+        given: Option<&[u32]>,
+    ) -> Result<Result<usize>> {
+        let Self { arrow: Some(intake), placer, store, ids, layout, .. } = self else {
+            return Ok(Err(Error::not_arrow()));
+        };
+        if let Err(refusal) = placer.check(given, batch.len) {
+            return Ok(Err(refusal));
+        }
+        // Every chunk is checked before the first is written. A batch of one chunk needs only one pass.
+        let (mut checked, mut at) = (first, first);
+        while at < batch.len && task.memory_needed == 0 {
+            let writing = checked == batch.len;
+            let start = if writing { at } else { checked };
+            let step = intake.chunk(task, batch, start..batch.len, |task, rows, key| {
+                if let Err(refusal) = store.admit(task, rows.largest())? {
+                    return Ok(Err(refusal));
+                }
+                checked = checked.max(start + rows.table.rows);
+                if writing || (start == first && checked == batch.len) {
+                    let ids = match given {
+                        Some(given) => &given[at..at + rows.table.rows],
+                        None => place(placer, key, rows, ids).map(|()| &ids[..])?,
+                    };
+                    at += insert(task, store, *layout, rows, ids)?;
+                }
+                Ok(Ok(()))
+            })?;
+            match step {
+                Err(refusal) if at == first => return Ok(Err(refusal)),
+                step => step?,
+            }
+        }
+        Ok(Ok(at - first))
+    }
+}
+
+/// Replaces the content of `ids` by each row's partition.
+fn place(placer: &Placer, key: &[KeyField], rows: &Rows, ids: &mut Vec<u32>) -> Result<()> {
+    let table: &Table = rows.table;
+    ids.clear();
+    match placer {
+        Placer::Hash { partitions, .. } => table.hash_partitions(key, *partitions, ids),
+        Placer::Range { .. } => {
+            let (mut keys, mut placed) = (BatchBuf::new(Layout::KEYS), Vec::new());
+            while ids.len() < table.rows {
+                let piece = rows.piece(ids.len(), PIECE_BYTES);
+                keys.clear();
+                keys.count = piece.len();
+                table.append_keys(key, piece, &mut keys)?;
+                placer.place(keys.view(), &mut placed)?;
+                ids.extend_from_slice(&placed);
+            }
+        }
+        Placer::Given { .. } | Placer::Deferred => ids.resize(table.rows, 0),
+    }
+    Ok(())
+}
+
+/// Returns how many rows it took: all, unless the host must first grant memory.
+fn insert(
+    task: &mut Task,
+    store: &mut Store,
+    layout: Layout,
+    rows: &Rows,
+    ids: &[u32],
+) -> Result<usize> {
+    let (mut records, mut at) = (BatchBuf::new(layout), 0);
+    while at < ids.len() && task.memory_needed == 0 {
+        let scattered = match store {
+            Store::Partitioned(store) => store.push_rows(rows, at, &ids[at..]),
+            Store::Sorted(_) => None,
+        };
+        at += scattered.unwrap_or(0);
+        if at < ids.len() {
+            // After a scatter, the row that did not fit goes as a record, for which the writer makes room.
+            let piece = rows.piece(at, if scattered.is_some() { 0 } else { PIECE_BYTES });
+            records.clear();
+            rows.pack(piece.clone(), &mut records)?;
+            at += store.insert(task, records.view(), &ids[piece])?;
+        }
+    }
+    task.figures[Figure::RecordsTaken] += at as u64;
+    task.figures[Figure::BytesTaken] += rows.bytes(0..at) as u64;
+    Ok(at)
+}
+
+impl OutputWriter {
+    /// As [`Self::write`], for the Arrow layout. `batch` is a struct of the columns, as
+    /// `StructArray::from(record_batch).into_data()` gives.
+    pub fn write_arrow(&mut self, batch: &ArrayData, partitions: Option<&[u32]>) -> Result<usize> {
+        self.shape()?.check(batch.data_type())?;
+        self.write_array(&batch.into(), 0, partitions)
+    }
+
+    pub(crate) fn shape(&self) -> Result<Arc<Shape>> {
+        self.running.task.shape.clone().ok_or_else(Error::not_arrow)
+    }
+
+    /// Writes the rows from `first` on, of a batch that has the shuffle's type. `partitions` has an id for every row of the batch.
+    pub(crate) fn write_array(
+        &mut self,
+        batch: &Array,
+        first: usize,
+        partitions: Option<&[u32]>,
+    ) -> Result<usize> {
+        self.running.call(|engine, task| engine.write_arrow(task, batch, first, partitions))?
+    }
+}
+
+impl Writer {
+    /// See [`OutputWriter::write_arrow`].
+    pub fn write_arrow(&mut self, batch: &ArrayData, partitions: Option<&[u32]>) -> Result<usize> {
+        self.output.write_arrow(batch, partitions)
+    }
+}
