@@ -6,7 +6,7 @@ target/metrics_peers/demo: tests/metrics_peers/demo.c examples/host.h include/cu
 	$(CC) -std=c99 $(CFLAGS) $(WARNINGS) -Iinclude -Iexamples $< -o $@ -ldl -Wl,-rpath,'$$ORIGIN/../release'
 
 test: test-metrics-peers
-test-metrics-peers: library target/metrics_peers/demo
+test-metrics-peers: library dist target/metrics_peers/demo
 	python3 -m unittest discover tests/metrics_peers
 
 lint: lint-metrics-peers

@@ -47,6 +47,7 @@ public class CutdeckShuffleManager extends SortShuffleManager {
 
   @Override
   public <K, V, C> ShuffleHandle registerShuffle(int shuffleId, ShuffleDependency<K, V, C> dependency) {
+    engine.source.show(chooser.counts);
     return chooser.takes(shuffleId, dependency)
         ? new CutdeckShuffleHandle<>(shuffleId, dependency)
         : super.registerShuffle(shuffleId, dependency);

@@ -17,6 +17,7 @@ final class Engine {
   private static final long KILL_CHECK_MILLIS = 100;
 
   final Settings settings;
+  final CutdeckSource source;
   private final ScheduledThreadPoolExecutor killWatcher = new ScheduledThreadPoolExecutor(1, work -> {
     Thread thread = new Thread(work, "cutdeck-kill-watcher");
     thread.setDaemon(true);
@@ -27,6 +28,7 @@ final class Engine {
 
   Engine(Settings settings) {
     this.settings = settings;
+    source = new CutdeckSource(settings.conf);
     killWatcher.setRemoveOnCancelPolicy(true);
   }
 
@@ -51,6 +53,7 @@ final class Engine {
         options.put(Settings.ENCRYPTION_KEY, hex.toString());
       }
       manager = open(options);
+      source.show(manager);
     }
     return manager;
   }
@@ -73,6 +76,7 @@ final class Engine {
 
   synchronized void close() {
     killWatcher.shutdownNow();
+    source.close();
     if (manager != null) {
       manager.close();
     }
