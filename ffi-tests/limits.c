@@ -88,7 +88,7 @@ static void tasks_that_end_early_leave_no_mapping(void) {
     for (size_t round = 0; round < COUNT_OF(writers); round++) {
         if (round == 6) mapped = process_bytes("VmSize");
         OK(get_writer, manager, &handle, 0, round, NULL, &writers[round]);
-        write_stream(writers[round], 20000);
+        write_stream(writers[round], &dependency, 3 * MIB);
         if (round % 2) {
             OK(writer_abort, writers[round]);
         } else {

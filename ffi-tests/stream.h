@@ -6,7 +6,7 @@
 
 #define MIB ((size_t)1 << 20)
 
-enum { STREAM_WORDS = 16, STREAM_BATCH = 1000, ALLOWANCE_MIB = 16 };
+enum { STREAM_BATCH = 1000, ALLOWANCE_MIB = 16 };
 
 // A line of /proc/self/status, in bytes.
 static inline size_t process_bytes(const char *name) {
@@ -18,16 +18,17 @@ static inline size_t process_bytes(const char *name) {
     return 1024 * strtoull(line + strlen(name) + 1, NULL, 10);
 }
 
-// Each value is noise drawn from its key. Returns the sum of the keys.
-static inline uint64_t write_stream(cutdeck_writer *writer, size_t count) {
-    static uint64_t keys[STREAM_BATCH], values[STREAM_BATCH][STREAM_WORDS];
+// Writes about `bytes`. Each value, of at most 1 MiB, is noise drawn from its key. Returns the sum of the keys.
+static inline uint64_t write_stream(cutdeck_writer *writer, const cutdeck_dependency *dependency, size_t bytes) {
+    static uint64_t keys[STREAM_BATCH], values[MIB / 8];
     uint64_t seed = 0, sum = 0;
-    cutdeck_batch batch = {sizeof batch, STREAM_BATCH, (uint8_t *)keys, sizeof keys, .values = (uint8_t *)values, sizeof values};
-    for (size_t written = 0; written < count; written += STREAM_BATCH) {
-        for (size_t at = 0; at < STREAM_BATCH; at++) {
+    size_t words = dependency->value_width / 8, fit = COUNT_OF(values) / words, count = fit < STREAM_BATCH ? fit : STREAM_BATCH;
+    cutdeck_batch batch = {sizeof batch, count, (uint8_t *)keys, sizeof keys, .values = (uint8_t *)values, sizeof values};
+    for (size_t written = 0; written < bytes; written += count * (8 + 8 * words)) {
+        for (size_t at = 0; at < count; at++) {
             uint64_t noise = keys[at] = next_random(&seed);
             sum += noise;
-            for (size_t word = 0; word < STREAM_WORDS; word++) values[at][word] = next_random(&noise);
+            for (size_t word = 0; word < words; word++) values[at * words + word] = next_random(&noise);
         }
         OK(write_records, writer, &batch, NULL);
     }
@@ -36,7 +37,7 @@ static inline uint64_t write_stream(cutdeck_writer *writer, size_t count) {
 
 // Checks each value, and the order if there is one. Returns the sum of the keys, and frees the reader.
 static inline uint64_t read_stream(cutdeck_reader *reader, const cutdeck_dependency *dependency) {
-    uint64_t sum = 0, last = 0, key, value[STREAM_WORDS];
+    uint64_t sum = 0, last = 0, key, word;
     SIZED(cutdeck_batch, batch);
     while (OK(reader_next, reader, &batch) == CUTDECK_OK) {
         for (size_t at = 0; at < batch.count; at++) {
@@ -44,8 +45,10 @@ static inline uint64_t read_stream(cutdeck_reader *reader, const cutdeck_depende
             CHECK(!dependency->ordering || last < key);
             sum += last = key;
             if (dependency->aggregator) continue;
-            memcpy(value, batch.values + at * sizeof value, sizeof value);
-            for (size_t word = 0; word < STREAM_WORDS; word++) CHECK(value[word] == next_random(&key));
+            for (size_t offset = 0; offset < dependency->value_width; offset += sizeof word) {
+                memcpy(&word, batch.values + at * dependency->value_width + offset, sizeof word);
+                CHECK(word == next_random(&key));
+            }
         }
     }
     api->reader_free(reader);
@@ -54,7 +57,7 @@ static inline uint64_t read_stream(cutdeck_reader *reader, const cutdeck_depende
 
 static inline cutdeck_dependency stream_dependency(uint32_t partitions) {
     static const cutdeck_key_field key = {.kind = CUTDECK_KEY_UINT64};
-    cutdeck_dependency dependency = bytes_dependency(partitions, 8, 8 * STREAM_WORDS);
+    cutdeck_dependency dependency = bytes_dependency(partitions, 8, 128);
     dependency.partitioner = CUTDECK_PARTITIONER_HASH;
     dependency.key_fields = &key;
     dependency.num_key_fields = 1;
@@ -63,7 +66,8 @@ static inline cutdeck_dependency stream_dependency(uint32_t partitions) {
 
 // Shuffles in a process of its own, whose whole resident memory must stay within the budget and the allowance.
 static inline void check_resident_memory(cutdeck_dependency dependency, const char *codec, size_t input_mib, size_t budget_mib) {
-    TRYING("%u partitions, ordering %u, aggregator %u, %s", dependency.num_partitions, dependency.ordering, dependency.aggregator, codec);
+    TRYING("%u partitions, values of %u bytes, ordering %u, aggregator %u, %s", dependency.num_partitions,
+           dependency.value_width, dependency.ordering, dependency.aggregator, codec);
     pid_t child = fork();
     if (child) {
         await_success(child);
@@ -78,7 +82,7 @@ static inline void check_resident_memory(cutdeck_dependency dependency, const ch
     cutdeck_reader *reader;
     OK(register_shuffle, manager, 0, 1, &dependency, &handle);
     OK(get_writer, manager, &handle, 0, 0, NULL, &writer);
-    uint64_t sum = write_stream(writer, input_mib * MIB / (8 + 8 * STREAM_WORDS));
+    uint64_t sum = write_stream(writer, &dependency, input_mib * MIB);
     commit_map(manager, writer);
     OK(open_reader, manager, &handle, 0, 1, 0, dependency.num_partitions, NULL, &reader);
     CHECK_EQ(read_stream(reader, &dependency), sum);
@@ -99,6 +103,14 @@ static inline void check_every_writers_memory(size_t input_mib, size_t budget_mi
     check_resident_memory(stream_dependency(20000), "columnar", input_mib, budget_mib);
     check_resident_memory(sorting, "columnar", input_mib, budget_mib);
     check_resident_memory(counting, "columnar", input_mib, budget_mib);
+    // Where pointers and tables outweigh the records, and where each record is a frame of its own.
+    cutdeck_dependency plain = stream_dependency(200);
+    sorting.value_width = counting.value_width = 8;
+    check_resident_memory(sorting, "columnar", input_mib / 8, budget_mib);
+    check_resident_memory(counting, "columnar", input_mib / 8, budget_mib);
+    sorting.value_width = plain.value_width = MIB;
+    check_resident_memory(plain, "columnar-zstd", input_mib / 2, budget_mib);
+    check_resident_memory(sorting, "columnar", input_mib / 2, budget_mib);
 }
 
 #endif
