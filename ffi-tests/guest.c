@@ -13,6 +13,29 @@ static void versions_and_the_table(void) {
     CHECK(*(void **)&api->log_to_stderr == dlsym(library, "cutdeck_log_to_stderr"));
 }
 
+// What a host compiled against version 1.0 relies on. Structs and the table may only grow at their ends.
+static void the_layout_of_version_1_holds(void) {
+    const int failures[] = {CUTDECK_INVALID_ARGUMENT, CUTDECK_INVALID_OPTION, CUTDECK_INVALID_STATE,  CUTDECK_NOT_FOUND,
+                            CUTDECK_MISSING_MAP_OUTPUT, CUTDECK_FETCH_FAILED, CUTDECK_CORRUPT,        CUTDECK_UNSUPPORTED,
+                            CUTDECK_IO,               CUTDECK_OUT_OF_MEMORY,  CUTDECK_LIMIT_EXCEEDED, CUTDECK_CANCELLED,
+                            CUTDECK_CALLBACK_FAILED,  CUTDECK_OVERFLOW,       CUTDECK_PANIC};
+    const int others[] = {CUTDECK_OK, CUTDECK_DONE, CUTDECK_NEED_MEMORY, CUTDECK_NEED_INPUT, CUTDECK_NEED_ROOM};
+    for (size_t at = 0; at < COUNT_OF(failures); at++) CHECK_EQ(-failures[at], at + 1);
+    for (size_t at = 0; at < COUNT_OF(others); at++) CHECK_EQ(others[at], at);
+    CHECK_EQ(sizeof(cutdeck_bytes), 16);
+    CHECK_EQ(sizeof(cutdeck_key_field), 12);
+    CHECK_EQ(sizeof(cutdeck_reply), 24);
+    CHECK_EQ(offsetof(cutdeck_batch, partitions), 64);
+    CHECK_EQ(offsetof(cutdeck_buffers, value_offsets), 56);
+    CHECK_EQ(offsetof(cutdeck_dependency, sample_options), 64);
+    CHECK_EQ(offsetof(cutdeck_task_options, merge_combiners), 48);
+    CHECK_EQ(offsetof(cutdeck_output_files, flags), 44);
+    CHECK_EQ(offsetof(cutdeck_failed_block, partition), 40);
+    CHECK_EQ(offsetof(cutdeck_shuffle_info, writer), 20);
+    CHECK_EQ(offsetof(cutdeck_map_info, map_index), 28);
+    CHECK_EQ(offsetof(cutdeck_api, log_to_stderr), 55 * sizeof(void *));
+}
+
 // Short structs are allocated to their exact size, so that valgrind sees a byte too many.
 static void *shortened(const void *whole, size_t size) {
     size_t *copy = memcpy(resized(NULL, size), whole, size);
@@ -190,6 +213,7 @@ int main(int argc, char **argv) {
     start_host(argc, argv);
     CHECK_EQ(threads(), 1);
     RUN(versions_and_the_table);
+    RUN(the_layout_of_version_1_holds);
     RUN(an_older_hosts_structs_are_shorter);
     RUN(a_newer_hosts_structs_are_longer);
     RUN(objects_outlive_dlclose);

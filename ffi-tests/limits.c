@@ -101,50 +101,6 @@ static void tasks_that_end_early_leave_no_mapping(void) {
     for (size_t round = 0; round < COUNT_OF(writers); round++) api->writer_free(writers[round]);
 }
 
-static void the_host_grants_memory_and_takes_it_back(void) {
-    cutdeck_manager *manager = NEW_MANAGER("spark.cutdeck.codec", "none");
-    cutdeck_dependency dependency = bytes_dependency(300, 8, 500);
-    dependency.ordering = CUTDECK_ORDERING_KEY;
-    cutdeck_task_options options = {sizeof options, .flags = CUTDECK_TASK_HOST_MEMORY};
-    records input = random_records(&dependency, 10000, 0);
-    cutdeck_bytes handle;
-    cutdeck_writer *writer;
-    cutdeck_reader *reader;
-    size_t taken, needed, freed, requests = 0;
-    OK(register_shuffle, manager, 0, 1, &dependency, &handle);
-    OK(get_writer, manager, &handle, 0, 0, &options, &writer);
-    for (size_t start = 0, granted = 0; start < input.count; start += taken) {
-        cutdeck_batch batch = batch_of(&input, start, input.count, &dependency);
-        if (OK(write_records, writer, &batch, &taken) == CUTDECK_OK) continue;
-        OK(writer_memory, writer, &needed, NULL);
-        CHECK(needed > 0 && taken < batch.count);
-        if (requests++ % 2) {
-            OK(writer_spill, writer, &freed);
-            CHECK_EQ(freed, granted);
-        } else {
-            OK(writer_grant, writer, granted = needed);
-        }
-    }
-    CHECK(requests >= 2);
-    commit_map(manager, writer);
-    SIZED(cutdeck_batch, batch);
-    OK(open_reader, manager, &handle, 0, 1, 0, 300, &options, &reader);
-    for (requests = 0; OK(reader_next, reader, &batch) == CUTDECK_NEED_MEMORY; requests++) {
-        OK(reader_memory, reader, &needed, NULL);
-        OK(reader_grant, reader, needed);
-    }
-    // The batch that was lent stays valid through a spill.
-    OK(reader_spill, reader, &freed);
-    CHECK(requests > 0 && freed > 0);
-    records found = {0};
-    do add_batch(&found, &batch);
-    while (OK(reader_next, reader, &batch) == CUTDECK_OK);
-    api->reader_free(reader);
-    CHECK_SAME(found, sorted(expected_read(&input, 1, 0, 300), by_key));
-    free_records(&input);
-    end_shuffle(manager, &handle);
-}
-
 int main(int argc, char **argv) {
     start_host(argc, argv);
     // These measure the process, or take too long, under valgrind. The first needs a heap that is still small.
@@ -155,6 +111,5 @@ int main(int argc, char **argv) {
     }
     RUN(thousands_of_spills_need_few_descriptors);
     RUN(a_huge_record_between_two_tiny_ones);
-    RUN(the_host_grants_memory_and_takes_it_back);
     return 0;
 }

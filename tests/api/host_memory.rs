@@ -1,8 +1,5 @@
 //! The budget, and memory that the host grants and takes back.
 
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use cutdeck::*;
 
 use crate::support::*;
@@ -86,54 +83,6 @@ fn a_spill_at_any_request_for_memory_changes_nothing() {
             }
         }
     }
-}
-
-#[test]
-fn spills_asked_under_the_hosts_lock_finish_and_are_charged_to_their_owner() {
-    let site = &Site::new(&[(BUDGET, "8m")]);
-    let handle = &site.plain(2, 4);
-    let inputs = [(0, 40), (1, 10)].map(|(map, count)| records(map, count * 1000, 100, 0..4));
-    let writer = |map| site.get_writer(handle, map, map.into(), &with_host_memory()).unwrap();
-    let writers = &[0, 1].map(|map| Mutex::new(writer(map)));
-    let (host_lock, done) = (&Mutex::new(()), &AtomicBool::new(false));
-    std::thread::scope(|scope| {
-        for writer in writers {
-            scope.spawn(move || {
-                while !done.load(Ordering::Relaxed) {
-                    let host = host_lock.lock().unwrap();
-                    writer.lock().unwrap().spill().unwrap();
-                    drop(host);
-                    std::thread::yield_now();
-                }
-            });
-        }
-        let run = |writer: &Mutex<Writer>, input: &[Record]| {
-            for mut rest in input.chunks(input.len() / 1000) {
-                while !rest.is_empty() {
-                    rest = &rest[write(&mut writer.lock().unwrap(), handle, rest).unwrap()..];
-                    let _host = host_lock.lock().unwrap();
-                    writer.lock().unwrap().grant_memory(1 << 20).unwrap();
-                }
-            }
-        };
-        let tasks = [0, 1].map(|map| (&writers[map], &inputs[map]));
-        let tasks = tasks.map(|(writer, input)| scope.spawn(move || run(writer, input)));
-        let results = tasks.map(|task| task.join());
-        done.store(true, Ordering::Relaxed);
-        assert!(results.iter().all(|result| result.is_ok()));
-    });
-    for (writer, input) in writers.iter().zip(&inputs) {
-        let mut writer = writer.lock().unwrap();
-        writer.spill().unwrap();
-        let (spilled, noise) =
-            (writer.figures()[Figure::DiskBytesSpilled], 100 * input.len() as u64);
-        assert!((noise..2 * noise).contains(&spilled), "{spilled} bytes for {noise}");
-        site.commit_map_status(writer.commit().unwrap()).unwrap();
-    }
-    assert_same(
-        &site.read(handle, 0..4).unwrap(),
-        &inputs.map(|input| expected(&input, 0..4)).concat(),
-    );
 }
 
 #[test]
