@@ -5,5 +5,9 @@ fn main() {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libcutdeck.so.{major}");
     // A thread or a release callback may still need the code.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    // object_store turns on the C functions of crc-fast, which would join our exports.
+    if std::env::var_os("CARGO_FEATURE_S3").is_some() {
+        println!("cargo::rustc-cdylib-link-arg=-Wl,--exclude-libs,ALL");
+    }
     println!("cargo::rerun-if-changed=build.rs");
 }

@@ -20,6 +20,10 @@ target/bench/counter: bench/c/counter.c bench/c/harness.c bench/c/harness.h incl
 	mkdir -p $(@D)
 	$(CC) $(BENCH_CFLAGS) -o $@ $(filter %.c,$^) -pthread -ldl
 
+target/bench/net: bench/c/net.c bench/c/harness.c bench/c/harness.h include/cutdeck.h
+	mkdir -p $(@D)
+	$(CC) $(BENCH_CFLAGS) -o $@ $(filter %.c,$^) -ldl -lz
+
 target/bench/harness.jar: $(wildcard bench/jvm/*.java)
 	rm -rf target/bench/classes
 	javac -Xlint:all,-path -Werror -proc:none -cp "$$(tools/spark-home 4.3.0)/jars/*" -d target/bench/classes $^
@@ -30,6 +34,6 @@ test-bench: library target/bench/host
 	PYTHONPATH=bench python3 -m unittest discover tests/bench
 
 lint: lint-bench
-lint-bench: target/bench/host target/bench/counter target/bench/three_files target/bench/harness.jar
+lint-bench: target/bench/host target/bench/net target/bench/counter target/bench/three_files target/bench/harness.jar
 	bin=$$(tools/venv lint)/bin && "$$bin/ruff" check $(BENCH_PYTHON) tests/bench && \
 		"$$bin/ruff" format --check $(BENCH_PYTHON) tests/bench && MYPYPATH=bench "$$bin/mypy" $(BENCH_PYTHON)

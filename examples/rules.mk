@@ -14,3 +14,4 @@ test: test-examples
 
 test-examples: library $(EXAMPLES)
 	examples/test.sh
+	examples/test_cluster.sh

@@ -218,6 +218,9 @@ struct ArrowArrayStream {
 // Not an error: the next record does not fit the caller's buffers.
 #define CUTDECK_NEED_ROOM 4
 
+// Not an error: a reader with a waker is waiting for the network, and will call it.
+#define CUTDECK_WOULD_BLOCK 5
+
 // An argument is wrong. The call changed nothing.
 #define CUTDECK_INVALID_ARGUMENT -1
 
@@ -311,8 +314,35 @@ struct ArrowArrayStream {
 // Figure: the most memory that the task had reserved. A manager gives the sum over its tasks.
 #define CUTDECK_FIGURE_PEAK_MEMORY 15
 
+// Figure: blocks read from block servers and object stores, those inside merged blocks too.
+#define CUTDECK_FIGURE_REMOTE_BLOCKS_READ 16
+
+// Figure: their stored size.
+#define CUTDECK_FIGURE_REMOTE_BYTES_READ 17
+
+// Figure: the requests that fetched them.
+#define CUTDECK_FIGURE_REMOTE_REQUESTS 18
+
+// Figure: nanoseconds from sending each of those to the end of its reply, summed.
+#define CUTDECK_FIGURE_REMOTE_REQUEST_NANOS 19
+
+// Figure: nanoseconds in a reader's calls spent waiting for a reply.
+#define CUTDECK_FIGURE_FETCH_WAIT_NANOS 20
+
+// Figure: merged blocks read to their end.
+#define CUTDECK_FIGURE_MERGED_BLOCKS_READ 21
+
+// Figure: bytes taken from merged blocks, those of attempts that lost too.
+#define CUTDECK_FIGURE_MERGED_BYTES_READ 22
+
+// Figure: merged blocks given up for the original blocks.
+#define CUTDECK_FIGURE_MERGED_FALLBACKS 23
+
+// Figure: those of them that were damaged.
+#define CUTDECK_FIGURE_MERGED_CORRUPTIONS 24
+
 // The number of figures in this header. Later versions append more.
-#define CUTDECK_FIGURE_COUNT 16
+#define CUTDECK_FIGURE_COUNT 25
 
 // Log level: nothing.
 #define CUTDECK_LOG_OFF 0
@@ -708,6 +738,11 @@ typedef struct cutdeck_file_system_report {
 // report of a metrics system, and it may make any other call. The same holds for sinks and sources.
 typedef void (*cutdeck_gauge_callback)(void *user_data, struct cutdeck_value *value);
 
+// Tells the host to call a reader again. It runs on any thread, perhaps before the call that returns
+// CUTDECK_WOULD_BLOCK has ended, and perhaps for nothing. It must return quickly, and must not call
+// cutdeck, throw or longjmp.
+typedef void (*cutdeck_waker)(void *user_data);
+
 // What a map status says.
 typedef struct cutdeck_map_info {
     size_t struct_size;
@@ -888,7 +923,8 @@ int32_t cutdeck_register_shuffle(struct cutdeck_manager *manager,
                                  struct cutdeck_error **error);
 
 // Removes a shuffle's files from this manager's directories. On the driver, it also forgets the
-// statuses, and removes the files that they name where it can see them. Safe to repeat.
+// statuses, and removes the files that they name where it can reach them. A block server that does not
+// answer is left to drop them when the lease runs out. Safe to repeat.
 int32_t cutdeck_unregister_shuffle(struct cutdeck_manager *manager,
                                    const struct cutdeck_bytes *handle,
                                    struct cutdeck_error **error);
@@ -1033,6 +1069,38 @@ int32_t cutdeck_metric_update(struct cutdeck_metric *metric, int64_t value, stru
 // Frees a way to update a metric. The metric stays in its registry.
 void cutdeck_metric_free(struct cutdeck_metric *metric);
 
+// Fills `url` with the URL of the block server that serves this manager's output, which has the real
+// port if the server is inside the manager. It is not NUL-terminated, and is empty if there is no server.
+int32_t cutdeck_manager_server_url(struct cutdeck_manager *manager,
+                                   struct cutdeck_bytes *url,
+                                   struct cutdeck_error **error);
+
+// On the driver: names the block servers that the maps of later registrations push to, as URLs
+// separated by commas, in place of spark.cutdeck.push.mergers. Empty text turns push-merge off.
+int32_t cutdeck_set_mergers(struct cutdeck_manager *manager,
+                            const char *urls,
+                            size_t urls_len,
+                            struct cutdeck_error **error);
+
+// On the driver, once the maps have ended: stops a shuffle's mergers taking pushes, so that readers
+// planned from now on use their merged blocks. It blocks for spark.shuffle.push.results.timeout at most,
+// passes over mergers that fail, and is safe to repeat. `merged`, which may be NULL, gets the number
+// of partitions that have a merged block.
+int32_t cutdeck_finalize_merge(struct cutdeck_manager *manager,
+                               const struct cutdeck_bytes *handle,
+                               uint32_t *merged,
+                               struct cutdeck_error **error);
+
+// Makes cutdeck_reader_next, _fill and _next_arrow return CUTDECK_WOULD_BLOCK, and an Arrow stream
+// EAGAIN, where they would wait for the network.
+// `waker` is then called once there is something to do, be it to report a failure. Cancelling does not
+// call it. `user_data` is kept until the reader is freed or given another waker. Both of those wait
+// for a call in progress, so do them without holding a lock that the waker takes.
+int32_t cutdeck_reader_set_waker(struct cutdeck_reader *reader,
+                                 cutdeck_waker waker,
+                                 void *user_data,
+                                 struct cutdeck_error **error);
+
 // Makes an empty set of options.
 int32_t cutdeck_options_new(struct cutdeck_options **options, struct cutdeck_error **error);
 
@@ -1068,9 +1136,10 @@ int32_t cutdeck_open_block_reader(struct cutdeck_manager *manager,
                                   struct cutdeck_error **error);
 
 // Points `batch` at the next records, which stay valid until the reader's next _next, _fill or _free.
-// They may be unaligned. It blocks on the disk; a reader that sorts reads everything in its first call.
+// They may be unaligned. It blocks on the disk and the network; a reader that sorts reads everything in its first call.
 //
-// Returns CUTDECK_OK with at least one record, CUTDECK_DONE, or with host memory CUTDECK_NEED_MEMORY.
+// Returns CUTDECK_OK with at least one record, CUTDECK_DONE, with host memory CUTDECK_NEED_MEMORY,
+// or with a waker CUTDECK_WOULD_BLOCK.
 // A failure can come after records were delivered: only CUTDECK_DONE shows that the result is whole.
 int32_t cutdeck_reader_next(struct cutdeck_reader *reader,
                             struct cutdeck_batch *batch,
@@ -1345,6 +1414,10 @@ struct cutdeck_api {
     int32_t (*reader_next_arrow)(struct cutdeck_reader *reader, size_t max_rows, struct ArrowArray *batch, struct cutdeck_error **error);
     int32_t (*reader_arrow_stream)(struct cutdeck_reader *reader, size_t max_rows, struct ArrowArrayStream *stream, struct cutdeck_error **error);
     int32_t (*decoder_next_arrow)(struct cutdeck_decoder *decoder, size_t max_rows, struct ArrowArray *batch, struct cutdeck_error **error);
+    int32_t (*manager_server_url)(struct cutdeck_manager *manager, struct cutdeck_bytes *url, struct cutdeck_error **error);
+    int32_t (*set_mergers)(struct cutdeck_manager *manager, const char *urls, size_t urls_len, struct cutdeck_error **error);
+    int32_t (*finalize_merge)(struct cutdeck_manager *manager, const struct cutdeck_bytes *handle, uint32_t *merged, struct cutdeck_error **error);
+    int32_t (*reader_set_waker)(struct cutdeck_reader *reader, cutdeck_waker waker, void *user_data, struct cutdeck_error **error);
 };
 
 // The type of cutdeck_get_api, for the result of dlsym.

@@ -8,6 +8,7 @@ use crate::codec::cipher::Cipher;
 use crate::error::{Error, Result};
 use crate::memory::{Budget, default_budget};
 use crate::metrics::task::Totals;
+use crate::net::Network;
 use crate::options::{self, Options};
 use crate::pool::Pool;
 use crate::store::{ChecksumAlgorithm, Disk};
@@ -27,6 +28,7 @@ pub(crate) struct Context {
     pub disk_limit: Option<u64>,
     pub budget: Arc<Budget>,
     pub pool: Pool,
+    pub network: Network,
     pub totals: Arc<Totals>,
 }
 
@@ -38,20 +40,20 @@ impl Context {
         let budget = options.optional(options::MEMORY_BUDGET);
         let spare_cores =
             || std::thread::available_parallelism().map_or(0, |cores| (cores.get() - 1).min(4));
+        let (local_dirs, codec) = (local_dirs(options)?, codec(options)?);
+        let mode = options.number(options::FILE_MODE) as u32;
+        let disk = Disk { mode, sync: options.switch(options::SYNC), quota: None };
         Ok(Self {
-            local_dirs: local_dirs(options)?,
-            codec: codec(options)?,
+            network: Network::new(options, &local_dirs, &disk)?,
+            local_dirs,
+            codec,
             zstd_level: options.number(options::ZSTD_LEVEL) as i32,
             cipher: key.map(|key| Arc::new(Cipher::new(&key.expect("checked when it was set")))),
             checksum: options.switch(options::CHECKSUMS).then_some(algorithm),
             bypass_threshold: options.number(options::BYPASS_THRESHOLD) as u32,
             spill_records: options.number(options::SPILL_RECORDS) as u64,
             mapped_reads: options.switch(options::MMAP),
-            disk: Disk {
-                mode: options.number(options::FILE_MODE) as u32,
-                sync: options.switch(options::SYNC),
-                quota: None,
-            },
+            disk,
             disk_limit: options.optional(options::DISK_LIMIT).map(|limit| limit as u64),
             budget: Budget::new(
                 budget.map_or_else(default_budget, |bytes| bytes as usize),

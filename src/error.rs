@@ -96,6 +96,12 @@ impl Error {
         Self::new(ErrorKind::InvalidOption, format_args!("option {key}: {message}"))
     }
 
+    #[cfg(not(feature = "s3"))]
+    pub(crate) fn needs_feature(feature: &str, what: impl Display) -> Self {
+        let message = format_args!("{what} needs a build with the {feature} feature");
+        Self::new(ErrorKind::Unsupported, message)
+    }
+
     pub(crate) fn state(message: impl Display) -> Self {
         Self::new(ErrorKind::InvalidState, message)
     }

@@ -38,7 +38,6 @@ pub mod inspect;
 mod manager;
 mod memory;
 pub mod metrics;
-#[cfg(feature = "net")]
 mod net;
 mod options;
 mod pool;

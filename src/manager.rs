@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::metrics::task::Figures;
-use crate::options::{ENCRYPTION_KEY, Options};
+use crate::net::{is_object_store, is_url};
+use crate::options::{ENCRYPTION_KEY, LEASE, Options};
 use crate::random::random_bytes;
 use crate::read::{Decoder, Reader};
 use crate::records::Dependency;
@@ -48,6 +50,7 @@ pub struct Manager {
     id: [u8; 8],
     context: Arc<Context>,
     tracker: Tracker,
+    lease: Duration,
     quotas: Mutex<HashMap<ShuffleKey, Arc<Quota>>>,
 }
 
@@ -59,6 +62,7 @@ impl Manager {
             id: random_bytes()?,
             context,
             tracker: Tracker::default(),
+            lease: options.duration(LEASE),
             quotas: Mutex::default(),
         })
     }
@@ -76,10 +80,13 @@ impl Manager {
             maps,
             writer: WriterKind::choose(&dependency, self.context.bypass_threshold),
             encrypted: self.context.cipher.is_some(),
+            lease: self.lease,
+            mergers: if dependency.barrier { Vec::new() } else { self.context.network.mergers() },
             dependency,
         };
         handle.check()?;
         self.tracker.register(&handle)?;
+        handle.mergers.iter().try_for_each(|merger| self.context.network.hold(&handle, merger))?;
         log::info!("registered shuffle {shuffle_id}, for the {:?} writer", handle.writer);
         Ok(handle)
     }
@@ -95,24 +102,50 @@ impl Manager {
         self.check_usable(handle)?;
         handle.check_map_index(map_index)?;
         let disk = self.disk(handle);
-        let location = self.context.local_dir(map_id).to_owned();
-        let dir = handle.key.dir(Path::new(&location));
-        disk.create_dir(dir.path())?;
+        let root = self.context.local_dir(map_id);
+        let location = self.context.network.location().unwrap_or(root).to_owned();
+        let dir = handle.key.dir(Path::new(root));
+        let data_path = if is_object_store(&location) {
+            self.spill_path()?
+        } else {
+            disk.create_dir(dir.path()).and_then(|()| dir.temporary())?
+        };
         let plan = WritePlan {
             kind: handle.writer,
             map_index,
             digest: (!handle.dependency.deterministic).then_some(DigestKind::Native),
             disk,
-            data_path: dir.temporary()?,
+            data_path,
             spill_path: self.spill_path()?,
         };
         let output = OutputWriter::new(&self.context, &handle.dependency, options, plan)?;
-        Ok(Writer::new(output, Target { shuffle: handle.key, map_id, location, dir }))
+        Ok(Writer::new(output, Target { handle: Box::new(handle.clone()), map_id, location, dir }))
     }
 
     /// Tells the driver of a committed output. The first for a map index wins until it is reported lost.
     pub fn commit_map_status(&self, status: MapStatus) -> Result<CommitOutcome> {
-        self.tracker.with(status.shuffle, |outputs| outputs.commit(status))
+        self.tracker.with(status.shuffle, |outputs| {
+            self.context.network.hold(outputs.handle(), &status.location)?;
+            outputs.commit(status)
+        })
+    }
+
+    /// The URL of the block server that serves this manager's output, if there is one.
+    pub fn server_url(&self) -> Option<&str> {
+        self.context.network.server_url()
+    }
+
+    /// Names the block servers that the maps of later registrations push to, as URLs separated by commas.
+    pub fn set_mergers(&self, urls: &str) -> Result<()> {
+        self.context.network.set_mergers(urls)
+    }
+
+    /// On the driver: stops the shuffle's mergers taking pushes, so that later readers use their merged
+    /// blocks. Mergers that fail are passed over. Returns how many partitions have a merged block.
+    pub fn finalize_merge(&self, handle: &Handle) -> Result<u32> {
+        self.tracker.with(handle.key, |_| Ok(()))?;
+        let merged = self.context.network.finalize_merge(handle)?;
+        self.tracker.with(handle.key, |outputs| Ok(outputs.add_merged(&merged)))
     }
 
     /// Forgets outputs that cannot be read, and returns how many. A late or repeated report removes none.
@@ -181,11 +214,12 @@ impl Manager {
     }
 
     /// Removes a shuffle's files from this manager's directories. On the driver, also forgets its
-    /// statuses and removes the files that they name, where it can see them. Safe to repeat.
+    /// statuses and removes the files that they name, where it can reach them. Safe to repeat.
     pub fn unregister_shuffle(&self, handle: &Handle) -> Result<()> {
         self.quotas().remove(&handle.key);
         let mut roots = self.tracker.unregister(handle.key);
-        roots.retain(|root| !self.context.local_dirs.contains(root));
+        let remotely = self.context.network.unregister(handle.key, &roots);
+        roots.retain(|root| !is_url(root) && !self.context.local_dirs.contains(root));
         let dirs = self
             .context
             .local_dirs
@@ -193,7 +227,7 @@ impl Manager {
             .chain(&roots)
             .map(|root| handle.key.dir(Path::new(root)));
         // Every directory is tried, whatever became of the one before.
-        dirs.map(|dir| dir.remove()).collect::<Vec<_>>().into_iter().collect()
+        dirs.map(|dir| dir.remove()).fold(remotely, Result::and)
     }
 
     /// Opens a writer of files that the host names and commits. Nothing is registered.
@@ -232,8 +266,11 @@ impl Manager {
         self.context.totals.read()
     }
 
-    /// Feeds the `executor` and `shuffle` sources of a metrics system, which follows one manager.
+    /// Feeds the `executor`, `shuffle` and `blockServer` sources of a metrics system, which follows one manager.
     pub fn report_to(&self, metrics: &MetricsSystem) -> Result<()> {
+        if let Some(registry) = self.context.network.server_metrics() {
+            metrics.register_source("blockServer", registry)?;
+        }
         metrics.follow(&self.context.totals, &self.context.budget)
     }
 

@@ -55,6 +55,8 @@ pub(crate) struct Task {
     /// The streams of the Arrow layout, if the task has it.
     #[cfg(feature = "arrow")]
     pub shape: Option<Arc<Shape>>,
+    /// If set, the task does not wait for the network, and this is woken instead.
+    pub waker: Option<std::task::Waker>,
     folded: Figures,
 }
 
@@ -68,6 +70,7 @@ impl Task {
             memory_needed: 0,
             #[cfg(feature = "arrow")]
             shape: None,
+            waker: None,
             folded: Figures::default(),
         }
     }

@@ -2,6 +2,7 @@
 
 mod inspect;
 mod metrics_config;
+mod serve;
 mod verify;
 
 use std::io;
@@ -16,6 +17,7 @@ enum Command {
     Inspect(inspect::Args),
     Verify(verify::Args),
     MetricsConfig(metrics_config::Args),
+    Serve(serve::Args),
 }
 
 fn main() -> ExitCode {
@@ -23,6 +25,7 @@ fn main() -> ExitCode {
         Command::Inspect(args) => inspect::run(&args),
         Command::Verify(args) => verify::run(&args),
         Command::MetricsConfig(args) => metrics_config::run(&args),
+        Command::Serve(args) => serve::run(&args),
     };
     outcome.unwrap_or_else(|error| {
         // A reader that has seen enough, such as `head`, needs no message.

@@ -116,6 +116,10 @@ table! {
     arrow::cutdeck_reader_next_arrow,
     arrow::cutdeck_reader_arrow_stream,
     arrow::cutdeck_decoder_next_arrow,
+    net::cutdeck_manager_server_url,
+    net::cutdeck_set_mergers,
+    net::cutdeck_finalize_merge,
+    net::cutdeck_reader_set_waker,
 }
 
 /// The library's version, as major * 1000000 + minor * 1000 + patch.

@@ -3,6 +3,7 @@
 use super::args::{OutStruct, SizePrefixed, read_struct, slice, slice_mut};
 use super::error::{
     CUTDECK_DONE, CUTDECK_NEED_INPUT, CUTDECK_NEED_MEMORY, CUTDECK_NEED_ROOM, CUTDECK_OK,
+    CUTDECK_WOULD_BLOCK,
 };
 use crate::error::{Error, Result};
 use crate::read::Next;
@@ -191,6 +192,7 @@ fn deliver(out: OutStruct<'_, cutdeck_batch>, next: Next<cutdeck_batch>) -> i32 
         ),
         Next::End => return CUTDECK_DONE,
         Next::NeedInput => return CUTDECK_NEED_INPUT,
+        Next::WouldBlock => return CUTDECK_WOULD_BLOCK,
         Next::NeedMemory => return CUTDECK_NEED_MEMORY,
     };
     out.set(&batch);

@@ -16,6 +16,8 @@ pub const CUTDECK_NEED_MEMORY: i32 = 2;
 pub const CUTDECK_NEED_INPUT: i32 = 3;
 /// Not an error: the next record does not fit the caller's buffers.
 pub const CUTDECK_NEED_ROOM: i32 = 4;
+/// Not an error: a reader with a waker is waiting for the network, and will call it.
+pub const CUTDECK_WOULD_BLOCK: i32 = 5;
 
 /// An argument is wrong. The call changed nothing.
 pub const CUTDECK_INVALID_ARGUMENT: i32 = -1;

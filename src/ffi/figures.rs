@@ -36,8 +36,26 @@ pub const CUTDECK_FIGURE_LOCAL_BYTES_READ: u32 = 13;
 pub const CUTDECK_FIGURE_READ_NANOS: u32 = 14;
 /// Figure: the most memory that the task had reserved. A manager gives the sum over its tasks.
 pub const CUTDECK_FIGURE_PEAK_MEMORY: u32 = 15;
+/// Figure: blocks read from block servers and object stores, those inside merged blocks too.
+pub const CUTDECK_FIGURE_REMOTE_BLOCKS_READ: u32 = 16;
+/// Figure: their stored size.
+pub const CUTDECK_FIGURE_REMOTE_BYTES_READ: u32 = 17;
+/// Figure: the requests that fetched them.
+pub const CUTDECK_FIGURE_REMOTE_REQUESTS: u32 = 18;
+/// Figure: nanoseconds from sending each of those to the end of its reply, summed.
+pub const CUTDECK_FIGURE_REMOTE_REQUEST_NANOS: u32 = 19;
+/// Figure: nanoseconds in a reader's calls spent waiting for a reply.
+pub const CUTDECK_FIGURE_FETCH_WAIT_NANOS: u32 = 20;
+/// Figure: merged blocks read to their end.
+pub const CUTDECK_FIGURE_MERGED_BLOCKS_READ: u32 = 21;
+/// Figure: bytes taken from merged blocks, those of attempts that lost too.
+pub const CUTDECK_FIGURE_MERGED_BYTES_READ: u32 = 22;
+/// Figure: merged blocks given up for the original blocks.
+pub const CUTDECK_FIGURE_MERGED_FALLBACKS: u32 = 23;
+/// Figure: those of them that were damaged.
+pub const CUTDECK_FIGURE_MERGED_CORRUPTIONS: u32 = 24;
 /// The number of figures in this header. Later versions append more.
-pub const CUTDECK_FIGURE_COUNT: u32 = 16;
+pub const CUTDECK_FIGURE_COUNT: u32 = 25;
 
 const _: () = assert!(CUTDECK_FIGURE_COUNT as usize == Figure::COUNT);
 

@@ -103,7 +103,8 @@ pub unsafe extern "C" fn cutdeck_register_shuffle(
 }
 
 /// Removes a shuffle's files from this manager's directories. On the driver, it also forgets the
-/// statuses, and removes the files that they name where it can see them. Safe to repeat.
+/// statuses, and removes the files that they name where it can reach them. A block server that does not
+/// answer is left to drop them when the lease runs out. Safe to repeat.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_unregister_shuffle(
     manager: Option<&cutdeck_manager>,

@@ -20,6 +20,7 @@ pub mod metrics_callbacks;
 pub mod metrics_executor;
 pub mod metrics_reading;
 pub mod metrics_registry;
+pub mod net;
 pub mod options;
 pub mod reader;
 pub mod tracker;

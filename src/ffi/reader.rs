@@ -10,19 +10,20 @@ use super::error::cutdeck_error;
 use super::figures::copy_figures;
 use super::guard::{Exclusive, Shared, call_mut, call_on, free, object, or};
 use super::manager::cutdeck_manager;
+use super::net::WakerSlot;
 use crate::read::Reader;
 use crate::task::{Canceller, TaskControl};
 use crate::tracker::BlockList;
 
 /// Delivers one reduce task's records. Calls on it take turns, and may come from any thread.
 #[derive(Clone)]
-pub struct cutdeck_reader(Arc<Shared<Exclusive<Reader>>>, Canceller);
+pub struct cutdeck_reader(Arc<Shared<Exclusive<Reader>>>, Canceller, pub(super) Arc<WakerSlot>);
 object!(cutdeck_reader, "reader", Exclusive<Reader>);
 
 impl From<Reader> for cutdeck_reader {
     fn from(reader: Reader) -> Self {
         let canceller = reader.canceller();
-        Self(Arc::new(Exclusive::shared(reader)), canceller)
+        Self(Arc::new(Exclusive::shared(reader)), canceller, Arc::default())
     }
 }
 
@@ -72,9 +73,10 @@ pub unsafe extern "C" fn cutdeck_open_block_reader(
 }
 
 /// Points `batch` at the next records, which stay valid until the reader's next _next, _fill or _free.
-/// They may be unaligned. It blocks on the disk; a reader that sorts reads everything in its first call.
+/// They may be unaligned. It blocks on the disk and the network; a reader that sorts reads everything in its first call.
 ///
-/// Returns CUTDECK_OK with at least one record, CUTDECK_DONE, or with host memory CUTDECK_NEED_MEMORY.
+/// Returns CUTDECK_OK with at least one record, CUTDECK_DONE, with host memory CUTDECK_NEED_MEMORY,
+/// or with a waker CUTDECK_WOULD_BLOCK.
 /// A failure can come after records were delivered: only CUTDECK_DONE shows that the result is whole.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_reader_next(

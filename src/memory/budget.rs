@@ -154,6 +154,12 @@ impl Reservation {
         self.buffer + self.share(&self.budget.usage())
     }
 
+    /// Whether the host must allow whatever goes beyond the floor.
+    #[cfg(feature = "net")]
+    pub fn asks_host(&self) -> bool {
+        self.host_grant.is_some()
+    }
+
     pub fn grant(&mut self, bytes: usize) -> Result<()> {
         let granted = self.host_grant.as_mut().ok_or_else(|| {
             Error::state("this task takes no grants: it was opened without host memory")

@@ -43,11 +43,29 @@ pub enum Figure {
     ReadNanos = 14,
     /// The most memory that the task had reserved.
     PeakMemory = 15,
+    /// Blocks read from block servers and object stores, those inside merged blocks too.
+    RemoteBlocksRead = 16,
+    /// Their stored size.
+    RemoteBytesRead = 17,
+    /// The requests that fetched them.
+    RemoteRequests = 18,
+    /// Nanoseconds from sending each of those to the end of its reply, summed.
+    RemoteRequestNanos = 19,
+    /// Nanoseconds in a reader's calls spent waiting for a reply.
+    FetchWaitNanos = 20,
+    /// Merged blocks read to their end.
+    MergedBlocksRead = 21,
+    /// Bytes taken from merged blocks, those of attempts that lost too.
+    MergedBytesRead = 22,
+    /// Merged blocks given up for the original blocks.
+    MergedFallbacks = 23,
+    /// Those of them that were damaged.
+    MergedCorruptions = 24,
 }
 
 impl Figure {
     /// The number of figures.
-    pub const COUNT: usize = Self::PeakMemory as usize + 1;
+    pub const COUNT: usize = Self::MergedCorruptions as usize + 1;
 }
 
 /// The figures of one task, or their sums over a manager's tasks. Index it by [`Figure`].

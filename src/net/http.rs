@@ -17,10 +17,11 @@ use hyper::{HeaderMap, Request, Response};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use subtle::ConstantTimeEq;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::Semaphore;
+use tokio_rustls::TlsAcceptor;
 
+use super::runtime::{Pending, Runtime};
 use crate::error::{Error, ErrorKind, Result};
-use crate::thread::{self, Thread};
 
 /// Lets descriptors come free after `accept` has failed for want of them.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -46,14 +47,29 @@ pub(crate) struct ServerConfig {
 /// A listening server.
 pub(crate) struct Server {
     address: SocketAddr,
-    // Fields drop in order: closing the channel ends the thread, which is then joined.
-    _stop: oneshot::Sender<()>,
-    _thread: Thread,
+    /// Shared with the loop that accepts, and with each connection.
+    open: Arc<()>,
+    _accepting: Pending<()>,
+    runtime: Runtime,
 }
 
 impl Server {
     /// Listens, and answers each request with `handler`.
     pub(crate) fn start<H, F, B>(config: ServerConfig, handler: H) -> Result<Self>
+    where
+        H: Fn(Request<Incoming>) -> F + Clone + Send + 'static,
+        F: Future<Output = Response<B>> + Send + 'static,
+        B: Body<Data: Send, Error: std::error::Error + Send + Sync> + Send + 'static,
+    {
+        Self::start_with_tls(config, None, handler)
+    }
+
+    /// As [`Self::start`], speaking only HTTPS if there is `tls`.
+    pub(super) fn start_with_tls<H, F, B>(
+        config: ServerConfig,
+        tls: Option<TlsAcceptor>,
+        handler: H,
+    ) -> Result<Self>
     where
         H: Fn(Request<Incoming>) -> F + Clone + Send + 'static,
         F: Future<Output = Response<B>> + Send + 'static,
@@ -67,19 +83,24 @@ impl Server {
         let listener = bind(address, config.port_retries).map_err(failed)?;
         let address = listener.local_addr().map_err(failed)?;
 
-        // The runtime lives and dies on our thread, since a Rust host may call from its own.
-        let (stop, stopped) = oneshot::channel();
-        let (ready, readiness) = std::sync::mpsc::sync_channel(1);
-        let thread = Thread::spawn(role, move || match runtime_for(&config, listener) {
-            Ok((runtime, listener)) => {
-                let _ = ready.send(Ok(()));
-                runtime.spawn(accept(listener, config, handler));
-                let _ = runtime.block_on(stopped);
-            }
-            Err(cause) => drop(ready.send(Err(cause))),
-        })?;
-        readiness.recv().map_err(io::Error::other).flatten().map_err(failed)?;
-        Ok(Self { address, _stop: stop, _thread: thread })
+        listener.set_nonblocking(true).map_err(failed)?;
+        let runtime = Runtime::start(role, config.blocking_threads)?;
+        let adopted = runtime.spawn(async { Ok(TcpListener::from_std(listener)) });
+        let listener = adopted.finish()?.map_err(failed)?;
+        let open = Arc::default();
+        let accepting = runtime.spawn(accept(listener, config, tls, Arc::clone(&open), handler));
+        Ok(Self { address, open, _accepting: accepting, runtime })
+    }
+
+    /// Runs the connections, and can run more.
+    pub(super) fn runtime(&self) -> &Runtime {
+        &self.runtime
+    }
+
+    /// A way to count the open connections.
+    pub(super) fn connections(&self) -> impl Fn() -> usize + Send + Sync + use<> {
+        let open = Arc::downgrade(&self.open);
+        move || open.strong_count().saturating_sub(2)
     }
 
     /// The address in use, which has the real port if 0 was asked for.
@@ -122,22 +143,13 @@ fn bind(mut address: SocketAddr, retries: u16) -> io::Result<std::net::TcpListen
     }
 }
 
-fn runtime_for(
-    config: &ServerConfig,
-    listener: std::net::TcpListener,
-) -> io::Result<(tokio::runtime::Runtime, TcpListener)> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .max_blocking_threads(config.blocking_threads)
-        .thread_name(format!("cutdeck-{}", config.role))
-        .on_thread_start(thread::adopt)
-        .build()?;
-    listener.set_nonblocking(true)?;
-    let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
-    Ok((runtime, listener))
-}
-
-async fn accept<H, F, B>(listener: TcpListener, config: ServerConfig, handler: H)
+async fn accept<H, F, B>(
+    listener: TcpListener,
+    config: ServerConfig,
+    tls: Option<TlsAcceptor>,
+    open: Arc<()>,
+    handler: H,
+) -> Result<()>
 where
     H: Fn(Request<Incoming>) -> F + Clone + Send + 'static,
     F: Future<Output = Response<B>> + Send + 'static,
@@ -158,11 +170,19 @@ where
             let response = handler(request);
             async { Ok::<_, Infallible>(response.await) }
         });
-        let connection = http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(config.header_timeout)
-            .half_close(true)
-            .serve_connection(TokioIo::new(stream), service);
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(config.header_timeout).half_close(true);
+        let (tls, place) = (tls.clone(), (place, Arc::clone(&open)));
+        let connection = async move {
+            let served = if let Some(tls) = tls {
+                let stream =
+                    tokio::time::timeout(config.header_timeout, tls.accept(stream)).await??;
+                http.serve_connection(TokioIo::new(stream), service).await
+            } else {
+                http.serve_connection(TokioIo::new(stream), service).await
+            };
+            served.map_err(io::Error::other)
+        };
         tokio::spawn(async move {
             if let Err(cause) = connection.await {
                 log::debug!("a connection to the {} server ended: {cause}", config.role);
@@ -170,6 +190,7 @@ where
             drop(place);
         });
     }
+    Ok(())
 }
 
 fn tune(stream: TcpStream, config: &ServerConfig) -> io::Result<TcpStream> {

@@ -59,6 +59,19 @@ impl Options {
         self.optional(setting).expect("the setting has a default")
     }
 
+    pub(crate) fn duration(&self, setting: &Setting) -> std::time::Duration {
+        std::time::Duration::from_millis(self.number(setting) as u64)
+    }
+
+    /// Fails if any of `settings` is set, in a build that lacks `feature`.
+    #[cfg(not(feature = "s3"))]
+    pub(crate) fn refuse_without(&self, feature: &str, settings: &[&Setting]) -> Result<()> {
+        let found = settings.iter().find(|setting| self.is_set(setting));
+        found.map_or(Ok(()), |setting| {
+            Err(Error::needs_feature(feature, format_args!("option {}", setting.key)))
+        })
+    }
+
     pub(crate) fn switch(&self, setting: &Setting) -> bool {
         self.number(setting) != 0
     }

@@ -1,6 +1,10 @@
 //! Every option, with its default and meaning. A test checks `docs/options.md` against it.
 
 use super::Kind;
+use super::value::DAY;
+
+/// In milliseconds.
+pub(crate) const MAX_LEASE: i64 = 30 * DAY;
 
 /// One option.
 #[derive(Debug)]
@@ -59,6 +63,63 @@ settings! {
         "Read local blocks through memory maps. A file that is cut while mapped then kills the process.";
     ENCRYPTION_KEY: "spark.cutdeck.encryption.key", Kind::Key, None,
         "A key of 16, 24 or 32 bytes, in hexadecimal, that encrypts output and spills. Default: no encryption.";
+    SERVER_ADDRESS: "spark.cutdeck.server.address", Kind::Text, None,
+        "Starts a block server inside the manager, on `host:port` or on a port of loopback. Port 0 picks a free one. Any address but loopback needs a secret. Default: no server.";
+    SERVER_URL: "spark.cutdeck.server.url", Kind::Text, None,
+        "The URL at which others fetch this manager's output: that of a `cutdeck serve` of its directories, or of its own server, whose port may be left out. Default: from the server's address.";
+    PORT_RETRIES: "spark.port.maxRetries", Kind::Integer(0, 65535), Some("16"),
+        "How many of the following ports the block server tries if its own is taken.";
+    MAX_CONNECTIONS: "spark.cutdeck.server.maxConnections", Kind::Integer(1, 1 << 20), Some("4096"),
+        "The most connections that the block server holds. Further clients wait.";
+    SERVER_THREADS: "spark.shuffle.io.serverThreads", Kind::Integer(1, 1024), Some("16"),
+        "The most threads on which the block server uses the disk.";
+    MAX_MERGED_BYTES: "spark.cutdeck.server.maxMergedBytes", Kind::Size(0), Some("64g"),
+        "The most bytes of merged blocks that the block server keeps. Further pushes are refused.";
+    LEASE: "spark.cutdeck.lease", Kind::Time(1000, MAX_LEASE), Some("1h"),
+        "How long block servers keep a shuffle after its driver was last heard from.";
+    SECRET: "spark.authenticate.secret", Kind::Text, None,
+        "The secret with which clients sign requests, and without which the block server answers none. Default: none.";
+    SECRET_FILE: "spark.authenticate.secret.file", Kind::Text, None,
+        "A file that holds the secret. White space around it is ignored.";
+    TLS_CERT_CHAIN: "spark.cutdeck.tls.certChain", Kind::Text, None,
+        "A PEM file of the block server's certificates, which turns TLS on. Default: no TLS.";
+    TLS_PRIVATE_KEY: "spark.cutdeck.tls.privateKey", Kind::Text, None,
+        "A PEM file of the first certificate's private key.";
+    TLS_TRUSTED: "spark.cutdeck.tls.trustedCerts", Kind::Text, None,
+        "A PEM file of the authorities that clients trust, for block servers and object stores. Default: the system's.";
+    NETWORK_TIMEOUT: "spark.network.timeout", Kind::Time(1, 24 * DAY), Some("120s"),
+        "How long a peer may stay silent before a request fails.";
+    MAX_RETRIES: "spark.shuffle.io.maxRetries", Kind::Integer(0, i32::MAX as i64), Some("3"),
+        "How often a failed request is repeated before the fetch fails.";
+    RETRY_WAIT: "spark.shuffle.io.retryWait", Kind::Time(0, 24 * DAY), Some("5s"),
+        "The wait before each of those.";
+    CONNECTIONS_PER_PEER: "spark.shuffle.io.numConnectionsPerPeer", Kind::Integer(1, 1024), Some("4"),
+        "The most connections from one manager to one block server.";
+    BYTES_IN_FLIGHT: "spark.reducer.maxSizeInFlight", Kind::Mebibytes(16 << 10), Some("48m"),
+        "The most bytes that a reader fetches ahead. An eighth of the memory budget applies if that is less.";
+    REQUESTS_IN_FLIGHT: "spark.reducer.maxReqsInFlight", Kind::Integer(1, i32::MAX as i64), Some("2147483647"),
+        "The most requests that a reader has made and not yet consumed.";
+    BLOCKS_IN_FLIGHT: "spark.reducer.maxBlocksInFlightPerAddress",
+        Kind::Integer(1, i32::MAX as i64), Some("2147483647"),
+        "The most blocks in those requests, for one location.";
+    MERGERS: "spark.cutdeck.push.mergers", Kind::AnyText, None,
+        "On the driver: the URLs of the block servers that maps push to, separated by commas. Default: no push-merge.";
+    MAX_PUSHED_BLOCK: "spark.shuffle.push.maxBlockSizeToPush", Kind::Size(1), Some("1m"),
+        "A larger block is not pushed, and is read from its map's output. At most `2m`.";
+    BRIEF_TIMEOUT: "spark.shuffle.push.results.timeout", Kind::Time(1, 24 * DAY), Some("10s"),
+        "How long a block server is given for what a job can do without: a push, a finalization, a renewal or a drop.";
+    S3_URL: "spark.cutdeck.s3.url", Kind::Text, None,
+        "Where map output goes in an object store, as `s3://BUCKET/PREFIX`. Default: it stays on local disk.";
+    S3_ENDPOINT: "spark.cutdeck.s3.endpoint", Kind::Text, None,
+        "The URL of an S3-compatible server. Default: Amazon S3.";
+    S3_REGION: "spark.cutdeck.s3.region", Kind::Text, None,
+        "The bucket's region. Default: `us-east-1`.";
+    S3_ACCESS_KEY: "spark.cutdeck.s3.accessKey", Kind::Text, None,
+        "The access key's id. Default: the `AWS_` environment variables, and then the machine's role.";
+    S3_SECRET_KEY: "spark.cutdeck.s3.secretKey", Kind::Text, None,
+        "The secret access key.";
+    S3_SESSION_TOKEN: "spark.cutdeck.s3.sessionToken", Kind::Text, None,
+        "The session token of temporary keys.";
     METRICS_FILE: "spark.metrics.conf", Kind::Text, None,
         "A `metrics.properties` file for a metrics system. `spark.metrics.conf.KEY` sets one of its keys.";
     METRICS_NAMESPACE: "spark.metrics.namespace", Kind::AnyText, None,
@@ -76,3 +137,35 @@ settings! {
     METRICS_TOKEN: "spark.cutdeck.metrics.token", Kind::Text, None,
         "A bearer token that the metrics servlets require. Default: none.";
 }
+
+/// What a build without the `net` feature refuses.
+#[cfg(not(feature = "net"))]
+pub(crate) const NETWORK_SETTINGS: &[&Setting] = &[
+    SERVER_ADDRESS,
+    SERVER_URL,
+    PORT_RETRIES,
+    MAX_CONNECTIONS,
+    SERVER_THREADS,
+    MAX_MERGED_BYTES,
+    LEASE,
+    SECRET,
+    SECRET_FILE,
+    TLS_CERT_CHAIN,
+    TLS_PRIVATE_KEY,
+    TLS_TRUSTED,
+    NETWORK_TIMEOUT,
+    MAX_RETRIES,
+    RETRY_WAIT,
+    CONNECTIONS_PER_PEER,
+    BYTES_IN_FLIGHT,
+    REQUESTS_IN_FLIGHT,
+    BLOCKS_IN_FLIGHT,
+    MERGERS,
+    MAX_PUSHED_BLOCK,
+    BRIEF_TIMEOUT,
+];
+
+/// What a build without the `s3` feature refuses.
+#[cfg(not(feature = "s3"))]
+pub(crate) const S3_SETTINGS: &[&Setting] =
+    &[S3_URL, S3_ENDPOINT, S3_REGION, S3_ACCESS_KEY, S3_SECRET_KEY, S3_SESSION_TOKEN];

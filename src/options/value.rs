@@ -8,6 +8,10 @@ pub(crate) enum Kind {
     Integer(i64, i64),
     /// Bytes, such as `64k` or `2gb`, no fewer than the bound.
     Size(i64),
+    /// As `Size`, but a bare number counts mebibytes.
+    Mebibytes(i64),
+    /// Milliseconds between two bounds, given as `500ms`, `120s`, `5min`, `2h`, `1d` or bare seconds.
+    Time(i64, i64),
     /// One of these words, in any letter case.
     Choice(&'static [&'static str]),
     /// Octal permission bits.
@@ -31,6 +35,18 @@ impl Kind {
             Self::Size(min) => size(text).filter(|bytes| *bytes >= min).ok_or_else(|| {
                 expected(&format!("a size such as 64m or 2g, of at least {min} bytes"))
             }),
+            Self::Mebibytes(min) if text.parse::<u64>().is_ok() => {
+                Self::Size(min).parse(&format!("{text}m"))
+            }
+            Self::Mebibytes(min) => Self::Size(min).parse(text),
+            Self::Time(min, max) => {
+                time(text).filter(|millis| (min..=max).contains(millis)).ok_or_else(|| {
+                    expected(&format!(
+                        "a time such as 500ms, 120s or 5min, from {min}ms to {}d",
+                        max / DAY
+                    ))
+                })
+            }
             Self::Choice(words) => (words.iter().position(|word| word.eq_ignore_ascii_case(text)))
                 .map(|place| place as i64)
                 .ok_or_else(|| expected(&format!("one of {}", words.join(", ")))),
@@ -47,11 +63,31 @@ impl Kind {
     }
 }
 
-fn size(text: &str) -> Option<i64> {
+/// In milliseconds.
+pub(super) const DAY: i64 = 86_400_000;
+
+/// A number, and its unit in lower case.
+fn quantity(text: &str) -> Option<(i64, String)> {
     let digits = text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len());
     let (number, unit) = text.split_at(digits);
-    let unit = unit.trim_start().to_ascii_lowercase();
+    Some((number.parse().ok()?, unit.trim_start().to_ascii_lowercase()))
+}
+
+fn time(text: &str) -> Option<i64> {
+    let (number, unit) = quantity(text)?;
+    number.checked_mul(match unit.as_str() {
+        "ms" => 1,
+        "" | "s" => 1000,
+        "m" | "min" => 60_000,
+        "h" => 3_600_000,
+        "d" => DAY,
+        _ => return None,
+    })
+}
+
+fn size(text: &str) -> Option<i64> {
+    let (number, unit) = quantity(text)?;
     let unit = unit.strip_suffix('b').unwrap_or(&unit);
     let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == unit)?;
-    number.parse::<i64>().ok()?.checked_mul(1 << (10 * power))
+    number.checked_mul(1 << (10 * power))
 }

@@ -17,6 +17,8 @@ pub enum Next<T> {
     NeedInput,
     /// A reader with host memory needs a grant, or a spill.
     NeedMemory,
+    /// A reader with a waker is waiting for the network, and will wake it.
+    WouldBlock,
     /// The next record does not fit the caller's empty buffers. It has not been consumed.
     NeedRoom {
         /// The size of its key.
@@ -33,6 +35,7 @@ impl<T> Next<T> {
             Self::End => Next::End,
             Self::NeedInput => Next::NeedInput,
             Self::NeedMemory => Next::NeedMemory,
+            Self::WouldBlock => Next::WouldBlock,
             Self::NeedRoom { key, value } => Next::NeedRoom { key, value },
         }
     }

@@ -6,6 +6,8 @@ mod block;
 mod decoder;
 mod delivery;
 mod reader;
+#[cfg_attr(not(feature = "net"), path = "remote/absent.rs")]
+mod remote;
 mod scan;
 
 pub use decoder::Decoder;

@@ -16,7 +16,8 @@ use crate::task::{Task, TaskOptions, task_control};
 use crate::tracker::BlockList;
 
 /// Delivers the records of a range of maps and partitions. With no ordering or aggregator, they come
-/// by map, then by partition, then in the order written. With one, the whole range is sorted as one.
+/// by map, then by partition, then in the order written; but only that last holds for merged blocks, and
+/// maps on other machines come later, by location. With one, the whole range is sorted as one.
 ///
 /// A failure can come after records were delivered: only [`Next::End`] shows that the result is whole.
 pub struct Reader {
@@ -51,21 +52,21 @@ impl Input {
         self.scan.read(task, &mut self.batch)
     }
 
-    /// Returns false if the host must first grant memory.
-    fn pour(&mut self, task: &mut Task, sorter: &mut Sorter) -> Result<bool> {
+    /// Returns [`Next::End`] once the sorter has everything, or else what it is waiting for.
+    fn pour(&mut self, task: &mut Task, sorter: &mut Sorter) -> Result<Next<()>> {
         loop {
             let rest = self.batch.view().slice(self.taken..self.batch.count);
             // The whole range is sorted as one partition.
             self.zeros.resize(self.zeros.len().max(rest.count), 0);
             self.taken += sorter.insert(task, rest, &self.zeros)?;
             if self.taken < self.batch.count {
-                return Ok(false);
+                return Ok(Next::NeedMemory);
             }
             self.batch.clear();
             self.taken = 0;
             self.read(task)?;
             if self.batch.count == 0 {
-                return Ok(true);
+                return Ok(if self.scan.is_blocked() { Next::WouldBlock } else { Next::End });
             }
             sorter.admit(task, self.batch.view().check(self.layout)?)??;
         }
@@ -75,13 +76,18 @@ impl Input {
 impl Producer for Stage {
     fn produce(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<Next<()>> {
         match self {
-            Self::Scanning(scan) => scan.read(task, out)?,
+            Self::Scanning(scan) => {
+                scan.read(task, out)?;
+                if out.count == 0 && scan.is_blocked() {
+                    return Ok(Next::WouldBlock);
+                }
+            }
             Self::Sorting(input, sorter) => {
                 if let Some(pending) = input {
-                    if !pending.pour(task, sorter)? {
-                        return Ok(Next::NeedMemory);
+                    match pending.pour(task, sorter)? {
+                        Next::End => *input = None,
+                        waiting => return Ok(waiting),
                     }
-                    *input = None;
                     sorter.finish(task)?;
                 }
                 while !is_full(out)
@@ -152,6 +158,12 @@ impl Reader {
     /// The layout of the records that it delivers.
     pub fn layout(&self) -> Layout {
         self.delivery.layout
+    }
+
+    /// Makes later calls return [`Next::WouldBlock`] where they would wait for the network. The waker
+    /// that the reader had in that call is woken, on any thread, once there is something to do.
+    pub fn set_waker(&mut self, waker: std::task::Waker) {
+        self.delivery.running.task.waker = Some(waker);
     }
 
     /// Lends the next records, until the next call.

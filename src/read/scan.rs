@@ -1,63 +1,104 @@
-//! Reads a list of blocks in order. Whatever keeps a block from being read whole is a fetch failure.
+//! Reads a list of blocks: those on this machine in order, while the others are fetched, and then those.
+//! Whatever keeps a block from being read whole is a fetch failure.
 
 use std::ops::Range;
 use std::path::Path;
 
 use super::block::{BlockDecoder, Expected, is_full};
-use crate::error::{Error, ErrorKind, Result};
+use super::remote::Remote;
+use crate::context::Context;
+use crate::error::Result;
 use crate::metrics::task::Figure;
+use crate::net::is_url;
 use crate::records::{BatchBuf, Layout};
 use crate::store::{ReadFile, ShuffleDir};
 use crate::task::Task;
 use crate::tracker::{Block, BlockList};
 
 pub(super) struct Scan {
+    /// Holds the blocks that are read directly. `remote` has taken the others.
     list: BlockList,
-    dirs: Vec<ShuffleDir>,
+    /// For each location that is a directory.
+    dirs: Vec<Option<ShuffleDir>>,
     decoder: BlockDecoder,
     /// The block being read, or the next to open.
     current: usize,
     /// Its file, and the bytes not yet read.
     open: Option<(ReadFile, Range<u64>)>,
+    remote: Option<Remote>,
+}
+
+/// What came of a step of remote reading.
+#[derive(PartialEq)]
+#[cfg_attr(not(feature = "net"), expect(dead_code))]
+pub(super) enum Step {
+    Advanced,
+    /// The next bytes have not arrived.
+    Blocked,
+    /// The list has new blocks to read directly.
+    Restocked,
+    Ended,
+}
+
+impl From<&Block> for Expected {
+    fn from(block: &Block) -> Self {
+        Self { partitions: block.partitions.clone(), segments: Some(block.segments), len: None }
+    }
+}
+
+/// Where this manager would have written `block`.
+pub(super) fn local_dir(context: &Context, list: &BlockList, block: &Block) -> ShuffleDir {
+    list.shuffle.dir(Path::new(context.local_dir(block.map_id)))
 }
 
 impl Scan {
-    pub fn new(task: &mut Task, layout: Layout, list: BlockList) -> Result<Self> {
-        let decoder = BlockDecoder::new(
-            task,
-            layout,
-            Expected { partitions: 0..0, segments: None, len: None },
-        )?;
-        let dirs = list.locations.iter().map(|root| list.shuffle.dir(Path::new(root))).collect();
-        Ok(Self { list, dirs, decoder, current: 0, open: None })
+    pub fn new(task: &mut Task, layout: Layout, mut list: BlockList) -> Result<Self> {
+        let nothing = Expected { partitions: 0..0, segments: None, len: None };
+        let decoder = BlockDecoder::new(task, layout, nothing)?;
+        let dir = |root: &String| (!is_url(root)).then(|| list.shuffle.dir(Path::new(root)));
+        let dirs = list.locations.iter().map(dir).collect();
+        let remote = Remote::take_from(task, &mut list)?;
+        Ok(Self { list, dirs, decoder, current: 0, open: None, remote })
     }
 
-    /// Adds records to `out` until it is full. It stays empty only at the end.
+    /// Adds records to `out` until it is full, or until more would mean a wait. It stays empty only at
+    /// the end, or for a task with a waker.
     pub fn read(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<()> {
-        while !is_full(out) && self.current < self.list.blocks.len() {
+        while !is_full(out) {
             task.canceller.check()?;
-            self.step(task, out).map_err(|error| match error.kind() {
-                ErrorKind::Io | ErrorKind::Corrupt => {
+            if self.current < self.list.blocks.len() {
+                self.step(task, out).map_err(|error| {
                     let block = &self.list.blocks[self.current];
-                    Error::fetch_failed(self.list.failed(block, self.decoder.partition()), error)
-                }
-                _ => error,
-            })?;
+                    self.list.blame(block, self.decoder.partition(), error)
+                })?;
+                continue;
+            }
+            let Some(remote) = &mut self.remote else { break };
+            match remote.step(task, &mut self.list, &mut self.decoder, out)? {
+                Step::Advanced => {}
+                Step::Blocked => break,
+                Step::Restocked => self.current = 0,
+                Step::Ended => self.remote = None,
+            }
         }
         Ok(())
     }
 
+    /// After a read that gave nothing: whether it would have blocked, or has reached the end.
+    pub fn is_blocked(&self) -> bool {
+        self.remote.is_some()
+    }
+
     fn step(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<()> {
         let Some((file, unread)) = &mut self.open else {
-            let Block { location, map_id, partitions, segments, .. } =
-                &self.list.blocks[self.current];
-            self.decoder.expect(Expected {
-                partitions: partitions.clone(),
-                segments: Some(*segments),
-                len: None,
-            });
-            let files = self.dirs[*location as usize].map(*map_id);
-            self.open = Some(files.open(partitions.clone(), task.context.mapped_reads)?);
+            let (block, context) = (&self.list.blocks[self.current], &task.context);
+            self.decoder.expect(block.into());
+            let dir = match &self.dirs[block.location as usize] {
+                Some(dir) => dir,
+                None => &local_dir(context, &self.list, block),
+            };
+            let files = dir.map(block.map_id);
+            self.open = Some(files.open(block.partitions.clone(), context.mapped_reads)?);
             return Ok(());
         };
         self.decoder.decode(task, out)?;

@@ -4,6 +4,8 @@ mod checksum;
 mod disk;
 mod mapped;
 mod output;
+#[cfg(feature = "net")]
+mod served;
 
 pub(crate) use checksum::{ChecksumAlgorithm, SegmentChecksum};
 pub(crate) use disk::{Disk, NewFile, Quota, ReadFile};

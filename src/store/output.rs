@@ -79,6 +79,11 @@ impl MapFiles<'_> {
         self.dir.path.join(format!("shuffle_{}_{}_0.{suffix}", self.dir.shuffle_id, self.map_id))
     }
 
+    #[cfg(feature = "net")]
+    pub fn is_committed(self) -> bool {
+        self.path("index").exists()
+    }
+
     /// Opens the data file, and finds the bytes that hold `partitions`.
     pub fn open(self, partitions: Range<u32>, mapped: bool) -> Result<(ReadFile, Range<u64>)> {
         let index = ReadFile::open(self.path("index"), false)?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::handle::{Handle, ShuffleKey};
 use super::wire::Message;
-use crate::error::{Error, FailedBlock, Result};
+use crate::error::{Error, ErrorKind, FailedBlock, Result};
 
 /// As the end of a map range: every map from the start on.
 pub const ALL_MAPS: u32 = i32::MAX as u32;
@@ -25,12 +25,23 @@ pub(crate) struct Block {
     pub bytes: u64,
 }
 
+/// What a merger made of the segments that maps pushed for one partition.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct MergedBlock {
+    /// An index into the list's locations.
+    pub location: u32,
+    pub partition: u32,
+    pub bytes: u64,
+}
+
 /// One attempt of each map that has records in a range, in map order. It travels to a reducer as bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BlockList {
     pub(crate) shuffle: ShuffleKey,
     pub(crate) locations: Vec<String>,
     pub(crate) blocks: Vec<Block>,
+    /// These may hold any of the blocks, each of which is then a single segment.
+    pub(crate) merged: Vec<MergedBlock>,
 }
 
 impl Message for BlockList {
@@ -60,7 +71,11 @@ impl BlockList {
                 && !block.partitions.is_empty()
                 && block.partitions.end <= handle.dependency.partitions
         };
-        if !self.blocks.iter().all(valid) {
+        let valid_merged = |block: &MergedBlock| {
+            (block.location as usize) < self.locations.len()
+                && block.partition < handle.dependency.partitions
+        };
+        if !self.blocks.iter().all(valid) || !self.merged.iter().all(valid_merged) {
             return Err(Error::argument(
                 "the block list names a location or partition that does not exist",
             ));
@@ -72,8 +87,17 @@ impl BlockList {
         &self.locations[block.location as usize]
     }
 
-    pub(crate) fn failed(&self, block: &Block, partition: u32) -> FailedBlock {
+    /// Makes `error` a fetch failure, if it says that `block` is missing or damaged.
+    #[cold]
+    pub(crate) fn blame(&self, block: &Block, partition: u32, error: Error) -> Error {
+        if !matches!(error.kind(), ErrorKind::Io | ErrorKind::Corrupt) {
+            return error;
+        }
         let (location, &Block { map_index, map_id, .. }) = (self.location(block).to_owned(), block);
-        FailedBlock { location, shuffle_id: self.shuffle.id, map_index, map_id, partition }
+        let shuffle_id = self.shuffle.id;
+        Error::fetch_failed(
+            FailedBlock { location, shuffle_id, map_index, map_id, partition },
+            error,
+        )
     }
 }

@@ -1,6 +1,8 @@
 //! A registered shuffle, as every task sees it.
 
+use std::fmt;
 use std::path::Path;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +51,20 @@ impl ShuffleKey {
     pub fn dir(self, root: &Path) -> ShuffleDir {
         ShuffleDir::new(root, self.id, u128::from_be_bytes(self.identity))
     }
+
+    /// Reads what `Display` gives.
+    #[cfg(feature = "net")]
+    pub fn parse(text: &str) -> Option<Self> {
+        let (id, identity) = text.split_once('-')?;
+        Some(Self { id: id.parse().ok()?, identity: hex::FromHex::from_hex(identity).ok()? })
+    }
+}
+
+/// As in the name of the shuffle's directory.
+impl fmt::Display for ShuffleKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}-{}", self.id, hex::encode(self.identity))
+    }
 }
 
 /// What registration returns. It travels with each task, as bytes.
@@ -61,6 +77,10 @@ pub struct Handle {
     pub(crate) writer: WriterKind,
     pub(crate) encrypted: bool,
     pub(crate) dependency: Dependency,
+    /// How long block servers keep the shuffle without word from the driver.
+    pub(crate) lease: Duration,
+    /// The block servers that its maps push to.
+    pub(crate) mergers: Vec<String>,
 }
 
 impl Message for Handle {
@@ -98,6 +118,12 @@ impl Handle {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let handle = Self::decode(bytes)?;
         handle.check().map(|()| handle)
+    }
+
+    /// The merger of `partition`, if there are mergers. Each has a run of partitions.
+    pub(crate) fn merger(&self, partition: u32) -> &str {
+        let place = partition as usize * self.mergers.len() / self.dependency.partitions as usize;
+        &self.mergers[place]
     }
 
     pub(crate) fn check(&self) -> Result<()> {

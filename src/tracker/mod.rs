@@ -11,6 +11,8 @@ use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub(crate) use blocks::Block;
+#[cfg(feature = "net")]
+pub(crate) use blocks::MergedBlock;
 pub use blocks::{ALL_MAPS, BlockList};
 pub(crate) use handle::ShuffleKey;
 pub use handle::{Handle, WriterKind};

@@ -3,10 +3,10 @@
 //! A map's slot starts empty, takes the first status committed, and is empty again once that output
 //! is reported lost. It remembers the digest that readers were given, to judge the replacement.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use super::blocks::{ALL_MAPS, Block, BlockList};
+use super::blocks::{ALL_MAPS, Block, BlockList, MergedBlock};
 use super::status::BlockSize;
 use super::{Handle, MapStatus};
 use crate::error::{Error, ErrorKind, Result};
@@ -52,12 +52,28 @@ pub(crate) struct MapOutputs {
     attempts: HashMap<u64, u32>,
     /// Every location seen, each once.
     locations: indexmap::IndexSet<String>,
+    /// The location and size of each partition's merged block.
+    merged: BTreeMap<u32, (u32, u64)>,
 }
 
 impl MapOutputs {
     pub fn new(handle: Handle) -> Self {
         let slots = std::iter::repeat_with(Slot::default).take(handle.maps as usize).collect();
-        Self { handle, slots, attempts: HashMap::new(), locations: Default::default() }
+        let (attempts, locations, merged) = Default::default();
+        Self { handle, slots, attempts, locations, merged }
+    }
+
+    pub fn handle(&self) -> &Handle {
+        &self.handle
+    }
+
+    /// Notes the partitions and sizes of finalized merged blocks, and returns how many there are in all.
+    pub fn add_merged(&mut self, blocks: &[(u32, u64)]) -> u32 {
+        for &(partition, bytes) in blocks {
+            let merger = self.locations.insert_full(self.handle.merger(partition).to_owned()).0;
+            self.merged.insert(partition, (merger as u32, bytes));
+        }
+        self.merged.len() as u32
     }
 
     pub fn locations(&self) -> impl Iterator<Item = &str> {
@@ -101,6 +117,7 @@ impl MapOutputs {
                 remove(&mut self.slots[*index as usize], &|winner| winner.map_id == map_id)
             }),
             Loss::Location(location) => self.locations.get_index_of(location).map_or(0, |lost| {
+                self.merged.retain(|_, (merger, _)| *merger as usize != lost);
                 self.slots
                     .iter_mut()
                     .map(|slot| remove(slot, &|winner| winner.location as usize == lost))
@@ -121,18 +138,29 @@ impl MapOutputs {
     pub fn plan(&mut self, maps: Range<u32>, partitions: Range<u32>) -> Result<BlockList> {
         let maps = self.check(maps, &partitions)?;
         let mut locations = indexmap::IndexSet::new();
+        let mut merged = Vec::new();
+        // A merged block mixes all the maps, so a reader of only some would fetch it for little.
+        if maps.len() == self.slots.len() {
+            for (&partition, &(merger, bytes)) in self.merged.range(partitions.clone()) {
+                let location = locations.insert_full(merger).0 as u32;
+                merged.push(MergedBlock { location, partition, bytes });
+            }
+        }
+        let run = if merged.is_empty() { partitions.len().max(1) } else { 1 };
         let mut blocks = Vec::new();
         for (map_index, winner, sizes) in self.winners(maps.clone(), partitions.clone()) {
-            let Some(first) = sizes.iter().position(|size| !size.is_empty()) else { continue };
-            let last = sizes.iter().rposition(|size| !size.is_empty()).unwrap_or(first);
-            blocks.push(Block {
-                location: locations.insert_full(winner.location).0 as u32,
-                map_index,
-                map_id: winner.map_id,
-                partitions: partitions.start + first as u32..partitions.start + last as u32 + 1,
-                segments: sizes.iter().filter(|size| !size.is_empty()).count() as u32,
-                bytes: sizes.iter().map(|size| size.bytes()).sum(),
-            });
+            for (start, sizes) in partitions.clone().step_by(run).zip(sizes.chunks(run)) {
+                let Some(first) = sizes.iter().position(|size| !size.is_empty()) else { continue };
+                let last = sizes.iter().rposition(|size| !size.is_empty()).unwrap_or(first);
+                blocks.push(Block {
+                    location: locations.insert_full(winner.location).0 as u32,
+                    map_index,
+                    map_id: winner.map_id,
+                    partitions: start + first as u32..start + last as u32 + 1,
+                    segments: sizes.iter().filter(|size| !size.is_empty()).count() as u32,
+                    bytes: sizes.iter().map(|size| size.bytes()).sum(),
+                });
+            }
         }
         if !self.handle.dependency.deterministic {
             for slot in &mut self.slots[maps.start as usize..maps.end as usize] {
@@ -140,7 +168,7 @@ impl MapOutputs {
             }
         }
         let locations = locations.iter().map(|id| self.locations[*id as usize].clone()).collect();
-        Ok(BlockList { shuffle: self.handle.key, locations, blocks })
+        Ok(BlockList { shuffle: self.handle.key, locations, blocks, merged })
     }
 
     pub fn partition_bytes(&self, maps: Range<u32>, partitions: Range<u32>) -> Result<Vec<u64>> {

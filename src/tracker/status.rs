@@ -22,6 +22,10 @@ static SIZES: LazyLock<[u64; 256]> = LazyLock::new(|| {
 pub(crate) struct BlockSize(u8);
 
 impl BlockSize {
+    /// Stands for its own size, and any larger.
+    #[cfg(feature = "net")]
+    pub const MAX: Self = Self(u8::MAX);
+
     pub fn new(bytes: u64) -> Self {
         Self(if bytes == 0 { 0 } else { SIZES[..255].partition_point(|size| *size < bytes) as u8 })
     }

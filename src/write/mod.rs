@@ -19,10 +19,11 @@ pub(crate) use engine::WritePlan;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::metrics::task::Figure;
+use crate::net::Commit;
 use crate::records::{Batch, Dependency, Layout};
 use crate::store::{Committed, NewFile, ShuffleDir};
 use crate::task::{Running, Task, TaskOptions, task_control};
-use crate::tracker::{BlockSize, MapStatus, ShuffleKey};
+use crate::tracker::{BlockSize, Handle, MapStatus};
 
 /// Fills a data file that the host names, for hosts that own paths and commit, as Spark does.
 /// Dropping it before it finishes leaves no file.
@@ -110,7 +111,7 @@ pub struct Writer {
 
 /// Where a map attempt is committed.
 pub(crate) struct Target {
-    pub shuffle: ShuffleKey,
+    pub handle: Box<Handle>,
     pub map_id: u64,
     pub location: String,
     pub dir: ShuffleDir,
@@ -131,13 +132,23 @@ impl Writer {
     /// Publishes the output, and returns its status for the driver. If this map id was committed
     /// before, that output stands, and the status describes it.
     pub fn commit(&mut self) -> Result<MapStatus> {
-        let Target { shuffle, map_id, location, dir } = &self.target;
-        let algorithm = self.output.running.task.context.checksum;
+        let Target { handle, map_id, location, dir } = &self.target;
+        let Task { context, canceller, .. } = &self.output.running.task;
+        let (context, canceller, shuffle) = (Arc::clone(context), canceller.clone(), &handle.key);
         self.output.finish_with(|plan, file, OutputSummary { lengths, checksums, digest, .. }| {
             let mine = Committed { map_index: plan.map_index, digest, lengths };
-            let checksums = algorithm.map(|algorithm| (algorithm, &checksums[..]));
+            let commit = Commit {
+                handle,
+                map_id: *map_id,
+                location,
+                dir,
+                disk: &plan.disk,
+                checksums: context.checksum.map(|algorithm| (algorithm, &checksums[..])),
+                budget: &context.budget,
+                interrupt: &|| canceller.check(),
+            };
             let Committed { map_index, digest, lengths } =
-                dir.map(*map_id).commit(&plan.disk, file, mine, checksums)?;
+                context.network.commit(&commit, file, mine)?;
             let (bytes, sizes) =
                 (lengths.iter().sum(), lengths.iter().copied().map(BlockSize::new).collect());
             log::debug!(

@@ -9,7 +9,9 @@ use arrow_schema::ffi::FFI_ArrowSchema;
 use super::{ArrowArray, ArrowArrayStream, ArrowSchema};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ffi::args::required;
-use crate::ffi::error::{CUTDECK_DONE, CUTDECK_NEED_INPUT, CUTDECK_NEED_MEMORY, CUTDECK_OK};
+use crate::ffi::error::{
+    CUTDECK_DONE, CUTDECK_NEED_INPUT, CUTDECK_NEED_MEMORY, CUTDECK_OK, CUTDECK_WOULD_BLOCK,
+};
 use crate::ffi::guard::{Object, free, run_on};
 use crate::ffi::reader::cutdeck_reader;
 use crate::read::{Decoder, Next, Reader};
@@ -26,6 +28,7 @@ fn deliver(next: Next<ArrayData>, out: &mut ArrowArray) -> i32 {
         Next::End => CUTDECK_DONE,
         Next::NeedInput => CUTDECK_NEED_INPUT,
         Next::NeedMemory => CUTDECK_NEED_MEMORY,
+        Next::WouldBlock => CUTDECK_WOULD_BLOCK,
         Next::NeedRoom { .. } => unreachable!("batches bring their own room"),
     }
 }
@@ -95,6 +98,9 @@ unsafe fn callback(
     }) {
         Ok(CUTDECK_NEED_MEMORY) => {
             (libc::EAGAIN, "the reader needs a grant of memory, or a spill".to_owned())
+        }
+        Ok(CUTDECK_WOULD_BLOCK) => {
+            (libc::EAGAIN, "the reader is waiting for the network".to_owned())
         }
         Ok(_) => return 0,
         Err(error) => {

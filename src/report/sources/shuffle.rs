@@ -20,8 +20,8 @@ const COUNTERS: &[(&str, &[Figure])] = &[
     ("spill.diskBytes", &[DiskBytesSpilled]),
     ("spill.time", &[SpillNanos]),
     ("read.records", &[RecordsRead]),
-    ("read.blocks", &[LocalBlocksRead]),
-    ("read.bytesBeforeDecoding", &[LocalBytesRead]),
+    ("read.blocks", &[LocalBlocksRead, RemoteBlocksRead]),
+    ("read.bytesBeforeDecoding", &[LocalBytesRead, RemoteBytesRead]),
     ("read.bytesAfterDecoding", &[BytesDecoded]),
     ("read.time", &[ReadNanos]),
 ];

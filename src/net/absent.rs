@@ -1,0 +1,57 @@
+//! Stands in for the network in a build without the `net` feature, and refuses whatever needs it.
+
+use super::Commit;
+use crate::error::{Error, Result};
+use crate::metrics::Registry;
+use crate::options::{NETWORK_SETTINGS, Options, S3_SETTINGS};
+use crate::store::{Committed, Disk, NewFile};
+use crate::tracker::{Handle, ShuffleKey};
+
+pub(crate) struct Network;
+
+impl Network {
+    pub fn new(options: &Options, _roots: &[String], _disk: &Disk) -> Result<Self> {
+        options.refuse_without("net", NETWORK_SETTINGS)?;
+        options.refuse_without("s3", S3_SETTINGS).map(|()| Self)
+    }
+
+    pub fn server_url(&self) -> Option<&str> {
+        None
+    }
+
+    pub fn server_metrics(&self) -> Option<&Registry> {
+        None
+    }
+
+    pub fn location(&self) -> Option<&str> {
+        None
+    }
+
+    pub fn mergers(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    pub fn set_mergers(&self, _list: &str) -> Result<()> {
+        Err(Error::needs_feature("net", "push-merge"))
+    }
+
+    pub fn finalize_merge(&self, handle: &Handle) -> Result<Vec<(u32, u64)>> {
+        refuse_mergers(handle).map(|()| Vec::new())
+    }
+
+    pub fn commit(&self, commit: &Commit<'_>, data: NewFile, mine: Committed) -> Result<Committed> {
+        refuse_mergers(commit.handle).and_then(|()| commit.locally(data, mine))
+    }
+
+    pub fn hold(&self, _handle: &Handle, location: &str) -> Result<()> {
+        if super::is_url(location) { Err(Error::needs_feature("net", location)) } else { Ok(()) }
+    }
+
+    pub fn unregister(&self, _key: ShuffleKey, _locations: &[String]) -> Result<()> {
+        Ok(())
+    }
+}
+
+fn refuse_mergers(handle: &Handle) -> Result<()> {
+    if handle.mergers.is_empty() { Ok(()) } else { Err(Error::needs_feature("net", "push-merge")) }
+}

@@ -1,0 +1,98 @@
+//! Calls to block servers: signed, and repeated after failures that may pass.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http_body_util::Full;
+use hyper::Request;
+use hyper::body::Bytes;
+use hyper::header::AUTHORIZATION;
+
+use super::origin::Origin;
+use super::pool::Pool;
+use super::protocol::{Action, MAX_MESSAGE, PIECE_HEADER};
+use super::security::{self, Secret};
+use crate::error::{Error, ErrorKind, Result};
+use crate::options::{self, Options};
+use crate::tracker::ShuffleKey;
+
+pub(super) struct Client {
+    pool: Arc<Pool>,
+    secret: Option<Secret>,
+    pub retries: u32,
+    retry_wait: Duration,
+    /// The time allowed for a call that a job can do without.
+    brief: Duration,
+}
+
+/// One call, which is safe to repeat.
+pub(super) struct Call {
+    pub origin: Origin,
+    pub key: ShuffleKey,
+    pub action: Action,
+    pub body: Bytes,
+    /// The most bytes in a good reply.
+    pub reply_len: usize,
+}
+
+impl Call {
+    /// A call with no body and no reply.
+    pub fn new(location: &str, key: ShuffleKey, action: Action) -> Result<Self> {
+        let origin = Origin::parse(location).map_err(|why| Error::new(ErrorKind::Io, why))?;
+        Ok(Self { origin, key, action, body: Bytes::new(), reply_len: 0 })
+    }
+}
+
+impl Client {
+    pub fn new(options: &Options) -> Result<Self> {
+        let timeout = options.duration(options::NETWORK_TIMEOUT);
+        let connections = options.number(options::CONNECTIONS_PER_PEER) as usize;
+        Ok(Self {
+            pool: Pool::new(connections, timeout, security::trusted(options)?),
+            secret: Secret::new(options)?,
+            retries: options.number(options::MAX_RETRIES) as u32,
+            retry_wait: options.duration(options::RETRY_WAIT),
+            brief: options.duration(options::BRIEF_TIMEOUT),
+        })
+    }
+
+    /// Returns the reply, in `buffer` if the first attempt succeeds.
+    pub async fn call(&self, call: Call, retries: u32, mut buffer: Vec<u8>) -> Result<Vec<u8>> {
+        let (method, target) = call.action.target(call.key);
+        let mut request = Request::builder().method(&method).uri(&target);
+        if let Some(secret) = &self.secret {
+            request = request.header(AUTHORIZATION, secret.sign(&method, &target, &call.body));
+        }
+        let request = request.body(Full::new(call.body)).expect("made of numbers and fixed words");
+        let limit = call.reply_len + PIECE_HEADER + MAX_MESSAGE;
+        let mut attempts = 0;
+        loop {
+            attempts += 1;
+            let buffer = std::mem::take(&mut buffer);
+            let problem = match self.pool.send(&call.origin, request.clone(), buffer, limit).await {
+                Ok(reply) if reply.status().is_success() => return Ok(reply.into_body()),
+                Ok(reply) => {
+                    let (status, text) = (reply.status(), String::from_utf8_lossy(reply.body()));
+                    let problem = format!("the server answered {status}: {}", text.trim());
+                    if !status.is_server_error() {
+                        return Err(Error::new(ErrorKind::Io, problem));
+                    }
+                    problem
+                }
+                Err(cause) => cause.to_string(),
+            };
+            if attempts > retries {
+                let message = format_args!("{problem} (attempt {attempts} of {attempts})");
+                return Err(Error::new(ErrorKind::Io, message));
+            }
+            log::info!("retrying a request to {} in {:?}: {problem}", call.origin, self.retry_wait);
+            tokio::time::sleep(self.retry_wait).await;
+        }
+    }
+
+    /// Tries once, and not for long.
+    pub async fn call_briefly(self: Arc<Self>, call: Call) -> Result<Vec<u8>> {
+        let late = |_| Error::new(ErrorKind::Io, format_args!("timed out after {:?}", self.brief));
+        tokio::time::timeout(self.brief, self.call(call, 0, Vec::new())).await.map_err(late)?
+    }
+}

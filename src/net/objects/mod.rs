@@ -1,0 +1,160 @@
+//! Map output in an S3-compatible object store.
+
+mod connector;
+mod output;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::path::Path;
+use object_store::{BackoffConfig, ObjectStore, RetryConfig};
+use output::Folder;
+
+use super::Commit;
+use super::origin::Origin;
+use super::pool::Pool;
+use super::protocol::Piece;
+use super::runtime::Runtime;
+use crate::error::{Error, ErrorKind, Result};
+use crate::metrics::lock;
+use crate::options::{self, Options, S3_ACCESS_KEY, S3_ENDPOINT, S3_SECRET_KEY, S3_URL};
+use crate::store::{Committed, ReadFile};
+use crate::tracker::ShuffleKey;
+
+/// A store answers slowly but in parallel, so it gets more connections than a block server.
+const CONNECTIONS: usize = 64;
+/// How many of one request's pieces are read at once.
+const PIECES_AT_ONCE: usize = 16;
+
+pub(super) struct Objects {
+    url: Option<String>,
+    builder: AmazonS3Builder,
+    buckets: Mutex<HashMap<String, Arc<AmazonS3>>>,
+}
+
+impl Objects {
+    pub fn new(options: &Options) -> Result<Self> {
+        let url = options.text(S3_URL).map(|url| {
+            let (bucket, prefix) = split(url).map_err(|why| Error::option(S3_URL.key, why))?;
+            Ok(format!("s3://{bucket}/{prefix}").trim_end_matches('/').to_owned())
+        });
+        Ok(Self { url: url.transpose()?, builder: builder(options)?, buckets: Mutex::default() })
+    }
+
+    /// Where this manager's outputs go, if they go to a store.
+    pub fn url(&self) -> Option<&str> {
+        self.url.as_deref()
+    }
+
+    fn folder(&self, url: &str, key: ShuffleKey) -> Result<Folder> {
+        let (bucket, prefix) = split(url).map_err(|why| Error::argument(why))?;
+        let mut buckets = lock(&self.buckets);
+        if !buckets.contains_key(bucket) {
+            let store = self.builder.clone().with_bucket_name(bucket).build().map_err(failed)?;
+            buckets.insert(bucket.to_owned(), Arc::new(store));
+        }
+        let (store, path) = (Arc::clone(&buckets[bucket]), prefix.join(format!("cutdeck-{key}")));
+        Ok(Folder { store, path, shuffle_id: key.id })
+    }
+
+    /// Uploads a map's output. If its map id was committed before, returns that output, which stands.
+    pub fn commit(
+        &self,
+        runtime: &Runtime,
+        commit: &Commit<'_>,
+        data: &ReadFile,
+        mine: &Committed,
+    ) -> Result<Option<Committed>> {
+        self.folder(commit.location, commit.handle.key)?.commit(runtime, commit, data, mine)
+    }
+
+    /// Reads `pieces` into the reply that a block server would give.
+    pub fn fetch(
+        &self,
+        url: &str,
+        key: ShuffleKey,
+        pieces: &[Piece],
+        mut reply: Vec<u8>,
+    ) -> Result<impl Future<Output = Result<Vec<u8>>> + use<>> {
+        let folder = self.folder(url, key)?;
+        reply.clear();
+        reply.reserve_exact(Piece::reply_len(pieces));
+        let reads = stream::iter(pieces.to_vec()).map(move |piece| folder.clone().read(piece));
+        let mut reads = reads.buffered(PIECES_AT_ONCE);
+        Ok(async move {
+            while let Some(read) = reads.next().await {
+                match read {
+                    Ok((size, bytes)) => {
+                        reply.extend(size.to_be_bytes());
+                        reply.extend_from_slice(&bytes);
+                    }
+                    Err(cause) => {
+                        reply.extend(Piece::unreadable(&cause));
+                        break;
+                    }
+                }
+            }
+            Ok(reply)
+        })
+    }
+
+    /// Deletes all of a shuffle's objects, those of attempts that lost too.
+    pub fn remove(&self, runtime: &Runtime, url: &str, key: ShuffleKey) -> Result<()> {
+        let Folder { store, path, .. } = self.folder(url, key)?;
+        let removal = runtime.spawn(async move {
+            let objects = store.list(Some(&path)).map_ok(|object| object.location);
+            let deleted = store.delete_stream(objects.boxed());
+            deleted.try_for_each(async |_| Ok(())).await.map_err(failed)
+        });
+        removal.finish()
+    }
+}
+
+fn failed(cause: object_store::Error) -> Error {
+    Error::new(ErrorKind::Io, format_args!("the object store failed: {cause}"))
+}
+
+/// The bucket and prefix of a URL.
+fn split(url: &str) -> Result<(&str, Path), &'static str> {
+    let expected = "expected s3://BUCKET or s3://BUCKET/PREFIX";
+    let rest = url.strip_prefix("s3://").or(url.strip_prefix("s3a://")).ok_or(expected)?;
+    let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+    let prefix =
+        Path::parse(prefix).ok().filter(|_| !bucket.is_empty() && bucket.bytes().all(is_plain));
+    Ok((bucket, prefix.ok_or(expected)?))
+}
+
+fn builder(options: &Options) -> Result<AmazonS3Builder> {
+    let mut builder = match (options.text(S3_ACCESS_KEY), options.text(S3_SECRET_KEY)) {
+        (Some(id), Some(secret)) => {
+            AmazonS3Builder::new().with_access_key_id(id).with_secret_access_key(secret)
+        }
+        (None, None) if !options.is_set(options::S3_SESSION_TOKEN) => AmazonS3Builder::from_env(),
+        _ => {
+            let problem = format_args!("it goes with {}, and so does a token", S3_SECRET_KEY.key);
+            return Err(Error::option(S3_ACCESS_KEY.key, problem));
+        }
+    };
+    if let Some(token) = options.text(options::S3_SESSION_TOKEN) {
+        builder = builder.with_token(token);
+    }
+    if let Some(region) = options.text(options::S3_REGION) {
+        builder = builder.with_region(region);
+    }
+    if let Some(endpoint) = options.text(S3_ENDPOINT) {
+        let origin = Origin::parse(endpoint).map_err(|why| Error::option(S3_ENDPOINT.key, why))?;
+        builder = builder.with_endpoint(origin.to_string()).with_allow_http(true);
+    }
+    let timeout = options.duration(options::NETWORK_TIMEOUT);
+    let pool = Pool::new(CONNECTIONS, timeout, super::security::trusted(options)?);
+    let wait = options.duration(options::RETRY_WAIT).max(std::time::Duration::from_millis(1));
+    let retry = RetryConfig {
+        backoff: BackoffConfig { init_backoff: wait, max_backoff: wait, base: 2.0 },
+        max_retries: options.number(options::MAX_RETRIES) as usize,
+        retry_timeout: std::time::Duration::MAX,
+    };
+    Ok(builder.with_http_connector(connector::Connector(pool)).with_retry(retry))
+}

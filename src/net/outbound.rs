@@ -1,0 +1,51 @@
+//! A map's pushes or uploaded parts that are on their way: few at a time, and within the budget.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::runtime::{Interrupt, Pending};
+use crate::error::Result;
+use crate::memory::{Budget, Reservation};
+
+const MOST_AT_ONCE: usize = 4;
+
+pub(super) struct Outbound<'a> {
+    budget: &'a Arc<Budget>,
+    interrupt: Interrupt<'a>,
+    sending: VecDeque<(Pending<()>, Reservation)>,
+}
+
+impl<'a> Outbound<'a> {
+    pub fn new(budget: &'a Arc<Budget>, interrupt: Interrupt<'a>) -> Self {
+        Self { budget, interrupt, sending: VecDeque::new() }
+    }
+
+    /// Has `start` fill and send a buffer of `bytes`, once earlier ones leave room for it.
+    pub fn send(
+        &mut self,
+        bytes: usize,
+        start: impl FnOnce() -> Result<Pending<()>>,
+    ) -> Result<()> {
+        (self.interrupt)()?;
+        let mut memory = Reservation::new(self.budget, false);
+        while !self.sending.is_empty() {
+            if self.sending.len() < MOST_AT_ONCE && memory.borrow_spare(bytes) {
+                break;
+            }
+            self.finish_oldest()?;
+        }
+        if self.sending.is_empty() {
+            memory.require(bytes, 0, "sending a map's output")?;
+        }
+        self.sending.push_back((start()?, memory));
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        (0..self.sending.len()).try_for_each(|_| self.finish_oldest())
+    }
+
+    fn finish_oldest(&mut self) -> Result<()> {
+        self.sending.pop_front().map_or(Ok(()), |(mut sent, _memory)| sent.wait(self.interrupt))
+    }
+}

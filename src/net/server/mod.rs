@@ -1,0 +1,135 @@
+//! The block server: serves a manager's committed outputs, merges pushes, and drops what is not leased.
+
+mod blocks;
+mod meters;
+mod routes;
+mod shuffles;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use routes::Routes;
+use shuffles::Shuffles;
+
+use super::http::{self, Server, ServerConfig};
+use super::origin::Origin;
+use super::runtime::{Pending, joined};
+use super::security::{self, Secret};
+use crate::error::{Error, Result};
+use crate::metrics::Registry;
+use crate::options::{self, Options, SECRET, SERVER_ADDRESS, SERVER_URL};
+use crate::store::Disk;
+use crate::tracker::ShuffleKey;
+
+/// An idle connection gives up its place after this long, or after the network timeout if that is less.
+const IDLE_TIME: Duration = Duration::from_secs(30);
+const SWEEP_PERIOD: Duration = Duration::from_millis(500);
+
+pub(super) struct BlockServer {
+    url: Origin,
+    routes: Arc<Routes>,
+    _sweeper: Pending<()>,
+    _server: Server,
+}
+
+impl BlockServer {
+    /// Starts the server, if the options ask for one. `url` is how others reach it, if the host knows.
+    pub fn start(
+        options: &Options,
+        url: Option<Origin>,
+        roots: &[String],
+        disk: &Disk,
+    ) -> Result<Option<Self>> {
+        let tls = security::acceptor(options)?;
+        let Some(given) = options.text(SERVER_ADDRESS) else { return Ok(None) };
+        let address = http::parse_address(SERVER_ADDRESS.key, given)?;
+        let secret = Secret::new(options)?;
+        if secret.is_none() && !address.ip().to_canonical().is_loopback() {
+            let problem = format_args!(
+                "{address} is not a loopback address, so the server needs a secret: set {0} or {0}.file",
+                SECRET.key
+            );
+            return Err(Error::option(SERVER_ADDRESS.key, problem));
+        }
+        let mut url = url.unwrap_or_else(|| Origin {
+            tls: tls.is_some(),
+            host: host_name(given, address),
+            port: None,
+        });
+        // A proxy in front may add TLS, but nothing takes it away.
+        if tls.is_some() && !url.tls {
+            return Err(Error::option(
+                SERVER_URL.key,
+                "the server has a certificate: use https://",
+            ));
+        }
+        let timeout = options.duration(options::NETWORK_TIMEOUT);
+        let merged_limit = options.number(options::MAX_MERGED_BYTES) as u64;
+        let routes = Arc::new(Routes {
+            shuffles: Shuffles::recover(roots, disk, merged_limit)?,
+            meters: meters::Meters::new()?,
+            buffers: Default::default(),
+            secret,
+            timeout,
+        });
+        let config = ServerConfig {
+            role: "block",
+            address,
+            port_retries: options.number(options::PORT_RETRIES) as u16,
+            max_connections: options.number(options::MAX_CONNECTIONS) as usize,
+            blocking_threads: options.number(options::SERVER_THREADS) as usize,
+            header_timeout: timeout.min(IDLE_TIME),
+            send_timeout: timeout,
+        };
+        let handler = Arc::clone(&routes);
+        let server = Server::start_with_tls(config, tls, move |request| {
+            Arc::clone(&handler).answer(request)
+        })?;
+        routes.meters.count_connections(server.connections())?;
+        url.port.get_or_insert(server.address().port());
+        log::info!("the block server listens on {}, as {url}", server.address());
+        let sweeper = server.runtime().spawn(sweep(Arc::clone(&routes)));
+        Ok(Some(Self { url, routes, _sweeper: sweeper, _server: server }))
+    }
+
+    pub fn url(&self) -> &Origin {
+        &self.url
+    }
+
+    pub fn metrics(&self) -> &Registry {
+        &self.routes.meters.registry
+    }
+
+    pub fn drop_shuffle(&self, key: ShuffleKey) -> Result<()> {
+        self.routes.shuffles.remove(key)
+    }
+}
+
+/// The host as it was given, which is what a certificate names, or else this machine's name.
+fn host_name(given: &str, address: SocketAddr) -> String {
+    let name = match given.rsplit_once(':') {
+        _ if address.ip().is_unspecified() => {
+            rustix::system::uname().nodename().to_string_lossy().into_owned()
+        }
+        Some((host, _)) => host.to_owned(),
+        None => address.ip().to_string(),
+    };
+    name.to_ascii_lowercase()
+}
+
+async fn sweep(routes: Arc<Routes>) -> Result<()> {
+    loop {
+        tokio::time::sleep(SWEEP_PERIOD).await;
+        for key in routes.shuffles.overdue() {
+            let routes = Arc::clone(&routes);
+            let expire = move || {
+                routes.meters.expired.add(routes.shuffles.expire(key)?.into());
+                Ok(())
+            };
+            if let Err(cause) = joined(tokio::task::spawn_blocking(expire).await) {
+                log::warn!("cannot drop shuffle {}, whose lease has run out: {cause}", key.id);
+            }
+        }
+    }
+}

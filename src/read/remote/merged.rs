@@ -1,0 +1,221 @@
+//! Reads merged blocks, and keeps track of the segments that they did not deliver.
+//!
+//! A merger is not trusted to hold anything, or to hold it once. An entry is decoded only if the
+//! driver listed its attempt, it has not been delivered, and all of it has arrived and matches its
+//! checksum. So whatever goes wrong, each segment is either delivered whole or still owed.
+
+use std::ops::Range;
+
+use rapidhash::{HashMapExt, RapidHashMap as HashMap};
+
+use super::feed;
+use super::fetcher::{Fetcher, Want};
+use crate::error::{Error, ErrorKind, Result};
+use crate::metrics::task::Figure;
+use crate::net::protocol::{ENTRY_HEADER, SegmentId};
+use crate::read::block::{BlockDecoder, is_full};
+use crate::read::scan::Step;
+use crate::records::BatchBuf;
+use crate::task::Task;
+use crate::tracker::{Block, BlockList, BlockSize, MergedBlock};
+
+pub(super) struct Merged {
+    /// One for each segment, in map order. A delivered one has its count of segments set to 0.
+    blocks: Vec<Block>,
+    places: HashMap<SegmentId, usize>,
+    /// As much of one entry as has arrived. Its capacity is reserved in the budget.
+    entry: Vec<u8>,
+    reserved: usize,
+    phase: Phase,
+    /// How much of the current merged block has been taken, and whether that is all of it.
+    received: u64,
+    drained: bool,
+}
+
+enum Phase {
+    Header,
+    /// The entry holds this block's segment, and has this size.
+    Gathering(usize, usize),
+    /// The decoder is being given this block's segment, and lacks these bytes of the entry.
+    Decoding(usize, Range<usize>),
+    /// This many bytes are left of an entry that is not wanted.
+    Skipping(usize),
+}
+
+impl Merged {
+    pub fn start(
+        task: &mut Task,
+        list: &BlockList,
+        blocks: Vec<Block>,
+        fetcher: &mut Fetcher,
+    ) -> Result<Self> {
+        let origins: Vec<_> = list.locations.iter().map(|url| SegmentId::origin(url)).collect();
+        let context = &task.context;
+        let pushed = context.network.largest_push().min(context.budget.limit() as u64 / 16);
+        let (pushed, mut largest) = (BlockSize::new(pushed).bytes(), 0);
+        let mut places = HashMap::with_capacity(blocks.len());
+        for (place, block) in blocks.iter().enumerate().filter(|(_, block)| block.bytes <= pushed) {
+            let (origin, partition) = (origins[block.location as usize], block.partitions.start);
+            places.insert(SegmentId { map_id: block.map_id, origin, partition }, place);
+            largest = largest.max(block.bytes as usize);
+        }
+        let reserved = ENTRY_HEADER + largest;
+        task.memory.require(reserved, 0, "reading merged blocks")?;
+        let want = |&MergedBlock { location, partition, bytes }| Want {
+            location,
+            map_id: None,
+            partitions: partition..partition + 1,
+            bytes,
+        };
+        fetcher.start(task, list, list.merged.iter().map(want).collect())?;
+        let entry = Vec::with_capacity(reserved);
+        Ok(Self {
+            blocks,
+            places,
+            entry,
+            reserved,
+            phase: Phase::Header,
+            received: 0,
+            drained: false,
+        })
+    }
+
+    pub fn step(
+        &mut self,
+        task: &mut Task,
+        list: &BlockList,
+        fetcher: &mut Fetcher,
+        decoder: &mut BlockDecoder,
+        out: &mut BatchBuf,
+    ) -> Result<Step> {
+        if let Phase::Decoding(place, _) = self.phase {
+            // The entry is as its map pushed it, so the original would fail in the same way.
+            let decoded = self.decode(task, decoder, out);
+            let blame = |error| list.blame(&self.blocks[place], decoder.partition(), error);
+            return decoded.map(|()| Step::Advanced).map_err(blame);
+        }
+        let Some((_, &Want { location, bytes: size, .. })) = fetcher.current() else {
+            return Ok(Step::Ended);
+        };
+        let fall_back = |task: &mut Task, cause: Error| {
+            let url = &list.locations[location as usize];
+            log::warn!("reading original blocks in place of a merged block at {url}: {cause}");
+            task.figures[Figure::MergedFallbacks] += 1;
+        };
+        if self.drained {
+            if self.received == size && self.entry.is_empty() && matches!(self.phase, Phase::Header)
+            {
+                task.figures[Figure::MergedBlocksRead] += 1;
+            } else {
+                fall_back(task, Error::corrupt("it is cut short"));
+            }
+            self.advance(fetcher);
+            return Ok(Step::Advanced);
+        }
+        match fetcher.peek(task, list, out.count == 0) {
+            Ok(None) => return Ok(Step::Blocked),
+            Ok(Some(bytes)) => match self.gather(bytes, decoder) {
+                Ok(taken) => {
+                    self.received += taken as u64;
+                    self.drained = fetcher.consume(taken);
+                    task.figures[Figure::MergedBytesRead] += taken as u64;
+                }
+                Err(cause) => {
+                    task.figures[Figure::MergedCorruptions] += 1;
+                    fall_back(task, cause);
+                    self.advance(fetcher);
+                }
+            },
+            // Its other blocks go too, so that a dead merger is waited for only once.
+            Err(cause) if matches!(cause.kind(), ErrorKind::Io | ErrorKind::Corrupt) => {
+                fall_back(task, cause);
+                self.advance(fetcher);
+                while fetcher.current().is_some_and(|(_, next)| next.location == location) {
+                    task.figures[Figure::MergedFallbacks] += 1;
+                    fetcher.advance();
+                }
+            }
+            Err(other) => return Err(other),
+        }
+        Ok(Step::Advanced)
+    }
+
+    fn advance(&mut self, fetcher: &mut Fetcher) {
+        fetcher.advance();
+        self.entry.clear();
+        (self.phase, self.received, self.drained) = (Phase::Header, 0, false);
+    }
+
+    /// Takes what the current phase needs from `bytes`, and returns how much.
+    fn gather(&mut self, bytes: &[u8], decoder: &mut BlockDecoder) -> Result<usize> {
+        let due = match self.phase {
+            Phase::Skipping(left) => {
+                let taken = left.min(bytes.len());
+                self.phase =
+                    if taken == left { Phase::Header } else { Phase::Skipping(left - taken) };
+                return Ok(taken);
+            }
+            Phase::Gathering(_, len) => len,
+            Phase::Header | Phase::Decoding(..) => ENTRY_HEADER,
+        };
+        let taken = (due - self.entry.len()).min(bytes.len());
+        self.entry.extend_from_slice(&bytes[..taken]);
+        let Some((id, len)) = SegmentId::peek(&self.entry).filter(|_| self.entry.len() == due)
+        else {
+            return Ok(taken);
+        };
+        let damaged = || Error::corrupt("one of its entries is damaged");
+        self.phase = if let Phase::Gathering(place, _) = self.phase {
+            SegmentId::is_intact(&self.entry).then_some(()).ok_or_else(damaged)?;
+            decoder.expect((&self.blocks[place]).into());
+            Phase::Decoding(place, ENTRY_HEADER..len)
+        } else if let Some(place) = self.places.remove(&id) {
+            (len <= self.reserved).then_some(Phase::Gathering(place, len)).ok_or_else(damaged)?
+        } else {
+            self.entry.clear();
+            Phase::Skipping(len - ENTRY_HEADER)
+        };
+        Ok(taken)
+    }
+
+    fn decode(
+        &mut self,
+        task: &mut Task,
+        decoder: &mut BlockDecoder,
+        out: &mut BatchBuf,
+    ) -> Result<()> {
+        while let Phase::Decoding(place, unfed) = &mut self.phase {
+            unfed.start += feed(decoder, &self.entry[unfed.clone()])?;
+            decoder.decode(task, out)?;
+            if is_full(out) {
+                break;
+            }
+            if Range::is_empty(unfed) {
+                task.figures[Figure::RemoteBytesRead] += decoder.end_block()?;
+                task.figures[Figure::RemoteBlocksRead] += 1;
+                self.blocks[*place].segments = 0;
+                self.entry.clear();
+                self.phase = Phase::Header;
+            }
+        }
+        Ok(())
+    }
+
+    /// The blocks that are still owed, with neighbours joined.
+    pub fn finish(self, task: &mut Task) -> Vec<Block> {
+        task.memory.return_spare(self.reserved);
+        let mut blocks = self.blocks;
+        blocks.dedup_by(|next, last| {
+            // The list leaves out only empty partitions, so a range may span them.
+            let joins = next.map_id == last.map_id && next.segments > 0 && last.segments > 0;
+            if joins {
+                last.partitions.end = next.partitions.end;
+                last.segments = last.segments.saturating_add(next.segments);
+                last.bytes += next.bytes;
+            }
+            joins
+        });
+        blocks.retain(|block| block.segments > 0);
+        blocks
+    }
+}

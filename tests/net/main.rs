@@ -1,0 +1,11 @@
+//! Shuffles between managers that share nothing but loopback.
+#![cfg(feature = "net")]
+
+mod fetch;
+#[cfg(feature = "s3")]
+mod objects;
+mod proxy;
+mod push;
+mod security;
+mod server;
+mod support;

@@ -1,0 +1,169 @@
+//! Object storage, against SeaweedFS on loopback. Every manager here names that endpoint and its keys.
+
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+
+use cutdeck::Figure::*;
+use cutdeck::*;
+use tempfile::TempDir;
+
+use crate::support::*;
+
+const IDENTITIES: &str = r#"{"identities": [{"name": "test", "actions": ["Admin", "Read", "Write", "List"],
+    "credentials": [{"accessKey": "test-id", "secretKey": "test-secret"}]}]}"#;
+
+struct Store {
+    process: Child,
+    endpoint: String,
+    filer: String,
+    _dir: TempDir,
+}
+
+impl Store {
+    fn start() -> Self {
+        let tool = concat!(env!("CARGO_MANIFEST_DIR"), "/tools/seaweedfs");
+        let found = Command::new(tool).stderr(Stdio::inherit()).output().unwrap();
+        assert!(found.status.success());
+        let dir = TempDir::new().unwrap();
+        std::fs::write(dir.path().join("s3.json"), IDENTITIES).unwrap();
+        let fixed = "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.peers=none \
+            -master.volumeSizeLimitMB=64 -volume.max=32 -volume.minFreeSpace=0 -s3 -s3.config=s3.json \
+            -s3.port.iceberg=0 -s3.localSocket=s3.sock -filer.localSocket=filer.sock";
+        let mut command = Command::new(str::from_utf8(&found.stdout).unwrap().trim());
+        command
+            .args(fixed.split(' '))
+            .current_dir(dir.path())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        // Below the ports that the system hands out, which the other tests are taking meanwhile.
+        let first = 10_000 + std::process::id() as u16 % 2000 * 10;
+        let mut free =
+            (first..first + 1000).filter(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok());
+        let [_, _, filer, s3] = ["master", "volume", "filer", "s3"].map(|part| {
+            let (port, grpc) = (free.next().unwrap(), free.next().unwrap());
+            command.args([format!("-{part}.port={port}"), format!("-{part}.port.grpc={grpc}")]);
+            format!("127.0.0.1:{port}")
+        });
+        let store = Self {
+            process: command.spawn().unwrap(),
+            endpoint: format!("http://{s3}"),
+            filer,
+            _dir: dir,
+        };
+        eventually(|| {
+            [&s3, &store.filer].iter().all(|address| TcpStream::connect(address).is_ok())
+        });
+        assert_eq!(store.ask_filer("POST", "/buckets/shuffle/").0, 201);
+        store
+    }
+
+    fn ask_filer(&self, method: &str, path: &str) -> (u16, String) {
+        let request = format!(
+            "{method} {path} HTTP/1.0\r\naccept: application/json\r\ncontent-length: 0\r\n\r\n"
+        );
+        let (status, body) = exchange(&self.filer, request.as_bytes());
+        (status, String::from_utf8(body).unwrap())
+    }
+
+    /// The objects under a folder, as SeaweedFS's own interface lists them.
+    fn objects(&self, folder: &str) -> Vec<String> {
+        let listing = self.ask_filer("GET", &format!("{folder}/")).1;
+        let paths =
+            listing.split(r#""FullPath":""#).skip(1).map(|rest| rest.split('"').next().unwrap());
+        paths
+            .flat_map(|path| {
+                if path.contains("/shuffle_") { vec![path.to_owned()] } else { self.objects(path) }
+            })
+            .collect()
+    }
+
+    fn node(&self, settings: Settings) -> Node {
+        let access = [
+            ("spark.cutdeck.s3.endpoint", &*self.endpoint),
+            ("spark.cutdeck.s3.accessKey", "test-id"),
+            ("spark.cutdeck.s3.secretKey", "test-secret"),
+            ("spark.shuffle.io.retryWait", "200ms"),
+        ];
+        Node::new(&[&access, settings].concat())
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+    }
+}
+
+const FOLDER: &str = "/buckets/shuffle/jobs";
+const UPLOAD: (&str, &str) = ("spark.cutdeck.s3.url", "s3://shuffle/jobs/");
+
+#[test]
+fn shuffles_live_in_an_object_store() {
+    let store = Store::start();
+    output_outlives_its_machine_until_it_is_unregistered(&store);
+    the_first_commit_stands_and_is_what_gets_pushed(&store);
+    failures_name_their_cause(store);
+}
+
+fn output_outlives_its_machine_until_it_is_unregistered(store: &Store) {
+    // An empty output, small ones, and ones of three parts.
+    for (maps, records, value_len) in [(1, 0, 40), (6, 500, 40), (2, 3000, 4096)] {
+        let (driver, worker) = (store.node(&[]), store.node(&[UPLOAD]));
+        let job = Job::of(&driver, maps, dependency(5), records, value_len);
+        job.run_all(&[&worker]);
+        assert_eq!(std::fs::read_dir(worker.dir.path()).unwrap().count(), 0);
+        assert_eq!(worker.memory_reserved(), 0);
+        drop(worker);
+        job.check_all(&driver);
+        let figures =
+            job.check(&store.node(&[("spark.cutdeck.memory.budget", "16m")]), 0..maps, 3..4);
+        assert_eq!(figures[RemoteBlocksRead], if records == 0 { 0 } else { maps.into() });
+        assert_eq!(store.objects(FOLDER).len() as u32, if records == 0 { 1 } else { 2 * maps });
+        driver.unregister_shuffle(&job.handle).unwrap();
+        assert_eq!(store.objects(FOLDER), [""; 0]);
+    }
+}
+
+fn the_first_commit_stands_and_is_what_gets_pushed(store: &Store) {
+    let merger = Node::new(&[LISTEN]);
+    let driver = store.node(&[("spark.cutdeck.push.mergers", merger.url())]);
+    let [first, second] = [(); 2].map(|()| store.node(&[UPLOAD]));
+    let job = Job::new(&driver, 2, 3, 200);
+    let status = job.writer(&first, 0, 0, 0).commit().unwrap();
+    assert_eq!(job.writer(&second, 0, 0, 99).commit().unwrap(), status);
+    let error = job.writer(&second, 1, 0, 99).commit().unwrap_err();
+    assert!(error.to_string().contains("already belongs to map 0"), "{error}");
+    assert_eq!((status.location(), store.objects(FOLDER).len()), ("s3://shuffle/jobs", 2));
+    driver.commit_map_status(status).unwrap();
+    job.run(&second, 1, 1);
+    job.check_all(&driver);
+    driver.finalize_merge(&job.handle).unwrap();
+    assert_eq!(job.check_all(&driver)[MergedBlocksRead], 3);
+    driver.unregister_shuffle(&job.handle).unwrap();
+}
+
+fn failures_name_their_cause(store: Store) {
+    let driver = store.node(&[UPLOAD]);
+    let job = Job::new(&driver, 3, 2, 200);
+    job.run_all(&[&driver]);
+    let stranger = store.node(&[UPLOAD, ("spark.cutdeck.s3.secretKey", "not-the-secret")]);
+    failure(job.open_all(&stranger), "403");
+    let error = job.writer(&stranger, 0, 5, 5).commit().unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::Io && !error.to_string().contains("not-the-secret"),
+        "{error}"
+    );
+    assert!(stranger.files("").is_empty());
+
+    let data = store
+        .objects(FOLDER)
+        .into_iter()
+        .find(|path| path.contains("_1_0.") && path.ends_with("data"));
+    store.ask_filer("DELETE", &data.unwrap());
+    let block = failure(job.open_all(&driver), "not found");
+    assert_eq!((&*block.location, block.map_index), ("s3://shuffle/jobs", 1));
+    drop(store);
+    failure(job.open_all(&driver), "after 3 retries");
+    assert_eq!(driver.unregister_shuffle(&job.handle).unwrap_err().kind(), ErrorKind::Io);
+}
