@@ -94,7 +94,8 @@ static void null_arguments(void) {
 #define BAD_BATCH(expected, cause, ...)                                                                       \
     do {                                                                                                      \
         const uint32_t offsets[] = {0, 1, 2, 3}, ids[] = {0, 1, 2};                                           \
-        cutdeck_batch bad = {sizeof bad, 3, (const uint8_t *)"abc", 3, offsets, (const uint8_t *)"def", 3, offsets, .partitions = ids}; \
+        cutdeck_batch bad = {sizeof bad, 3,       (const uint8_t *)"abc", 3, offsets, (const uint8_t *)"def", \
+                             3,          offsets, .partitions = ids};                                         \
         __VA_ARGS__;                                                                                          \
         size = 1;                                                                                             \
         FAILS(expected, cause, write_records, writer, &bad, &size);                                           \
@@ -108,7 +109,8 @@ static void a_rejected_batch_writes_nothing(void) {
     BAD_BATCH(invalid, "partition id 4294967295", bad.partitions = (uint32_t[]){0, UINT32_MAX, 0});
     BAD_BATCH(invalid, "needs a partition id", bad.partitions = NULL);
     BAD_BATCH(invalid, "key offsets run backwards at record 1", bad.key_offsets = (uint32_t[]){0, 2, 1, 3});
-    BAD_BATCH(invalid, "value offsets run backwards at record 2", bad.value_offsets = (uint32_t[]){0, 1, UINT32_MAX, 3});
+    BAD_BATCH(invalid, "value offsets run backwards at record 2",
+              bad.value_offsets = (uint32_t[]){0, 1, UINT32_MAX, 3});
     BAD_BATCH(invalid, "past their buffer of 3 bytes", bad.value_offsets = (uint32_t[]){0, 1, 2, 4});
     BAD_BATCH(invalid, "past their buffer of 2 bytes", bad.keys_len = 2);
     BAD_BATCH(invalid, "keys is NULL", bad.keys = NULL);
@@ -150,10 +152,10 @@ static void a_row_must_hold_its_key(void) {
     end_shuffle(manager, &handle);
 }
 
-#define BAD_DEPENDENCY(expected, cause, ...)                                 \
-    do {                                                                     \
-        cutdeck_dependency bad = dependency;                                 \
-        __VA_ARGS__;                                                         \
+#define BAD_DEPENDENCY(expected, cause, ...)                                       \
+    do {                                                                           \
+        cutdeck_dependency bad = dependency;                                       \
+        __VA_ARGS__;                                                               \
         FAILS(expected, cause, register_shuffle, manager, 0, 1, &bad, &new_bytes); \
     } while (0)
 
@@ -174,8 +176,8 @@ static void impossible_shuffles_and_ranges(void) {
     BAD_DEPENDENCY(invalid, "needs an aggregator", bad.flags = CUTDECK_MAP_SIDE_COMBINE);
     BAD_DEPENDENCY(invalid, "samples is NULL", bad.partitioner = CUTDECK_PARTITIONER_RANGE);
     BAD_DEPENDENCY(invalid, "key_fields is NULL", bad.num_key_fields = 1);
-    BAD_DEPENDENCY(invalid, "ends at byte 12", bad.key_width = 8, bad.ordering = CUTDECK_ORDERING_KEY, bad.num_key_fields = 1,
-                   bad.key_fields = &(cutdeck_key_field){4, CUTDECK_KEY_INT64, 0});
+    BAD_DEPENDENCY(invalid, "ends at byte 12", bad.key_width = 8, bad.ordering = CUTDECK_ORDERING_KEY,
+                   bad.num_key_fields = 1, bad.key_fields = &(cutdeck_key_field){4, CUTDECK_KEY_INT64, 0});
     FAILS(limit, "maps is past the limit", register_shuffle, manager, 0, UINT32_MAX, &dependency, &new_bytes);
     REFUSED("map index 2 is out of range", get_writer, manager, &handle, 2, 9, NULL, &new_writer);
     REFUSED("map range [0, 3)", open_reader, manager, &handle, 0, 3, 0, 1, NULL, &new_reader);
@@ -190,7 +192,8 @@ static void impossible_shuffles_and_ranges(void) {
 static void calls_out_of_order(void) {
     set_up();
     OUT_OF_ORDER("already registered", register_shuffle, manager, 5, 2, &dependency, &new_bytes);
-    FAILS(CUTDECK_MISSING_MAP_OUTPUT, "map 1 of shuffle 5", open_reader, manager, &handle, 0, 2, 0, 1, NULL, &new_reader);
+    FAILS(CUTDECK_MISSING_MAP_OUTPUT, "map 1 of shuffle 5", open_reader, manager, &handle, 0, 2, 0, 1, NULL,
+          &new_reader);
     OUT_OF_ORDER("cutdeck_writer_commit", writer_finish, writer, numbers, NULL, PARTITIONS, NULL);
     OUT_OF_ORDER("without host memory", writer_grant, writer, 1);
     OK(writer_commit, writer, &new_bytes);

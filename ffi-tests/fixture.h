@@ -45,7 +45,8 @@ static inline void finish_shuffle(void) {
     OK(write_records, writer, &batch, NULL);
     CHECK_EQ(commit_map(manager, writer), CUTDECK_COMMIT_WON);
     CHECK_SAME(drain(reader), expected_read(&input, 1, 0, PARTITIONS));
-    CHECK_SAME(read_partitions(manager, &handle, 0, PARTITIONS, NULL), expected_read((records[]){input, input}, 2, 0, PARTITIONS));
+    CHECK_SAME(read_partitions(manager, &handle, 0, PARTITIONS, NULL),
+               expected_read((records[]){input, input}, 2, 0, PARTITIONS));
     writer = NULL, reader = NULL;
     tear_down();
 }

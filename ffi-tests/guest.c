@@ -15,10 +15,11 @@ static void versions_and_the_table(void) {
 
 // What a host compiled against version 1.0 relies on. Structs and the table may only grow at their ends.
 static void the_layout_of_version_1_holds(void) {
-    const int failures[] = {CUTDECK_INVALID_ARGUMENT, CUTDECK_INVALID_OPTION, CUTDECK_INVALID_STATE,  CUTDECK_NOT_FOUND,
-                            CUTDECK_MISSING_MAP_OUTPUT, CUTDECK_FETCH_FAILED, CUTDECK_CORRUPT,        CUTDECK_UNSUPPORTED,
-                            CUTDECK_IO,               CUTDECK_OUT_OF_MEMORY,  CUTDECK_LIMIT_EXCEEDED, CUTDECK_CANCELLED,
-                            CUTDECK_CALLBACK_FAILED,  CUTDECK_OVERFLOW,       CUTDECK_PANIC};
+    const int failures[] = {CUTDECK_INVALID_ARGUMENT, CUTDECK_INVALID_OPTION,     CUTDECK_INVALID_STATE,
+                            CUTDECK_NOT_FOUND,        CUTDECK_MISSING_MAP_OUTPUT, CUTDECK_FETCH_FAILED,
+                            CUTDECK_CORRUPT,          CUTDECK_UNSUPPORTED,        CUTDECK_IO,
+                            CUTDECK_OUT_OF_MEMORY,    CUTDECK_LIMIT_EXCEEDED,     CUTDECK_CANCELLED,
+                            CUTDECK_CALLBACK_FAILED,  CUTDECK_OVERFLOW,           CUTDECK_PANIC};
     const int others[] = {CUTDECK_OK, CUTDECK_DONE, CUTDECK_NEED_MEMORY, CUTDECK_NEED_INPUT, CUTDECK_NEED_ROOM};
     for (size_t at = 0; at < COUNT_OF(failures); at++) CHECK_EQ(-failures[at], at + 1);
     for (size_t at = 0; at < COUNT_OF(others); at++) CHECK_EQ(others[at], at);
@@ -139,7 +140,8 @@ static void a_forked_child_cannot_harm_its_parent(void) {
     for (int descriptor = 3; descriptor < 64; descriptor++) {
         char name[32], target[1024] = "";
         snprintf(name, sizeof name, "/proc/self/fd/%d", descriptor);
-        if (readlink(name, target, sizeof target - 1) > 0 && strstr(target, scratch)) CHECK(fcntl(descriptor, F_GETFD) & FD_CLOEXEC);
+        if (readlink(name, target, sizeof target - 1) > 0 && strstr(target, scratch))
+            CHECK(fcntl(descriptor, F_GETFD) & FD_CLOEXEC);
     }
     pid_t child = fork();
     if (child == 0) {

@@ -80,7 +80,8 @@ static inline cutdeck_error *take_error(void) {
 }
 
 static inline int32_t check_success(int32_t status, const char *function, const char *file, int line) {
-    if (status < 0 || last_error) fail_at(file, line, "%s gave %d: %s", function, status, api->error_message(last_error));
+    if (status < 0 || last_error)
+        fail_at(file, line, "%s gave %d: %s", function, status, api->error_message(last_error));
     return status;
 }
 

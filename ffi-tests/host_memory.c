@@ -97,15 +97,18 @@ static void spills_from_other_threads_finish_and_are_charged_to_their_owner(void
         tasks[map].input = random_records(&dependency, rounds * (map ? 10 : 40), map);
         OK(get_writer, manager, &handle, map, map, &options, &tasks[map].writer);
     }
-    for (size_t at = 0; at < 4; at++) CHECK(!pthread_create(&threads[at], NULL, at < 2 ? write_rounds : ask_for_spills, &tasks[at % 2]));
+    for (size_t at = 0; at < 4; at++)
+        CHECK(!pthread_create(&threads[at], NULL, at < 2 ? write_rounds : ask_for_spills, &tasks[at % 2]));
     for (size_t at = 0; at < 4; at++) pthread_join(threads[at], NULL);
     for (map_task *task = tasks; task < tasks + 2; task++) {
         uint64_t figures[CUTDECK_FIGURE_COUNT], bytes = 100 * task->input.count;
         OK(writer_figures, task->writer, figures, COUNT_OF(figures));
-        CHECK(figures[CUTDECK_FIGURE_DISK_BYTES_SPILLED] >= bytes && figures[CUTDECK_FIGURE_DISK_BYTES_SPILLED] < 2 * bytes);
+        CHECK(figures[CUTDECK_FIGURE_DISK_BYTES_SPILLED] >= bytes &&
+              figures[CUTDECK_FIGURE_DISK_BYTES_SPILLED] < 2 * bytes);
         commit_map(manager, task->writer);
     }
-    CHECK_SAME(read_partitions(manager, &handle, 0, 4, NULL), expected_read((records[]){tasks[0].input, tasks[1].input}, 2, 0, 4));
+    CHECK_SAME(read_partitions(manager, &handle, 0, 4, NULL),
+               expected_read((records[]){tasks[0].input, tasks[1].input}, 2, 0, 4));
     free_records(&tasks[0].input), free_records(&tasks[1].input);
     end_shuffle(manager, &handle);
 }

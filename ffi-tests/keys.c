@@ -75,7 +75,8 @@ static void every_key_type_sorts_both_ways(void) {
             dependency.key_fields = &(cutdeck_key_field){.kind = types[type].kind, .flags = flags};
             dependency.num_key_fields = 1;
             records list = {0}, due = {0};
-            for (size_t at = 0; at < 4; at++) add_record(&list, (cutdeck_bytes){keys + width * (at ^ 2), width}, NOTHING, 0);
+            for (size_t at = 0; at < 4; at++)
+                add_record(&list, (cutdeck_bytes){keys + width * (at ^ 2), width}, NOTHING, 0);
             for (size_t at = 0; at < 8; at++) copy_record(&due, &list, (flags ? 3 - at / 2 : at / 2) ^ 2);
             CHECK_SAME(shuffle_twice(&dependency, NULL, &list, 0, 1), due);
             free_records(&list);
@@ -96,7 +97,8 @@ static void rows_sort_stably_by_a_field(void) {
     dependency.key_fields = &(cutdeck_key_field){1, CUTDECK_KEY_INT64, CUTDECK_NULLS_LAST};
     dependency.num_key_fields = 1;
     records list = random_records(&dependency, 1000, 2);
-    CHECK_SAME(shuffle_twice(&dependency, NULL, &list, 0, 3), sorted(read_twice(&list, 0, 3), by_second_field_nulls_last));
+    CHECK_SAME(shuffle_twice(&dependency, NULL, &list, 0, 3),
+               sorted(read_twice(&list, 0, 3), by_second_field_nulls_last));
     free_records(&list);
 }
 
@@ -111,7 +113,8 @@ static records aggregate(records list, uint32_t aggregator) {
             double value = floats ? *(const double *)bytes : (double)*(const int64_t *)bytes;
             sum += value, least = fmin(least, value), most = fmax(most, value);
         }
-        double answer = (double[]){end - start, sum, least, most, sum, least, most}[aggregator - CUTDECK_AGGREGATOR_COUNT];
+        double answer =
+            (double[]){end - start, sum, least, most, sum, least, most}[aggregator - CUTDECK_AGGREGATOR_COUNT];
         int64_t whole = (int64_t)answer;
         add_record(&result, item_of(&list.keys, start), floats ? BYTES_OF(answer) : BYTES_OF(whole), 0);
     }
@@ -145,7 +148,8 @@ static void every_built_in_aggregator(void) {
 }
 
 // Runs one map and a reader until a call fails. Returns that call's status, with its error to take.
-static int32_t first_failure(const cutdeck_dependency *dependency, const cutdeck_task_options *options, const records *list) {
+static int32_t first_failure(const cutdeck_dependency *dependency, const cutdeck_task_options *options,
+                             const records *list) {
     cutdeck_manager *manager = NEW_MANAGER(SPILL_RECORDS, "30");
     cutdeck_bytes handle, map_status = {0};
     cutdeck_writer *writer;
@@ -200,11 +204,12 @@ static int32_t count_call(host_state *host, cutdeck_reply *reply) {
     return 42;
 }
 
-static int32_t compare_backwards(void *host, const uint8_t *left, size_t left_len, const uint8_t *right, size_t right_len,
-                                 cutdeck_reply *reply) {
+static int32_t compare_backwards(void *host, const uint8_t *left, size_t left_len, const uint8_t *right,
+                                 size_t right_len, cutdeck_reply *reply) {
     int32_t code = count_call(host, reply);
     // Only the upper half is set, which a comparator of 32 bits would take for a tie.
-    reply->order = compare_bytes((cutdeck_bytes){right, right_len}, (cutdeck_bytes){left, left_len}) * ((int64_t)1 << 32);
+    reply->order =
+        compare_bytes((cutdeck_bytes){right, right_len}, (cutdeck_bytes){left, left_len}) * ((int64_t)1 << 32);
     return code;
 }
 
@@ -225,9 +230,14 @@ static host_state host;
 
 // Ranges, ordering and combining all by callback. The bounds are "bb" and "aa".
 static cutdeck_dependency hosted_dependency(const cutdeck_task_options **options, uint32_t flags) {
-    static const cutdeck_task_options callbacks = {.struct_size = sizeof callbacks, .user_data = &host, .compare = compare_backwards,
-                                                   .create_combiner = join, .merge_value = join, .merge_combiners = join};
-    static const cutdeck_batch samples = {.struct_size = sizeof samples, .count = 2, .keys = (const uint8_t *)"aabb", .keys_len = 4};
+    static const cutdeck_task_options callbacks = {.struct_size = sizeof callbacks,
+                                                   .user_data = &host,
+                                                   .compare = compare_backwards,
+                                                   .create_combiner = join,
+                                                   .merge_value = join,
+                                                   .merge_combiners = join};
+    static const cutdeck_batch samples = {
+        .struct_size = sizeof samples, .count = 2, .keys = (const uint8_t *)"aabb", .keys_len = 4};
     cutdeck_dependency dependency = bytes_dependency(3, 2, CUTDECK_WIDTH_VARIABLE);
     dependency.partitioner = CUTDECK_PARTITIONER_RANGE;
     dependency.ordering = CUTDECK_ORDERING_HOST;
@@ -250,7 +260,8 @@ static void the_host_ranges_orders_and_combines(void) {
         records all = sorted(read_twice(&list, partition % 3, partition % 3 + 1), by_key_backwards);
         for (size_t start = 0, end; start < all.count; start = end) {
             for (end = start; end < all.count && !by_key(&all, start, end);) end++;
-            cutdeck_bytes joined = {item_of(&all.values, start).data, all.values.offsets[end] - all.values.offsets[start]};
+            cutdeck_bytes joined = {item_of(&all.values, start).data,
+                                    all.values.offsets[end] - all.values.offsets[start]};
             add_record(&due, item_of(&all.keys, start), joined, 0);
         }
         CHECK(due.count > 0);
@@ -266,7 +277,8 @@ static void a_failure_of_any_callback_reaches_the_caller(void) {
     cutdeck_manager *manager = NEW_MANAGER(NULL);
     cutdeck_bytes handle;
     host.calls = 0, host.failing = 1;
-    FAILS(CUTDECK_CALLBACK_FAILED, "compare callback failed with code 42: no luck", register_shuffle, manager, 0, 1, &dependency, &handle);
+    FAILS(CUTDECK_CALLBACK_FAILED, "compare callback failed with code 42: no luck", register_shuffle, manager, 0, 1,
+          &dependency, &handle);
     api->manager_free(manager);
     dependency.partitioner = CUTDECK_PARTITIONER_GIVEN, dependency.samples = NULL, dependency.sample_options = NULL;
     for (host.failing = 1;; host.failing += scaled(1, 41)) {

@@ -33,8 +33,8 @@ static uint32_t round_trip(cutdeck_manager *manager, cutdeck_dependency dependen
 static void every_layout_codec_and_writer(void) {
     const uint32_t variable = CUTDECK_WIDTH_VARIABLE, none = CUTDECK_WIDTH_NONE;
     cutdeck_dependency layouts[] = {
-        bytes_dependency(5, variable, variable), bytes_dependency(5, 8, 8),       bytes_dependency(5, 10, variable),
-        bytes_dependency(5, variable, none),     bytes_dependency(5, none, 91),   rows_dependency(5, 6),
+        bytes_dependency(5, variable, variable), bytes_dependency(5, 8, 8),     bytes_dependency(5, 10, variable),
+        bytes_dependency(5, variable, none),     bytes_dependency(5, none, 91), rows_dependency(5, 6),
     };
     for (size_t layout = 0; layout < COUNT_OF(layouts); layout++) {
         for (size_t codec = 0; codec < COUNT_OF(CODECS); codec++) {
@@ -103,7 +103,8 @@ static void many_threads_share_a_manager(void) {
     OK(register_shuffle, job.manager, 0, THREADS, &job.dependency, &job.handle);
     pthread_barrier_init(&job.maps_done, NULL, THREADS);
     for (size_t map = 0; map < THREADS; map++) job.maps[map] = random_records(&job.dependency, count, map);
-    for (size_t map = 0; map < THREADS; map++) CHECK(!pthread_create(&threads[map], NULL, map_then_reduce, &job.maps[map]));
+    for (size_t map = 0; map < THREADS; map++)
+        CHECK(!pthread_create(&threads[map], NULL, map_then_reduce, &job.maps[map]));
     for (size_t map = 0; map < THREADS; map++) pthread_join(threads[map], NULL);
     uint64_t figures[CUTDECK_FIGURE_COUNT];
     OK(manager_figures, job.manager, figures, COUNT_OF(figures));

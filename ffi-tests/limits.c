@@ -12,8 +12,8 @@ static void thousands_of_spills_need_few_descriptors(void) {
     struct rlimit few = {128, usual.rlim_max};
     CHECK(!setrlimit(RLIMIT_NOFILE, &few));
     for (uint32_t ordering = CUTDECK_ORDERING_NONE; ordering <= CUTDECK_ORDERING_KEY; ordering++) {
-        cutdeck_manager *manager =
-            NEW_MANAGER("spark.shuffle.spill.numElementsForceSpillThreshold", "10", "spark.cutdeck.memory.budget", "8m");
+        cutdeck_manager *manager = NEW_MANAGER("spark.shuffle.spill.numElementsForceSpillThreshold", "10",
+                                               "spark.cutdeck.memory.budget", "8m");
         cutdeck_dependency dependency = bytes_dependency(5000, 0, 0);
         dependency.ordering = ordering, dependency.flags = ordering ? CUTDECK_NOT_RELOCATABLE : 0;
         records input = random_records(&dependency, 10 * spills, 0), due = expected_read(&input, 1, 0, 5000);
@@ -45,9 +45,11 @@ static void a_huge_record_between_two_tiny_ones(void) {
     free(huge);
     for (uint32_t writer = CUTDECK_WRITER_BYPASS; writer <= CUTDECK_WRITER_SORT; writer++) {
         TRYING("writer %u", writer);
-        cutdeck_manager *manager = NEW_MANAGER("spark.cutdeck.memory.budget", "1g", "spark.shuffle.spill.numElementsForceSpillThreshold", "2");
+        cutdeck_manager *manager =
+            NEW_MANAGER("spark.cutdeck.memory.budget", "1g", "spark.shuffle.spill.numElementsForceSpillThreshold", "2");
         cutdeck_dependency dependency = bytes_dependency(writer == CUTDECK_WRITER_BYPASS ? 2 : 201, 0, 0);
-        if (writer == CUTDECK_WRITER_SORT) dependency.ordering = CUTDECK_ORDERING_KEY, dependency.flags = CUTDECK_NOT_RELOCATABLE;
+        if (writer == CUTDECK_WRITER_SORT)
+            dependency.ordering = CUTDECK_ORDERING_KEY, dependency.flags = CUTDECK_NOT_RELOCATABLE;
         cutdeck_bytes handle;
         OK(register_shuffle, manager, 0, 1, &dependency, &handle);
         run_map(manager, &handle, 0, &input, &dependency, NULL);
@@ -59,7 +61,8 @@ static void a_huge_record_between_two_tiny_ones(void) {
 
 static void both_sides_of_two_to_the_24_partitions(void) {
     for (uint32_t beyond = 0; beyond < 2; beyond++) {
-        cutdeck_manager *manager = NEW_MANAGER("spark.cutdeck.memory.budget", "512m", "spark.shuffle.checksum.enabled", "false");
+        cutdeck_manager *manager =
+            NEW_MANAGER("spark.cutdeck.memory.budget", "512m", "spark.shuffle.checksum.enabled", "false");
         cutdeck_dependency dependency = bytes_dependency((1 << 24) + beyond, 0, 0);
         uint32_t last = dependency.num_partitions - 1;
         records input = random_records(&dependency, 1000, 0);

@@ -93,7 +93,8 @@ static void a_decoder_takes_pieces_of_any_size(void) {
         size_t ways[][2] = {{scaled(1, 211), 0}, {scaled(7, 97), 1000}, {4096, 1}, {65537, 0}, {SIZE_MAX, 333}};
         for (size_t way = 0; way < COUNT_OF(ways); way++) {
             TRYING("layout %zu in pieces of %zu, %zu records at a time", layout, ways[way][0], ways[way][1]);
-            CHECK_SAME(decode(decoder, whole, ways[way][0], ways[way][1]), expected_read(&written.input, 1, 0, PARTITIONS));
+            CHECK_SAME(decode(decoder, whole, ways[way][0], ways[way][1]),
+                       expected_read(&written.input, 1, 0, PARTITIONS));
         }
         uint64_t figures[CUTDECK_FIGURE_COUNT];
         OK(decoder_figures, decoder, figures, COUNT_OF(figures));
@@ -102,7 +103,8 @@ static void a_decoder_takes_pieces_of_any_size(void) {
         for (uint32_t id = PARTITIONS; id--;) {
             if (id == EMPTY_PARTITION) continue;
             OK(decoder_expect, decoder, id, id + 1, id % 2 ? written.lengths[id] : CUTDECK_UNKNOWN_LENGTH);
-            CHECK_SAME(decode(decoder, block_of(&written, id, id + 1), 1000, 0), expected_read(&written.input, 1, id, id + 1));
+            CHECK_SAME(decode(decoder, block_of(&written, id, id + 1), 1000, 0),
+                       expected_read(&written.input, 1, id, id + 1));
         }
         api->decoder_free(decoder);
         api->manager_free(manager);
@@ -137,8 +139,8 @@ static void the_row_checksum_is_sparks(void) {
     for (uint32_t way = 0; way < 8; way++) {
         TRYING("way %u", way);
         cutdeck_manager *manager = NEW_MANAGER("spark.shuffle.sort.bypassMergeThreshold", way & 1 ? "0" : "200",
-                                               "spark.shuffle.spill.numElementsForceSpillThreshold", way & 2 ? "1" : "9",
-                                               "spark.shuffle.checksum.enabled", "false");
+                                               "spark.shuffle.spill.numElementsForceSpillThreshold",
+                                               way & 2 ? "1" : "9", "spark.shuffle.checksum.enabled", "false");
         cutdeck_dependency dependency = rows_dependency(4, 1);
         dependency.partitioner = CUTDECK_PARTITIONER_HASH;
         dependency.key_fields = &(cutdeck_key_field){.kind = CUTDECK_KEY_INT64};
@@ -167,7 +169,8 @@ static void a_hosts_file_is_never_overwritten(void) {
     output written = write_output(manager, &dependency, false);
     cutdeck_writer *writer;
     OK(open_output_writer, manager, &dependency, &files, NULL, &writer);
-    FAILS(CUTDECK_INVALID_ARGUMENT, "not an empty file", writer_finish, writer, written.lengths, NULL, PARTITIONS, NULL);
+    FAILS(CUTDECK_INVALID_ARGUMENT, "not an empty file", writer_finish, writer, written.lengths, NULL, PARTITIONS,
+          NULL);
     api->writer_free(writer);
     cutdeck_bytes after = read_file(data_path);
     CHECK(!compare_bytes(after, written.file));

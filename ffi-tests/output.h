@@ -11,8 +11,8 @@ static inline cutdeck_output_files output_files(uint32_t flags) {
     snprintf(data_path, sizeof data_path, "%s/output", scratch);
     snprintf(spill_path, sizeof spill_path, "%s/spill", scratch);
     remove(data_path);
-    return (cutdeck_output_files){sizeof(cutdeck_output_files), data_path, CUTDECK_NUL_TERMINATED,
-                                  spill_path, strlen(spill_path), .flags = flags};
+    return (cutdeck_output_files){sizeof(cutdeck_output_files), data_path,     CUTDECK_NUL_TERMINATED, spill_path,
+                                  strlen(spill_path),           .flags = flags};
 }
 
 // The caller frees the result's data.

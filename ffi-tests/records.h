@@ -117,15 +117,18 @@ static inline void lend_column(const column *from, size_t start, size_t end, uin
 }
 
 // The records [start, end) of a list that is not empty.
-static inline cutdeck_batch batch_of(const records *list, size_t start, size_t end, const cutdeck_dependency *dependency) {
+static inline cutdeck_batch batch_of(const records *list, size_t start, size_t end,
+                                     const cutdeck_dependency *dependency) {
     cutdeck_batch batch = {.struct_size = sizeof batch, .count = end - start};
     lend_column(&list->keys, start, end, key_width_of(dependency), &batch.keys, &batch.keys_len, &batch.key_offsets);
-    lend_column(&list->values, start, end, dependency->value_width, &batch.values, &batch.values_len, &batch.value_offsets);
+    lend_column(&list->values, start, end, dependency->value_width, &batch.values, &batch.values_len,
+                &batch.value_offsets);
     if (dependency->partitioner == CUTDECK_PARTITIONER_GIVEN) batch.partitions = list->partitions + start;
     return batch;
 }
 
-static inline cutdeck_bytes batch_item(const uint8_t *data, size_t len, const uint32_t *offsets, size_t count, size_t index) {
+static inline cutdeck_bytes batch_item(const uint8_t *data, size_t len, const uint32_t *offsets, size_t count,
+                                       size_t index) {
     if (!offsets) return (cutdeck_bytes){len ? data + index * (len / count) : NULL, len / count};
     CHECK(offsets[index] <= offsets[index + 1] && offsets[index + 1] <= len);
     return (cutdeck_bytes){data + offsets[index], offsets[index + 1] - offsets[index]};
@@ -182,8 +185,8 @@ static inline records drain(cutdeck_reader *reader) {
 }
 
 // The partitions [start, end) of every map.
-static inline records read_partitions(cutdeck_manager *manager, const cutdeck_bytes *handle, uint32_t start, uint32_t end,
-                                      const cutdeck_task_options *options) {
+static inline records read_partitions(cutdeck_manager *manager, const cutdeck_bytes *handle, uint32_t start,
+                                      uint32_t end, const cutdeck_task_options *options) {
     cutdeck_reader *reader;
     OK(open_reader, manager, handle, 0, CUTDECK_ALL_MAPS, start, end, options, &reader);
     return drain(reader);

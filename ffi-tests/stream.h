@@ -22,8 +22,10 @@ static inline size_t process_bytes(const char *name) {
 static inline uint64_t write_stream(cutdeck_writer *writer, const cutdeck_dependency *dependency, size_t bytes) {
     static uint64_t keys[STREAM_BATCH], values[MIB / 8];
     uint64_t seed = 0, sum = 0;
-    size_t words = dependency->value_width / 8, fit = COUNT_OF(values) / words, count = fit < STREAM_BATCH ? fit : STREAM_BATCH;
-    cutdeck_batch batch = {sizeof batch, count, (uint8_t *)keys, sizeof keys, .values = (uint8_t *)values, sizeof values};
+    size_t words = dependency->value_width / 8, fit = COUNT_OF(values) / words,
+           count = fit < STREAM_BATCH ? fit : STREAM_BATCH;
+    cutdeck_batch batch = {sizeof batch, count, (uint8_t *)keys, sizeof keys, .values = (uint8_t *)values,
+                           sizeof values};
     for (size_t written = 0; written < bytes; written += count * (8 + 8 * words)) {
         for (size_t at = 0; at < count; at++) {
             uint64_t noise = keys[at] = next_random(&seed);
@@ -65,7 +67,8 @@ static inline cutdeck_dependency stream_dependency(uint32_t partitions) {
 }
 
 // Shuffles in a process of its own, whose whole resident memory must stay within the budget and the allowance.
-static inline void check_resident_memory(cutdeck_dependency dependency, const char *codec, size_t input_mib, size_t budget_mib) {
+static inline void check_resident_memory(cutdeck_dependency dependency, const char *codec, size_t input_mib,
+                                         size_t budget_mib) {
     TRYING("%u partitions, values of %u bytes, ordering %u, aggregator %u, %s", dependency.num_partitions,
            dependency.value_width, dependency.ordering, dependency.aggregator, codec);
     pid_t child = fork();

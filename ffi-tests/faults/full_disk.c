@@ -92,7 +92,8 @@ static void every_step_of_every_writer_and_reader(void) {
         manager = NEW_MANAGER("spark.shuffle.spill.numElementsForceSpillThreshold", "400", "spark.shuffle.sync", "true",
                               "spark.cutdeck.codec", "none");
         dependency = bytes_dependency(writer == CUTDECK_WRITER_BYPASS ? 4 : 201, 0, 300);
-        if (writer == CUTDECK_WRITER_SORT) dependency.ordering = CUTDECK_ORDERING_KEY, dependency.flags = CUTDECK_NOT_RELOCATABLE;
+        if (writer == CUTDECK_WRITER_SORT)
+            dependency.ordering = CUTDECK_ORDERING_KEY, dependency.flags = CUTDECK_NOT_RELOCATABLE;
         input = random_records(&dependency, 1000, 0);
         OK(register_shuffle, manager, 0, 2, &dependency, &handle);
         run_map(manager, &handle, 0, &input, &dependency, NULL);

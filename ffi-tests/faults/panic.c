@@ -18,12 +18,12 @@
     } while (0)
 
 // The call has no status to return.
-#define SURVIVES(call)                        \
-    do {                                      \
-        TRYING("%s", #call);                  \
-        inject(PANIC_IN_EXPORT, 1);           \
-        call;                                 \
-        CHECK(inject(PANIC_IN_EXPORT, 0));    \
+#define SURVIVES(call)                     \
+    do {                                   \
+        TRYING("%s", #call);               \
+        inject(PANIC_IN_EXPORT, 1);        \
+        call;                              \
+        CHECK(inject(PANIC_IN_EXPORT, 0)); \
     } while (0)
 
 static cutdeck_batch out = {.struct_size = sizeof out};

@@ -25,7 +25,8 @@ static void write_values(cutdeck_writer *writer) {
         for (uint32_t id = 0; id < PARTITIONS; id++) {
             if (offset >= SIZES[id]) continue;
             cutdeck_bytes value = value_at(id, offset);
-            cutdeck_batch batch = {sizeof batch, 1, .values = value.data, value.len, (uint32_t[]){0, value.len}, .partitions = &id};
+            cutdeck_batch batch = {sizeof batch,     1, .values = value.data, value.len, (uint32_t[]){0, value.len},
+                                   .partitions = &id};
             OK(write_records, writer, &batch, NULL);
         }
     }
