@@ -170,7 +170,13 @@ impl Reservation {
 
     /// Returns the extra memory to the budget. The buffers must have shrunk already.
     pub fn release(&mut self) {
-        self.budget.usage().extras -= std::mem::take(&mut self.extra);
+        self.shrink_to(0);
+    }
+
+    /// Returns the extra memory that buffers of `total` bytes do not need.
+    pub fn shrink_to(&mut self, total: usize) {
+        let kept = total.saturating_sub(self.buffer).min(self.extra);
+        self.budget.usage().extras -= std::mem::replace(&mut self.extra, kept) - kept;
     }
 
     /// Ends the host's grant and returns its size.

@@ -152,6 +152,7 @@ impl Partitioned {
             stores.drop_buffers(task);
         } else if !task.memory.may_keep(stores.memory_to_grow(0)) {
             stores.held = HeldFrames::default();
+            task.memory.shrink_to(stores.memory_to_grow(0));
         }
         Ok(())
     }

@@ -119,3 +119,24 @@ fn a_record_too_large_for_the_budget_is_rejected_and_the_writer_goes_on() {
         assert_same(&site.read(&handle, 0..8).unwrap(), &expected_whole(&handle, &input));
     }
 }
+
+#[test]
+fn a_busy_writer_leaves_room_for_the_next_and_then_shares() {
+    for dependency in each_writer() {
+        let site = Site::new(&[(BUDGET, "32m"), (THREADS, "0")]);
+        let input = records(0, 100, 10_000, 0..8);
+        let handle = site.register_shuffle(0, 2, dependency).unwrap();
+        let mut first = site.writer(&handle, 0, 0);
+        for _ in 0..40 {
+            write(&mut first, &handle, &input).unwrap();
+            drop(site.writer(&handle, 1, 1));
+        }
+        assert!(first.figures()[Figure::PeakMemory] > 16 << 20);
+        let mut writers = [first, site.writer(&handle, 1, 1)];
+        for turn in 0..80 {
+            write(&mut writers[turn % 2], &handle, &input).unwrap();
+        }
+        assert!(writers.iter().all(|writer| writer.memory_reserved() <= 16 << 20));
+        assert!(writers[1].figures()[Figure::PeakMemory] > 8 << 20);
+    }
+}

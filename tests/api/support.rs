@@ -45,6 +45,17 @@ impl Random {
         words.as_flattened()[..len].to_vec()
     }
 
+    /// Text that seldom repeats as a whole, from words that do. Each `dialect` has its own words.
+    pub fn words(&mut self, count: usize, dialect: u64) -> Vec<u8> {
+        let mut text = Vec::new();
+        for _ in 0..count {
+            let word = &mut Random(dialect << 32 | self.below(60) as u64);
+            text.extend((0..3 + word.below(6)).map(|_| b'a' + word.below(26) as u8));
+            text.push(b' ');
+        }
+        text
+    }
+
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
         (1..items.len()).for_each(|at| items.swap(at, self.below(at + 1)));
     }

@@ -133,7 +133,7 @@ impl Job {
                 let len = random.below(300_000);
                 random.noise(len)
             }
-            _ if random.one_in(2) => b"the quick brown fox ".repeat(random.below(6)),
+            _ if !random.one_in(4) => random.words(number as usize % 20, 0),
             _ => random.noise(number as usize % 100),
         };
         let pair = match layout {

@@ -181,3 +181,47 @@ fn many_samples_split_keys_evenly_into_ranges() {
         assert_same(&site.read(&handle, id..id + 1).unwrap(), due);
     }
 }
+
+/// A partition's frames share a table of symbols, which must survive spills, a pool thread taking
+/// over, and text that changes as the map goes on.
+#[test]
+fn long_changing_text_survives_spills_and_the_pool() {
+    let mut random = Random(0);
+    let mut input = records(0, 90_000, 0, 0..5);
+    for (at, record) in input.iter_mut().enumerate() {
+        record.pair.1 = random.words(16, at as u64 / 25_000);
+    }
+    for (dependency, spill_records) in each_writer().into_iter().zip(["70000", "20000", "30000"]) {
+        let site = Site::new(&[(THREADS, "1"), (BUDGET, "256m"), (SPILL_RECORDS, spill_records)]);
+        let handle = site.register_shuffle(0, 1, dependency).unwrap();
+        site.map(&handle, 0, &input);
+        assert_same(&site.read(&handle, 0..5).unwrap(), &expected_whole(&handle, &input));
+    }
+}
+
+#[test]
+fn a_comparator_that_is_no_order_loses_no_record() {
+    struct Fickle(std::sync::Mutex<Random>);
+    impl Comparator for Fickle {
+        fn compare(&self, _: &[u8], _: &[u8]) -> Result<std::cmp::Ordering> {
+            Ok(self.0.lock().unwrap().below(3).cmp(&1))
+        }
+    }
+    let mut options = TaskOptions::default();
+    options.callbacks.comparator = Some(std::sync::Arc::new(Fickle(Random(0).into())));
+    let input = records(0, 2000, 4, 0..1);
+    for spill_records in ["1", "7", "100000"] {
+        let site = Site::new(&[(SPILL_RECORDS, spill_records)]);
+        let mut dependency = Dependency::new(1, BYTES);
+        dependency.ordering = Some(KeyOrdering::Host);
+        let handle = site.register_shuffle(0, 1, dependency).unwrap();
+        site.map(&handle, 0, &input);
+        match drain(site.open_reader(&handle, 0..1, 0..1, &options).unwrap()) {
+            Ok(mut found) => {
+                found.sort();
+                assert_same(&found, &expected(&input, 0..1));
+            }
+            failed => _ = assert_fails(failed, ErrorKind::CallbackFailed, "not a total order"),
+        }
+    }
+}
