@@ -1,4 +1,4 @@
-.PHONY: jni dist demo-spark test-java lint-java
+.PHONY: jni dist demo-spark soak-spark-memory test-java lint-java
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 MVN := mvn --batch-mode --quiet --file java/pom.xml
@@ -15,7 +15,7 @@ WRAPPER_JAR := dist/cutdeck-$(VERSION).jar
 target/release/libcutdeck.a: library ;
 
 target/java/include/org_cutdeck_Manager.h: $(WRAPPER_SOURCES)
-	javac -proc:none -h $(@D) -d target/java/classes $^
+	@javac -proc:none -h $(@D) -d target/java/classes $^
 	@touch $@
 
 # One file holds the glue and the library. Zig links it against glibc 2.17, and -z defs makes any
@@ -38,11 +38,16 @@ $(SPARK_JAR): $(JNI_LIBRARY) $(wildcard java/pom.xml java/*/pom.xml) $(WRAPPER_S
 
 dist: $(SPARK_JAR)
 
+QUIET_SPARK := -Dlog4j.configurationFile=bench/jvm/log4j2.properties
+WITH_PLUGIN := --jars $(SPARK_JAR) --conf spark.shuffle.manager=org.apache.spark.shuffle.cutdeck.CutdeckShuffleManager
+
 demo-spark: $(SPARK_JAR)
-	tools/pyspark 4.3.0 --master 'local[2]' --jars $(SPARK_JAR) \
-		--driver-java-options -Dlog4j.configurationFile=bench/jvm/log4j2.properties \
-		--conf spark.shuffle.manager=org.apache.spark.shuffle.cutdeck.CutdeckShuffleManager \
-		java/demo/shuffle_race.py
+	tools/pyspark 4.3.0 --master 'local[2]' $(WITH_PLUGIN) --driver-java-options $(QUIET_SPARK) java/demo/shuffle_race.py
+
+soak: soak-spark-memory
+soak-spark-memory: $(SPARK_JAR)
+	tools/pyspark 4.3.0 --master 'local[16]' $(WITH_PLUGIN) \
+		--driver-java-options '$(QUIET_SPARK) -Xms1g -XX:+AlwaysPreTouch' java/soak/resident_memory.py
 
 test: test-java
 test-java: $(JNI_LIBRARY)
@@ -53,7 +58,7 @@ lint: lint-java
 lint-java: target/java/include/org_cutdeck_Manager.h
 	$(CC) $(JNI_CFLAGS) -fsyntax-only $(JNI_SOURCES)
 	$(MVN) test-compile
-	bin=$$(tools/venv lint)/bin && "$$bin/ruff" check java && "$$bin/ruff" format --check java && "$$bin/mypy" java/demo
+	bin=$$(tools/venv lint)/bin && "$$bin/ruff" check java && "$$bin/ruff" format --check java && "$$bin/mypy" java/demo java/soak
 
 # The JVM parts of the `spark` suite, and of the `engine` suite's system `java`.
 # $(call bench_jar,CLASS PATH) compiles the rule's Java files into its target.

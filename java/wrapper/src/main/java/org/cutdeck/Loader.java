@@ -53,6 +53,8 @@ final class Loader {
     } catch (UnsatisfiedLinkError error) {
       String missing = path == null && copy == null ? "the jar has none for " + platform + ", and " : "";
       return missing + error.getMessage();
+    } catch (LinkageError mismatch) {
+      return "it was built for another version of this jar: " + mismatch;
     }
   }
 
