@@ -96,7 +96,8 @@ JNIEXPORT void JNICALL Java_org_cutdeck_Dependency_free(JNIEnv *env, jclass owne
 }
 
 JNIEXPORT jlong JNICALL Java_org_cutdeck_Dependency_create(JNIEnv *env, jclass owner, jintArray array,
-                                                           jobject samples, jlong sample_options) {
+                                                           jobject samples, jlong sample_options, jlong arrow_schema,
+                                                           jlong arrow_samples) {
     jsize count = (*env)->GetArrayLength(env, array);
     held_dependency *held = allocate(env, sizeof *held + (size_t)count * sizeof(uint32_t));
     if (!held) return 0;
@@ -118,6 +119,8 @@ JNIEXPORT jlong JNICALL Java_org_cutdeck_Dependency_create(JNIEnv *env, jclass o
         .key_fields = (const cutdeck_key_field *)&words[org_cutdeck_Dependency_KEY_FIELDS],
         .samples = samples ? &held->samples.batch : NULL,
         .sample_options = POINTER(sample_options),
+        .arrow_schema = POINTER(arrow_schema),
+        .arrow_samples = POINTER(arrow_samples),
     };
     if (samples && !failed(env)) hold_batch(env, samples, &held->samples);
     if (!failed(env)) return ADDRESS(held);

@@ -1,13 +1,14 @@
-// Calls from cutdeck back into Java: comparators, combiners and the log.
+// Calls from cutdeck back into Java: comparators, combiners, wakers and the log.
 #include "glue.h"
 #include "org_cutdeck_Callbacks.h"
 #include "org_cutdeck_Cutdeck.h"
+#include "org_cutdeck_Reader.h"
 
 // Enough local references for any one callback.
 #define FRAME 8
 
-static jclass cutdeck_class;
-static jmethodID compare_method, combine_method, failed_method, deliver_method;
+static jclass cutdeck_class, reader_class;
+static jmethodID compare_method, combine_method, failed_method, deliver_method, wake_method;
 static jobject log_listener;
 
 typedef struct {
@@ -22,6 +23,8 @@ void bind_callbacks(JNIEnv *env) {
     compare_method = find_method(env, callbacks, "compare", "([B[B)I");
     combine_method = find_method(env, callbacks, "combine", "(I[B[B)[B");
     failed_method = find_method(env, callbacks, "failed", "(Ljava/lang/Throwable;)V");
+    reader_class = keep_class(env, "org/cutdeck/Reader");
+    wake_method = find_static_method(env, reader_class, "wake", "(J)V");
 }
 
 void bind_logging(JNIEnv *env) {
@@ -98,20 +101,47 @@ JNIEXPORT void JNICALL Java_org_cutdeck_Callbacks_free(JNIEnv *env, jclass owner
     free(held);
 }
 
-static void log_line(void *listener, uint32_t level, const char *target, const char *message) {
+// Runs `work` on a thread that the JVM may not know. A listener's failure must not fail cutdeck's work.
+static void on_any_thread(void (*work)(JNIEnv *env, void *argument), void *argument) {
     JNIEnv *env;
     bool attached = (*java_vm)->GetEnv(java_vm, (void **)&env, JNI_VERSION_1_8) == JNI_OK;
     if (!attached && (*java_vm)->AttachCurrentThreadAsDaemon(java_vm, (void **)&env, NULL) != JNI_OK) return;
     if (!failed(env)) {
         if ((*env)->PushLocalFrame(env, FRAME) == JNI_OK) {
-            jbyteArray from = new_bytes(env, target, strlen(target)), text = new_bytes(env, message, strlen(message));
-            if (text) (*env)->CallStaticVoidMethod(env, cutdeck_class, deliver_method, listener, level, from, text);
+            work(env, argument);
             (*env)->PopLocalFrame(env, NULL);
         }
-        // A listener's failure must not fail the work that logged. This prints and clears it.
+        // This prints the exception, and clears it.
         if (failed(env)) (*env)->ExceptionDescribe(env);
     }
     if (!attached) (*java_vm)->DetachCurrentThread(java_vm);
+}
+
+static void wake_reader(JNIEnv *env, void *number) {
+    (*env)->CallStaticVoidMethod(env, reader_class, wake_method, ADDRESS(number));
+}
+
+static void wake(void *number) { on_any_thread(wake_reader, number); }
+
+JNIEXPORT void JNICALL Java_org_cutdeck_Reader_setWaker(JNIEnv *env, jclass owner, jlong self, jlong number) {
+    CALL(reader_set_waker, POINTER(self), wake, POINTER(number));
+}
+
+typedef struct {
+    jobject listener;
+    uint32_t level;
+    const char *target, *message;
+} line;
+
+static void deliver_line(JNIEnv *env, void *argument) {
+    const line *it = argument;
+    jbyteArray target = new_bytes(env, it->target, strlen(it->target));
+    jbyteArray text = new_bytes(env, it->message, strlen(it->message));
+    if (text) (*env)->CallStaticVoidMethod(env, cutdeck_class, deliver_method, it->listener, it->level, target, text);
+}
+
+static void log_line(void *listener, uint32_t level, const char *target, const char *message) {
+    on_any_thread(deliver_line, &(line){listener, level, target, message});
 }
 
 // Keeps the listener that is now in use, and drops the other.

@@ -64,6 +64,24 @@ MANAGER(jlongArray, figures, jlong self) {
     return new_longs(env, figures, CUTDECK_FIGURE_COUNT);
 }
 
+MANAGER(jbyteArray, serverUrl, jlong self) {
+    cutdeck_bytes url = {0};
+    CALL(manager_server_url, POINTER(self), &url);
+    return take_bytes(env, &url);
+}
+
+MANAGER(void, setMergers, jlong self, jbyteArray array) {
+    BYTES(urls, array);
+    CALL(set_mergers, POINTER(self), TEXT(urls));
+}
+
+MANAGER(jint, finalizeMerge, jlong self, jbyteArray array) {
+    BYTES(handle, array);
+    uint32_t merged = 0;
+    CALL(finalize_merge, POINTER(self), &handle, &merged);
+    return (jint)merged;
+}
+
 MANAGER(jbyteArray, register, jlong self, jint shuffle_id, jint maps, jlong dependency) {
     cutdeck_bytes handle = {0};
     CALL(register_shuffle, POINTER(self), (uint32_t)shuffle_id, (uint32_t)maps, POINTER(dependency), &handle);

@@ -43,12 +43,14 @@ public final class Cutdeck {
   /** Sends log lines up to a level to a listener, in place of any earlier one. */
   public static synchronized void logTo(LogLevel level, LogListener listener) {
     load();
+    NativeObject.refuseIfCalledOut();
     logTo0(level.ordinal(), Objects.requireNonNull(listener));
   }
 
   /** Sends log lines to standard error, filtered by the environment variable CUTDECK_LOG. */
   public static synchronized void logToStderr() {
     load();
+    NativeObject.refuseIfCalledOut();
     logToStderr0();
   }
 
@@ -63,7 +65,7 @@ public final class Cutdeck {
   /** Called by the glue. */
   private static void deliver(LogListener listener, int level, byte[] target, byte[] message) {
     LogLevel[] levels = LogLevel.values();
-    listener.log(levels[Math.min(level, levels.length - 1)], text(target), text(message));
+    NativeObject.callOut(() -> listener.log(levels[Math.min(level, levels.length - 1)], text(target), text(message)));
   }
 
   static native int version0();

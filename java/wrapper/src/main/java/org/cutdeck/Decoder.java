@@ -11,7 +11,7 @@ public final class Decoder extends NativeObject {
   /** As the length of a block: it is not known. */
   public static final long UNKNOWN_LENGTH = -1;
 
-  private final Delivery delivery = new Delivery();
+  final Delivery delivery = new Delivery();
 
   Decoder(long pointer) {
     super(pointer);

@@ -1,21 +1,32 @@
 package org.cutdeck;
 
 import java.util.Objects;
+import java.util.function.IntSupplier;
 import java.util.function.ToIntFunction;
 
 /** Copies out the batches that one reader or decoder lends, before another thread can move it on. */
 final class Delivery {
   // Statuses of cutdeck.h.
-  static final int OK = 0;
-  static final int DONE = 1;
+  private static final int OK = 0;
+  private static final int DONE = 1;
+  private static final int WOULD_BLOCK = 5;
 
   private final long[] lent = new long[BatchBuffer.LENT_WORDS];
   private volatile int status = OK;
 
   synchronized Batch next(BatchBuffer buffer, ToIntFunction<long[]> lender) {
     Objects.requireNonNull(buffer);
-    status = lender.applyAsInt(lent);
-    return status == OK ? buffer.copy(lent) : null;
+    return delivers(() -> lender.applyAsInt(lent)) ? buffer.copy(lent) : null;
+  }
+
+  /** Takes one step, and returns whether it gave records. */
+  synchronized boolean delivers(IntSupplier step) {
+    status = step.getAsInt();
+    return status == OK;
+  }
+
+  boolean wouldBlock() {
+    return status == WOULD_BLOCK;
   }
 
   boolean isDone() {

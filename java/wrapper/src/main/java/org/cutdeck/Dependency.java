@@ -34,12 +34,21 @@ public final class Dependency {
   private static final int KEY_FIELDS = 9;
   private static final int LAYOUT_BYTES = 0;
   private static final int LAYOUT_ROWS = 1;
+  private static final int LAYOUT_ARROW = 2;
 
   private final int[] words;
   private final Batch samples;
   private final TaskOptions sampleOptions;
+  private final long arrowSchema;
+  private final long arrowSamples;
 
-  private Dependency(int[] words, Batch samples, TaskOptions sampleOptions) {
+  private Dependency(int[] words) {
+    this(words, null, TaskOptions.DEFAULT, 0, 0);
+  }
+
+  private Dependency(int[] words, Batch samples, TaskOptions sampleOptions, long arrowSchema, long arrowSamples) {
+    this.arrowSchema = arrowSchema;
+    this.arrowSamples = arrowSamples;
     this.words = words;
     this.samples = samples;
     this.sampleOptions = sampleOptions;
@@ -48,13 +57,13 @@ public final class Dependency {
   /** Opaque keys and values, each of a fixed width, {@link #VARIABLE} or {@link #NONE}. */
   public static Dependency ofBytes(int partitions, int keyWidth, int valueWidth) {
     int[] words = {partitions, LAYOUT_BYTES, keyWidth, valueWidth, 0, 0, 0, 0, 0};
-    return new Dependency(words, null, TaskOptions.DEFAULT);
+    return new Dependency(words);
   }
 
   /** No keys, and values shaped like Spark's UnsafeRow. */
   public static Dependency ofRows(int partitions, int fields) {
     int[] words = {partitions, LAYOUT_ROWS, 0, 0, fields, 0, 0, 0, 0};
-    return new Dependency(words, null, TaskOptions.DEFAULT);
+    return new Dependency(words);
   }
 
   /** The default is {@link Partitioner#GIVEN}. For ranges, use {@link #partitionByRanges}. */
@@ -64,12 +73,12 @@ public final class Dependency {
 
   /** Places records in ranges that split the sample keys, or rows, evenly. */
   public Dependency partitionByRanges(Batch samples) {
-    return new Dependency(partitionBy(Partitioner.RANGE).words, samples, TaskOptions.DEFAULT);
+    return ranged(samples, TaskOptions.DEFAULT, 0);
   }
 
   /** The same under {@link Ordering#HOST}, with the comparator that the tasks will use. */
   public Dependency partitionByRanges(Batch samples, Comparator<byte[]> comparator) {
-    return new Dependency(partitionBy(Partitioner.RANGE).words, samples, TaskOptions.DEFAULT.comparator(comparator));
+    return ranged(samples, TaskOptions.DEFAULT.comparator(comparator), 0);
   }
 
   public Dependency orderBy(Ordering ordering) {
@@ -93,11 +102,20 @@ public final class Dependency {
       changed[at++] = field.type.ordinal();
       changed[at++] = field.flags;
     }
-    return new Dependency(changed, samples, sampleOptions);
+    return withWords(changed);
   }
 
   public int partitions() {
     return words[0];
+  }
+
+  static Dependency ofArrow(int partitions, long schema) {
+    int[] words = {partitions, LAYOUT_ARROW, 0, 0, 0, 0, 0, 0, 0};
+    return new Dependency(words, null, TaskOptions.DEFAULT, schema, 0);
+  }
+
+  Dependency ranged(Batch batch, TaskOptions options, long arrowBatch) {
+    return new Dependency(partitionBy(Partitioner.RANGE).words, batch, options, arrowSchema, arrowBatch);
   }
 
   Partitioner partitioner() {
@@ -115,7 +133,8 @@ public final class Dependency {
   /** Lends a cutdeck_dependency to {@code work}. */
   <T> T lend(LongFunction<T> work) {
     try (Callbacks callbacks = new Callbacks(sampleOptions)) {
-      long dependency = create(words, samples, sampleOptions == TaskOptions.DEFAULT ? 0 : callbacks.options());
+      long options = sampleOptions == TaskOptions.DEFAULT ? 0 : callbacks.options();
+      long dependency = create(words, samples, options, arrowSchema, arrowSamples);
       try {
         return work.apply(dependency);
       } catch (CutdeckException failure) {
@@ -129,10 +148,14 @@ public final class Dependency {
   private Dependency with(int place, int value) {
     int[] changed = words.clone();
     changed[place] = value;
-    return new Dependency(changed, samples, sampleOptions);
+    return withWords(changed);
   }
 
-  private static native long create(int[] words, Batch samples, long sampleOptions);
+  private Dependency withWords(int[] changed) {
+    return new Dependency(changed, samples, sampleOptions, arrowSchema, arrowSamples);
+  }
+
+  private static native long create(int[] words, Batch samples, long sampleOptions, long arrowSchema, long arrowSamples);
 
   /** It takes the samples so that their memory stays reachable until then. */
   private static native void free(long dependency, Batch samples);

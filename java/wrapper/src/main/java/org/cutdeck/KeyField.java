@@ -19,6 +19,11 @@ public final class KeyField {
     this(position, type, 0);
   }
 
+  /** A column of an Arrow batch, whose schema has its type. */
+  public static KeyField ofColumn(int index) {
+    return new KeyField(index, Type.BYTES);
+  }
+
   private KeyField(int position, Type type, int flags) {
     this.position = position;
     this.type = Objects.requireNonNull(type);

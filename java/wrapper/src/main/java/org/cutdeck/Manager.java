@@ -1,6 +1,7 @@
 package org.cutdeck;
 
 import java.util.Collections;
+import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 
@@ -46,6 +47,21 @@ public final class Manager extends NativeObject {
   /** The figures summed over every task so far. */
   public Figures figures() {
     return new Figures(call(Manager::figures));
+  }
+
+  /** The URL of the block server that serves this manager's output, or empty text if there is none. */
+  public String serverUrl() {
+    return Cutdeck.text(call(Manager::serverUrl));
+  }
+
+  /** On the driver: names the block servers that later shuffles push to. None turns push-merge off. */
+  public void setMergers(List<String> urls) {
+    run(self -> setMergers(self, Cutdeck.utf8(String.join(",", urls))));
+  }
+
+  /** On the driver, once the maps have ended: stops pushes, and counts the partitions with a merged block. */
+  public int finalizeMerge(ShuffleHandle handle) {
+    return call(self -> finalizeMerge(self, handle.bytes));
   }
 
   /** On the driver: registers a shuffle of {@code maps} map tasks. */
@@ -147,6 +163,12 @@ public final class Manager extends NativeObject {
   private static native long[] memory(long self);
 
   private static native long[] figures(long self);
+
+  private static native byte[] serverUrl(long self);
+
+  private static native void setMergers(long self, byte[] urls);
+
+  private static native int finalizeMerge(long self, byte[] handle);
 
   private static native byte[] register(long self, int shuffleId, int maps, long dependency);
 

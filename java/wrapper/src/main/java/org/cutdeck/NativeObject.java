@@ -6,6 +6,8 @@ import java.util.function.LongFunction;
 
 /** Owns one object of the C API, and keeps it from being freed while a call uses it. */
 abstract class NativeObject implements AutoCloseable {
+  private static final ThreadLocal<Boolean> CALLED_OUT = ThreadLocal.withInitial(() -> false);
+
   private final ReentrantReadWriteLock lock = new ReentrantReadWriteLock();
   private long pointer;
 
@@ -22,7 +24,24 @@ abstract class NativeObject implements AutoCloseable {
     return failure;
   }
 
+  /** Runs a waker or log listener. The library holds locks meanwhile, so calls back into it are refused. */
+  static void callOut(Runnable listener) {
+    CALLED_OUT.set(true);
+    try {
+      listener.run();
+    } finally {
+      CALLED_OUT.set(false);
+    }
+  }
+
+  static void refuseIfCalledOut() {
+    if (CALLED_OUT.get()) {
+      throw new CutdeckException.InvalidState("a waker or log listener must not call cutdeck");
+    }
+  }
+
   final <T> T call(LongFunction<T> work) {
+    refuseIfCalledOut();
     lock.readLock().lock();
     try {
       if (pointer == 0) {
@@ -59,6 +78,7 @@ abstract class NativeObject implements AutoCloseable {
   /** Frees the object, once the calls in flight have ended. Closing it again does nothing. */
   @Override
   public void close() {
+    refuseIfCalledOut();
     if (lock.getReadHoldCount() > 0) {
       throw new CutdeckException.InvalidState("a callback must not close the object that called it");
     }

@@ -62,7 +62,7 @@ final class Batches {
     } catch (IOException failure) {
       Platform.throwException(failure);
     }
-    decoder.close();
+    decoder.finish();
     return null;
   }
 

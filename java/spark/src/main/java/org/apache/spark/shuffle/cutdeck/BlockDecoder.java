@@ -111,12 +111,17 @@ final class BlockDecoder implements TaskCompletionListener {
       // A thread that feeds Python can outlive its task, and nothing would close a new decoder.
       throw new IllegalStateException("the task has ended");
     }
-    close();
+    closeDecoder();
     decoder = engine.manager().openDecoder(layout);
   }
 
-  /** Gives back the native memory, after the last block. */
-  synchronized void close() {
+  /** Gives back all memory after the last block, since the task may go on to thousands of other readers. */
+  void finish() {
+    closeDecoder();
+    input = ByteBuffer.allocate(0);
+  }
+
+  private synchronized void closeDecoder() {
     if (decoder != null) {
       decoder.close();
     }
@@ -125,6 +130,6 @@ final class BlockDecoder implements TaskCompletionListener {
   @Override
   public synchronized void onTaskCompletion(TaskContext ended) {
     taskEnded = true;
-    close();
+    closeDecoder();
   }
 }

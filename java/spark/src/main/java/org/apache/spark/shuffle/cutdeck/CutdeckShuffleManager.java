@@ -48,9 +48,11 @@ public class CutdeckShuffleManager extends SortShuffleManager {
   @Override
   public <K, V, C> ShuffleHandle registerShuffle(int shuffleId, ShuffleDependency<K, V, C> dependency) {
     engine.source.show(chooser.counts);
-    return chooser.takes(shuffleId, dependency)
-        ? new CutdeckShuffleHandle<>(shuffleId, dependency)
-        : super.registerShuffle(shuffleId, dependency);
+    if (!chooser.takes(shuffleId, dependency)) {
+      return super.registerShuffle(shuffleId, dependency);
+    }
+    SparkVersions.shareRowChecksums(dependency);
+    return new CutdeckShuffleHandle<>(shuffleId, dependency);
   }
 
   @Override

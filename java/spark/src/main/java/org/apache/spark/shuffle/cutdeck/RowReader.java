@@ -34,11 +34,30 @@ final class RowReader<K, C> implements ShuffleReader<K, C> {
   @Override
   public Iterator<Product2<K, C>> read() {
     Rows rows = new Rows(new Batches(engine, handle.layout(), blocks, context, metrics));
-    context.addTaskCompletionListener(rows);
+    context.addTaskCompletionListener(rows.unfinished);
     return rows;
   }
 
-  private final class Rows extends AbstractIterator<Product2<K, C>> implements TaskCompletionListener {
+  /** A reader under LIMIT is abandoned, and its last rows must still count. */
+  private static final class Unfinished implements TaskCompletionListener {
+    /** Cleared at the end: a task may run thousands of readers, and keeps their listeners. */
+    volatile Runnable settle;
+
+    Unfinished(Runnable settle) {
+      this.settle = settle;
+    }
+
+    @Override
+    public void onTaskCompletion(TaskContext completed) {
+      Runnable due = settle;
+      if (due != null) {
+        due.run();
+      }
+    }
+  }
+
+  private final class Rows extends AbstractIterator<Product2<K, C>> {
+    final Unfinished unfinished = new Unfinished(this::settle);
     private final Batches batches;
     private final UnsafeRow row = new UnsafeRow(handle.rowFields());
     @SuppressWarnings("unchecked")
@@ -79,7 +98,8 @@ final class RowReader<K, C> implements ShuffleReader<K, C> {
       Batch batch = batches.next();
       if (batch == null) {
         ended = true;
-        context.taskMetrics().mergeShuffleReadMetrics();
+        unfinished.settle = null;
+        settle();
         return false;
       }
       column = batch.values();
@@ -95,13 +115,9 @@ final class RowReader<K, C> implements ShuffleReader<K, C> {
       reported = index;
     }
 
-    /** A reader under LIMIT is abandoned, and its last rows must still count. */
-    @Override
-    public void onTaskCompletion(TaskContext completed) {
-      if (!ended) {
-        report();
-        context.taskMetrics().mergeShuffleReadMetrics();
-      }
+    private void settle() {
+      report();
+      context.taskMetrics().mergeShuffleReadMetrics();
     }
   }
 }

@@ -10,9 +10,11 @@ import org.apache.spark.shuffle.BlockStoreShuffleReader;
 import org.apache.spark.shuffle.ShuffleReadMetricsReporter;
 import org.apache.spark.shuffle.ShuffleReader;
 import org.apache.spark.storage.BlockId;
+import org.apache.spark.util.CompletionIterator;
 import org.cutdeck.Batch;
 import org.cutdeck.BatchBuffer;
 import scala.Option;
+import scala.collection.Iterator;
 
 /** Reads an RDD shuffle with Spark's own reader, which deserializes, combines and sorts. Only the decoding is ours. */
 final class SerializedReader extends SerializerManager {
@@ -28,8 +30,18 @@ final class SerializedReader extends SerializerManager {
       TaskContext context, ShuffleReadMetricsReporter metrics) {
     SparkEnv spark = SparkEnv.get();
     SerializedReader streams = new SerializedReader(spark, new BlockDecoder(engine, handle.layout(), context));
-    return new BlockStoreShuffleReader<>(handle, blocks.byAddress, context, metrics, streams,
+    ShuffleReader<K, C> reader = new BlockStoreShuffleReader<>(handle, blocks.byAddress, context, metrics, streams,
         spark.blockManager(), spark.mapOutputTracker(), blocks.batchable);
+    return () -> finishing(reader.read(), streams.decoder);
+  }
+
+  private static <T> Iterator<T> finishing(Iterator<T> records, BlockDecoder decoder) {
+    return new CompletionIterator<T, Iterator<T>>(records) {
+      @Override
+      public void completion() {
+        decoder.finish();
+      }
+    };
   }
 
   @Override

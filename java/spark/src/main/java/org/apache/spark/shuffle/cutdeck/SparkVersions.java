@@ -1,6 +1,7 @@
 package org.apache.spark.shuffle.cutdeck;
 
 import java.lang.reflect.Method;
+import java.util.Arrays;
 import org.apache.spark.ShuffleDependency;
 import org.apache.spark.package$;
 import org.apache.spark.scheduler.MapStatus;
@@ -22,7 +23,22 @@ final class SparkVersions {
   }
 
   static boolean wantsRowChecksum(ShuffleDependency<?, ?, ?> dependency) {
-    return ROW_CHECKSUMS != null && ((Object[]) invoke(ROW_CHECKSUMS, dependency)).length > 0;
+    return rowChecksums(dependency).length > 0;
+  }
+
+  /**
+   * Spark keeps a checksum object for each partition in the dependency, and every map and reduce task
+   * deserializes them all. The library needs none, and references to one object are far cheaper.
+   */
+  static void shareRowChecksums(ShuffleDependency<?, ?, ?> dependency) {
+    Object[] checksums = rowChecksums(dependency);
+    if (checksums.length > 0) {
+      Arrays.fill(checksums, checksums[0]);
+    }
+  }
+
+  private static Object[] rowChecksums(ShuffleDependency<?, ?, ?> dependency) {
+    return ROW_CHECKSUMS == null ? new Object[0] : (Object[]) invoke(ROW_CHECKSUMS, dependency);
   }
 
   static MapStatus mapStatus(BlockManagerId server, long[] lengths, long mapId, long rowChecksum) {
