@@ -8,6 +8,7 @@ use hyper::Request;
 use hyper::body::Bytes;
 use hyper::header::AUTHORIZATION;
 
+use super::buffers::Buffer;
 use super::origin::Origin;
 use super::pool::Pool;
 use super::protocol::{Action, MAX_MESSAGE, PIECE_HEADER};
@@ -56,8 +57,7 @@ impl Client {
         })
     }
 
-    /// Returns the reply, in `buffer` if the first attempt succeeds.
-    pub async fn call(&self, call: Call, retries: u32, mut buffer: Vec<u8>) -> Result<Vec<u8>> {
+    pub async fn call(&self, call: Call, retries: u32) -> Result<Buffer> {
         let (method, target) = call.action.target(call.key);
         let mut request = Request::builder().method(&method).uri(&target);
         if let Some(secret) = &self.secret {
@@ -68,8 +68,7 @@ impl Client {
         let mut attempts = 0;
         loop {
             attempts += 1;
-            let buffer = std::mem::take(&mut buffer);
-            let problem = match self.pool.send(&call.origin, request.clone(), buffer, limit).await {
+            let problem = match self.pool.send(&call.origin, request.clone(), limit).await {
                 Ok(reply) if reply.status().is_success() => return Ok(reply.into_body()),
                 Ok(reply) => {
                     let (status, text) = (reply.status(), String::from_utf8_lossy(reply.body()));
@@ -91,8 +90,8 @@ impl Client {
     }
 
     /// Tries once, and not for long.
-    pub async fn call_briefly(self: Arc<Self>, call: Call) -> Result<Vec<u8>> {
+    pub async fn call_briefly(self: Arc<Self>, call: Call) -> Result<Buffer> {
         let late = |_| Error::new(ErrorKind::Io, format_args!("timed out after {:?}", self.brief));
-        tokio::time::timeout(self.brief, self.call(call, 0, Vec::new())).await.map_err(late)?
+        tokio::time::timeout(self.brief, self.call(call, 0)).await.map_err(late)?
     }
 }

@@ -5,6 +5,8 @@
 #[cfg(not(feature = "net"))]
 mod absent;
 #[cfg(feature = "net")]
+pub(crate) mod buffers;
+#[cfg(feature = "net")]
 mod client;
 #[cfg(feature = "net")]
 pub(crate) mod http;

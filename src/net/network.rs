@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::buffers::Buffer;
 use super::client::{Call, Client};
 use super::leases::Renewals;
 use super::objects::Objects;
@@ -135,10 +136,9 @@ impl Network {
         key: ShuffleKey,
         merged: bool,
         pieces: &[Piece],
-        buffer: Vec<u8>,
-    ) -> Result<Pending<(Vec<u8>, u64)>> {
+    ) -> Result<Pending<(Buffer, u64)>> {
         if is_object_store(location) {
-            return self.timed(self.objects.fetch(location, key, pieces, buffer)?);
+            return self.timed(self.objects.fetch(location, key, pieces)?);
         }
         if !is_server(location) {
             let message = format_args!("the location {location} needs a newer cutdeck");
@@ -150,13 +150,13 @@ impl Network {
             if merged { (Action::FetchMerged, 0) } else { (Action::FetchBlocks, client.retries) };
         let (body, reply_len) = (Piece::encode(pieces).into(), Piece::reply_len(pieces));
         let call = Call::new(location, key, action).map(|call| Call { body, reply_len, ..call });
-        self.timed(async move { client.call(call?, retries, buffer).await })
+        self.timed(async move { client.call(call?, retries).await })
     }
 
     fn timed(
         &self,
-        request: impl Future<Output = Result<Vec<u8>>> + Send + 'static,
-    ) -> Result<Pending<(Vec<u8>, u64)>> {
+        request: impl Future<Output = Result<Buffer>> + Send + 'static,
+    ) -> Result<Pending<(Buffer, u64)>> {
         let start = std::time::Instant::now();
         Ok(self
             .runtime()?

@@ -22,6 +22,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::RootCertStore;
 use tokio_rustls::rustls::pki_types::ServerName;
 
+use super::buffers::{Buffer, Buffers};
 use super::origin::Origin;
 use super::security;
 use crate::metrics::lock;
@@ -34,6 +35,7 @@ pub(super) struct Pool {
     patience: Duration,
     trusted: Option<RootCertStore>,
     tls: OnceLock<TlsConnector>,
+    buffers: Buffers,
     peers: Mutex<HashMap<Origin, Arc<Peer>>>,
 }
 
@@ -50,18 +52,17 @@ impl Pool {
         patience: Duration,
         trusted: Option<RootCertStore>,
     ) -> Arc<Self> {
-        let (tls, peers) = Default::default();
-        Arc::new(Self { connections_per_peer, patience, trusted, tls, peers })
+        let (tls, peers, buffers) = Default::default();
+        Arc::new(Self { connections_per_peer, patience, trusted, tls, peers, buffers })
     }
 
-    /// Sends a request that is safe to repeat, and puts up to `limit` bytes of reply in `buffer`.
+    /// Sends a request that is safe to repeat, and reads a reply of up to `limit` bytes.
     pub async fn send(
         self: &Arc<Self>,
         origin: &Origin,
         mut request: Request<Full<Bytes>>,
-        buffer: Vec<u8>,
         limit: usize,
-    ) -> io::Result<Response<Vec<u8>>> {
+    ) -> io::Result<Response<Buffer>> {
         let host = HeaderValue::try_from(origin.authority()).map_err(io::Error::other)?;
         request.headers_mut().entry(HOST).or_insert(host);
         let (pool, peer) = (Arc::clone(self), self.peer(origin));
@@ -71,7 +72,7 @@ impl Pool {
             let _turn = turn;
             let (connection, response) = pool.ask(&peer, request).await?;
             let (head, body) = response.into_parts();
-            let body = pool.collect(&peer, body, buffer, limit).await?;
+            let body = pool.collect(&peer, body, limit).await?;
             lock(&peer.idle).push(connection);
             Ok(Response::from_parts(head, body))
         });
@@ -145,15 +146,8 @@ impl Pool {
         handshake(tls.connect(name, stream).await?).await
     }
 
-    async fn collect(
-        &self,
-        peer: &Peer,
-        mut body: Incoming,
-        mut buffer: Vec<u8>,
-        limit: usize,
-    ) -> io::Result<Vec<u8>> {
-        buffer.clear();
-        buffer.reserve_exact(limit.min(body.size_hint().lower() as usize));
+    async fn collect(&self, peer: &Peer, mut body: Incoming, limit: usize) -> io::Result<Buffer> {
+        let mut buffer = self.buffers.take(limit.min(body.size_hint().lower() as usize));
         loop {
             *lock(&peer.last_heard) = Instant::now();
             let Some(frame) = self.patiently(body.frame()).await? else { return Ok(buffer) };
@@ -161,7 +155,7 @@ impl Pool {
             if buffer.len() + bytes.len() > limit {
                 return Err(io::Error::other("the reply is longer than what was asked for"));
             }
-            buffer.extend_from_slice(&bytes);
+            buffer.push(&bytes);
         }
     }
 

@@ -132,7 +132,7 @@ impl Network {
         for (merger, reply) in handle.mergers.iter().zip(replies) {
             let reply = reply.finish().unwrap_or_else(|cause| {
                 log::warn!("cannot finalize shuffle {} at {merger}: {cause}", handle.key.id);
-                Vec::new()
+                Default::default()
             });
             let rest = &mut &reply[..];
             let sizes = std::iter::from_fn(|| Some((take::<4>(rest)? as u32, take::<8>(rest)?)));

@@ -1,6 +1,7 @@
 //! Stands in for object storage in a build without the `s3` feature, and refuses whatever needs it.
 
 use super::Commit;
+use super::buffers::Buffer;
 use super::protocol::Piece;
 use super::runtime::Runtime;
 use crate::error::{Error, Result};
@@ -34,8 +35,7 @@ impl Objects {
         url: &str,
         _: ShuffleKey,
         _: &[Piece],
-        _: Vec<u8>,
-    ) -> Result<std::future::Ready<Result<Vec<u8>>>> {
+    ) -> Result<std::future::Ready<Result<Buffer>>> {
         Err(Error::needs_feature("s3", url))
     }
 

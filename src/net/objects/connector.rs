@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use http_body_util::{BodyExt, Full};
+use hyper::body::Bytes;
 use hyper::{Request, Uri};
 use object_store::ClientOptions;
 use object_store::client::{
@@ -40,9 +41,9 @@ impl HttpService for Connector {
         })?;
         head.uri = head.uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
         let request = Request::from_parts(head, Full::new(body.collect().await?.to_bytes()));
-        let response = self.0.send(&origin, request, Vec::new(), MAX_REPLY).await;
+        let response = self.0.send(&origin, request, MAX_REPLY).await;
         // This kind is always retried, and every request of ours is safe to repeat.
         let response = response.map_err(|cause| HttpError::new(HttpErrorKind::Request, cause))?;
-        Ok(response.map(Into::into))
+        Ok(response.map(|body| Bytes::from_owner(body).into()))
     }
 }

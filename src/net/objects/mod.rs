@@ -13,6 +13,7 @@ use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 use output::Folder;
 
 use super::Commit;
+use super::buffers::{Buffer, Buffers};
 use super::origin::Origin;
 use super::pool::Pool;
 use super::protocol::Piece;
@@ -31,6 +32,7 @@ const PIECES_AT_ONCE: usize = 16;
 pub(super) struct Objects {
     url: Option<String>,
     builder: AmazonS3Builder,
+    buffers: Buffers,
     buckets: Mutex<HashMap<String, Arc<AmazonS3>>>,
 }
 
@@ -40,7 +42,12 @@ impl Objects {
             let (bucket, prefix) = split(url).map_err(|why| Error::option(S3_URL.key, why))?;
             Ok(format!("s3://{bucket}/{prefix}").trim_end_matches('/').to_owned())
         });
-        Ok(Self { url: url.transpose()?, builder: builder(options)?, buckets: Mutex::default() })
+        Ok(Self {
+            url: url.transpose()?,
+            builder: builder(options)?,
+            buffers: Buffers::default(),
+            buckets: Mutex::default(),
+        })
     }
 
     /// Where this manager's outputs go, if they go to a store.
@@ -76,22 +83,20 @@ impl Objects {
         url: &str,
         key: ShuffleKey,
         pieces: &[Piece],
-        mut reply: Vec<u8>,
-    ) -> Result<impl Future<Output = Result<Vec<u8>>> + use<>> {
+    ) -> Result<impl Future<Output = Result<Buffer>> + use<>> {
         let folder = self.folder(url, key)?;
-        reply.clear();
-        reply.reserve_exact(Piece::reply_len(pieces));
+        let mut reply = self.buffers.take(Piece::reply_len(pieces));
         let reads = stream::iter(pieces.to_vec()).map(move |piece| folder.clone().read(piece));
         let mut reads = reads.buffered(PIECES_AT_ONCE);
         Ok(async move {
             while let Some(read) = reads.next().await {
                 match read {
                     Ok((size, bytes)) => {
-                        reply.extend(size.to_be_bytes());
-                        reply.extend_from_slice(&bytes);
+                        reply.push(&size.to_be_bytes());
+                        reply.push(&bytes);
                     }
                     Err(cause) => {
-                        reply.extend(Piece::unreadable(&cause));
+                        reply.push(&Piece::unreadable(&cause));
                         break;
                     }
                 }

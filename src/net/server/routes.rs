@@ -8,10 +8,11 @@ use hyper::body::{Body, Bytes, Incoming};
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use hyper::{Request, Response, StatusCode};
 
-use super::blocks::{self, Buffers};
+use super::blocks;
 use super::meters::Meters;
 use super::shuffles::Shuffles;
 use crate::error::{Error, ErrorKind, Result};
+use crate::net::buffers::Buffers;
 use crate::net::protocol::{Action, MAX_BODY, Piece};
 use crate::net::runtime::joined;
 use crate::net::security::{Secret, body_digest};

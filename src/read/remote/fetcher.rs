@@ -11,6 +11,7 @@ use std::time::Instant;
 
 use crate::error::{Error, Result};
 use crate::metrics::task::Figure;
+use crate::net::buffers::Buffer;
 use crate::net::is_object_store;
 use crate::net::protocol::{MAX_PIECES, PIECE_HEADER, Piece};
 use crate::net::runtime::Pending;
@@ -47,8 +48,8 @@ struct Flight {
     location: u32,
     wants: Range<usize>,
     pieces: Vec<Piece>,
-    pending: Option<Pending<(Vec<u8>, u64)>>,
-    reply: Vec<u8>,
+    pending: Option<Pending<(Buffer, u64)>>,
+    reply: Buffer,
     /// The next piece to take from the reply, and where its answer starts.
     next: usize,
     at: usize,
@@ -63,25 +64,24 @@ pub(super) struct Fetcher {
     /// The first want, and offset in it, that has not been asked for.
     asked: (usize, u64),
     flights: VecDeque<Flight>,
-    buffers: Buffers,
+    window: Window,
 }
 
 /// Room for replies. Some is part of the reader's minimum, and more is borrowed while memory is plentiful.
-struct Buffers {
+struct Window {
     size: usize,
     /// What each takes from the budget.
     cost: usize,
     own: usize,
     borrowed: usize,
     most: usize,
-    spare: Vec<Vec<u8>>,
 }
 
 impl Fetcher {
     /// Reserves the least memory with which it can fetch any of the blocks in `list`.
     pub fn new(task: &mut Task, list: &BlockList) -> Result<Self> {
         let (limits, budget) = (task.context.network.in_flight, task.context.budget.limit());
-        let window = limits.bytes.min(budget / 8);
+        let ahead = limits.bytes.min(budget / 8);
         let total: u64 = list.blocks.iter().map(|block| block.bytes + PIECE_HEADER as u64).sum();
         let total = total as usize;
         // An object's bytes are held twice, while they are gathered into a reply.
@@ -89,20 +89,20 @@ impl Fetcher {
             true => (STORE_REQUEST_BYTES, 2),
             false => ((total / 4).clamp(SMALL_REQUEST_BYTES, REQUEST_BYTES), 1),
         };
-        let size = usual.min(window / 4).min(budget / 64).min(total.max(4096));
-        let (cost, most) = (size * copies, (window / size).min(limits.requests));
+        let size = usual.min(ahead / 4).min(budget / 64).min(total.max(4096));
+        let (cost, most) = (size * copies, (ahead / size).min(limits.requests));
         // A host that grants memory is not asked for buffers that the reader can do without.
         let (own, most) =
             if task.memory.asks_host() { (most.min(2), most.min(2)) } else { (1, most) };
         task.memory.require(own * cost, 0, "fetching")?;
-        let buffers = Buffers { size, cost, own, borrowed: 0, most, spare: Vec::new() };
+        let window = Window { size, cost, own, borrowed: 0, most };
         let (wants, flights) = Default::default();
-        Ok(Self { wants, current: 0, unread: None, asked: (0, 0), flights, buffers })
+        Ok(Self { wants, current: 0, unread: None, asked: (0, 0), flights, window })
     }
 
     /// The most bytes in one request.
     pub fn request_bytes(&self) -> usize {
-        self.buffers.size
+        self.window.size
     }
 
     /// Starts on `wants`, in place of any others.
@@ -130,9 +130,7 @@ impl Fetcher {
             let spent = |flight: &mut Flight| {
                 flight.wants.end <= current || flight.next == flight.pieces.len()
             };
-            while let Some(flight) = self.flights.pop_front_if(spent) {
-                self.buffers.spare.push(flight.reply);
-            }
+            while self.flights.pop_front_if(spent).is_some() {}
             self.ask(task, list)?;
             let flight = self.flights.front_mut().expect("the current want has been asked for");
             if !flight.land(task, patient)? {
@@ -174,8 +172,7 @@ impl Fetcher {
     /// Gives the buffers back to the budget.
     pub fn close(&mut self, task: &mut Task) {
         self.flights.clear();
-        let Buffers { cost, own, borrowed, spare, .. } = &mut self.buffers;
-        spare.clear();
+        let Window { cost, own, borrowed, .. } = &mut self.window;
         task.memory.return_spare((std::mem::take(own) + std::mem::take(borrowed)) * *cost);
     }
 
@@ -185,15 +182,15 @@ impl Fetcher {
         while let Some(&Want { location, map_id, .. }) = self.wants.get(self.asked.0) {
             let there = self.flights.iter().filter(|flight| flight.location == location);
             let allowed = per_address - there.map(|flight| flight.pieces.len()).sum::<usize>();
-            if allowed == 0 || !self.buffers.admit(task, self.flights.len() + 1) {
+            if allowed == 0 || !self.window.admit(task, self.flights.len() + 1) {
                 break;
             }
             let (first, pieces) = (self.asked.0, self.cut(location, allowed.min(MAX_PIECES)));
-            let (url, buffer) = (&list.locations[location as usize], self.buffers.take());
+            let url = &list.locations[location as usize];
             let network = &task.context.network;
-            let pending = network.fetch(url, list.shuffle, map_id.is_none(), &pieces, buffer)?;
+            let pending = network.fetch(url, list.shuffle, map_id.is_none(), &pieces)?;
             let (wants, pending) = (first..first + pieces.len(), Some(pending));
-            let reply = Vec::new();
+            let reply = Buffer::default();
             self.flights.push_back(Flight {
                 location,
                 wants,
@@ -209,7 +206,7 @@ impl Fetcher {
 
     /// The next pieces at `location` that fit one buffer.
     fn cut(&mut self, location: u32, most: usize) -> Vec<Piece> {
-        let (mut pieces, whole) = (Vec::new(), self.buffers.size as u64);
+        let (mut pieces, whole) = (Vec::new(), self.window.size as u64);
         let mut room = whole;
         while let Some(want) = self.wants.get(self.asked.0).filter(|want| want.location == location)
             && pieces.len() < most
@@ -255,16 +252,12 @@ impl Flight {
     }
 }
 
-impl Buffers {
+impl Window {
     /// Whether `count` may be in use at once.
     fn admit(&mut self, task: &mut Task, count: usize) -> bool {
         if count > self.own + self.borrowed && count <= self.most {
             self.borrowed += usize::from(task.memory.borrow_spare(self.cost));
         }
         count <= self.own + self.borrowed
-    }
-
-    fn take(&mut self) -> Vec<u8> {
-        self.spare.pop().unwrap_or_default()
     }
 }
