@@ -53,21 +53,36 @@ impl Store {
         eventually(|| {
             [&s3, &store.filer].iter().all(|address| TcpStream::connect(address).is_ok())
         });
-        assert_eq!(store.ask_filer("POST", "/buckets/shuffle/").0, 201);
+        store.ask_filer("POST", "/buckets/shuffle/");
         store
     }
 
-    fn ask_filer(&self, method: &str, path: &str) -> (u16, String) {
-        let request = format!(
-            "{method} {path} HTTP/1.0\r\naccept: application/json\r\ncontent-length: 0\r\n\r\n"
-        );
-        let (status, body) = exchange(&self.filer, request.as_bytes());
-        (status, String::from_utf8(body).unwrap())
+    fn ask_filer(&self, method: &str, path: &str) -> String {
+        let mut curl = Command::new("curl");
+        curl.args([
+            "--silent",
+            "--fail",
+            "--noproxy",
+            "*",
+            "--max-time",
+            "60",
+            "--request",
+            method,
+        ]);
+        curl.args([
+            "--header",
+            "accept: application/json",
+            &format!("http://{}{path}", self.filer),
+        ]);
+        let output = curl.output().expect("this test needs curl");
+        // SeaweedFS removes a folder some time after its last object. 22 is curl's code for that 404.
+        assert!(output.status.success() || method == "GET" && output.status.code() == Some(22));
+        String::from_utf8(output.stdout).unwrap()
     }
 
     /// The objects under a folder, as SeaweedFS's own interface lists them.
     fn objects(&self, folder: &str) -> Vec<String> {
-        let listing = self.ask_filer("GET", &format!("{folder}/")).1;
+        let listing = self.ask_filer("GET", &format!("{folder}/"));
         let paths =
             listing.split(r#""FullPath":""#).skip(1).map(|rest| rest.split('"').next().unwrap());
         paths

@@ -57,6 +57,22 @@ fn merged_blocks_alone_give_every_record() {
 }
 
 #[test]
+fn a_merger_takes_more_than_it_can_hold_in_memory() {
+    let ([_, merger, worker], driver) = (cluster(&[]), Node::new(&[]));
+    driver.set_mergers(merger.url()).unwrap();
+    // First each partition's entries grow large, and then only their sum does.
+    for (maps, partitions, records) in [(1, 4, 1000), (8, 400, 3000)] {
+        let job = Job::of(&driver, maps, dependency(partitions), records, 2000);
+        job.run_all(&[&worker]);
+        assert!(!merger.files(".merged/").is_empty());
+        driver.finalize_merge(&job.handle).unwrap();
+        job.check_all(&driver);
+        driver.unregister_shuffle(&job.handle).unwrap();
+    }
+    assert_eq!(worker.server_metric("blockTransferRate"), 0);
+}
+
+#[test]
 fn a_partial_map_range_gets_no_merged_block() {
     let [driver, _merger, worker] = cluster(&[]);
     let job = Job::new(&driver, 4, 1, 10);
@@ -73,6 +89,7 @@ fn broken_and_duplicate_pushes_leave_each_map_once() {
     let [driver, merger, worker] = cluster(&[]);
     let job = Job::new(&driver, 5, 1, 300);
     job.run_all(&[&worker]);
+    driver.finalize_merge(&job.handle).unwrap();
     let pushed = entries(&merged_block(&merger));
     // A merger that has seen none of them takes the first one's place.
     let (address, path) =
@@ -110,9 +127,10 @@ fn a_late_push_changes_nothing() {
     let job = Job::new(&driver, 3, 1, 100);
     job.run(&worker, 0, 0);
     job.run(&worker, 1, 1);
-    let (path, before) = (merger.shuffle_path(), merged_block(&merger));
+    let path = merger.shuffle_path();
     assert_eq!(post(merger.address(), &format!("{path}/merged"), &piece(0, 0..1, 0, 9)).0, 404);
     assert_eq!(driver.finalize_merge(&job.handle).unwrap(), 1);
+    let before = merged_block(&merger);
     job.run(&worker, 2, 2);
     assert_eq!(merger.server_metric("lateBlockPushes"), 1);
     let (status, why) = post(merger.address(), &format!("{path}/push?lease=60000"), &before);
@@ -239,6 +257,7 @@ fn a_restarted_merger_serves_what_it_had() {
     let [driver, merger, worker] = cluster(&[]);
     let job = Job::new(&driver, 3, 2, 100);
     job.run(&worker, 0, 0);
+    driver.finalize_merge(&job.handle).unwrap();
     let address = merger.address().to_owned();
     let Node { manager, dir } = merger;
     drop(manager);

@@ -1,6 +1,7 @@
 //! The block server: serves a manager's committed outputs, merges pushes, and drops what is not leased.
 
 mod blocks;
+mod merge;
 mod meters;
 mod routes;
 mod shuffles;

@@ -130,7 +130,8 @@ impl Routes {
                 let encode = |(partition, bytes): (u32, u64)| {
                     partition.to_be_bytes().into_iter().chain(bytes.to_be_bytes())
                 };
-                reply = shuffles.finalize(key, lease)?.into_iter().flat_map(encode).collect();
+                reply =
+                    shuffles.finalize(key, lease, meters)?.into_iter().flat_map(encode).collect();
                 meters.finalize_time.record(start.elapsed());
             }
             Action::Drop => shuffles.remove(key)?,

@@ -4,12 +4,13 @@
 //! while the merge is open, and is only served once it is not. A dropped shuffle stays dropped, so
 //! that a request that was on its way cannot bring files back.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::merge::Merge;
 use super::meters::Meters;
 use crate::error::{Error, ErrorKind, Result};
 use crate::metrics::lock;
@@ -28,6 +29,7 @@ pub(super) struct Shuffles {
     disk: Disk,
     merged_limit: u64,
     merged_bytes: AtomicU64,
+    gathered: Arc<AtomicUsize>,
     /// With the time at which each is next looked at. Never held while the disk is waited for.
     known: Mutex<HashMap<ShuffleKey, (Instant, Shared)>>,
 }
@@ -45,8 +47,7 @@ struct Shuffle {
 enum Phase {
     #[default]
     Unpushed,
-    /// With the segments that it holds.
-    Open(HashSet<SegmentId>),
+    Open(Merge),
     Finalized,
     Dropped,
 }
@@ -54,9 +55,9 @@ enum Phase {
 impl Shuffles {
     /// Takes over the leases that an earlier server left. Each starts anew, as no driver could renew it.
     pub fn recover(roots: &[String], disk: &Disk, merged_limit: u64) -> Result<Self> {
-        let (roots, disk, (merged_bytes, known)) =
+        let (roots, disk, (merged_bytes, gathered, known)) =
             (roots.to_vec(), disk.clone(), Default::default());
-        let shuffles = Self { roots, disk, merged_limit, merged_bytes, known };
+        let shuffles = Self { roots, disk, merged_limit, merged_bytes, gathered, known };
         for root in &shuffles.roots {
             let names = ShuffleDir::leased_in(Path::new(root))?;
             for key in names.iter().filter_map(|name| ShuffleKey::parse(name)) {
@@ -123,10 +124,9 @@ impl Shuffles {
         let entries = entries(body)?;
         self.leased(key, lease, |Shuffle { phase, charged }, dir| {
             if matches!(phase, Phase::Unpushed) {
-                dir.create_merged(&self.disk)?;
-                *phase = Phase::Open(HashSet::new());
+                *phase = Phase::Open(Merge::open(dir, &self.disk, &self.gathered)?);
             }
-            let Phase::Open(held) = phase else {
+            let Phase::Open(merge) = phase else {
                 meters.late_pushes.mark(entries.len() as i64);
                 meters.ignored_bytes.mark(body.len() as i64);
                 return Err(Error::state(format_args!(
@@ -135,15 +135,12 @@ impl Shuffles {
                 )));
             };
             for (id, entry) in entries {
-                if held.contains(&id) {
+                if merge.has_taken(id) {
                     meters.ignored_bytes.mark(entry.len() as i64);
                     continue;
                 }
-                let cost = self.charge(entry)?;
-                dir.append_merged(&self.disk, id.partition, entry)
-                    .inspect_err(|_| _ = self.merged_bytes.fetch_sub(cost, Relaxed))?;
-                *charged += cost;
-                held.insert(id);
+                *charged += self.charge(entry)?;
+                merge.take(id, entry)?;
                 meters.merged_bytes.mark(entry.len() as i64);
             }
             Ok(())
@@ -160,9 +157,19 @@ impl Shuffles {
     }
 
     /// Takes no more pushes, and returns the partition and size of each merged block.
-    pub fn finalize(&self, key: ShuffleKey, lease: Duration) -> Result<Vec<(u32, u64)>> {
+    pub fn finalize(
+        &self,
+        key: ShuffleKey,
+        lease: Duration,
+        meters: &Meters,
+    ) -> Result<Vec<(u32, u64)>> {
         self.leased(key, lease, |shuffle, dir| {
-            shuffle.phase = Phase::Finalized;
+            if let Phase::Open(merge) = std::mem::replace(&mut shuffle.phase, Phase::Finalized)
+                && let Err(cause) = merge.finish()
+            {
+                log::warn!("the merged blocks of shuffle {} lack some pushes: {cause}", key.id);
+                meters.failures.add(1);
+            }
             let mut sizes = dir.merged_sizes()?;
             sizes.retain(|(_, bytes)| *bytes > 0);
             sizes.sort_unstable();
