@@ -87,3 +87,19 @@ fn it_refuses_to_start_unsafely_or_on_another_port() {
         assert!(output.status.code() == Some(1) && message.contains(why), "{message}");
     }
 }
+
+#[test]
+fn a_suspended_server_does_not_hold_the_silence_against_its_drivers() {
+    let dir = TempDir::new().unwrap();
+    let served = Served::start(Command::new(CUTDECK), dir.path(), &["--listen", "0"]);
+    let writer = Node::try_in(dir, &[("spark.cutdeck.server.url", &served.url)]).unwrap();
+    let driver = Node::new(&[("spark.cutdeck.lease", "3s")]);
+    let job = Job::new(&driver, 1, 1, 10);
+    job.run_all(&[&writer]);
+    eventually(|| !writer.files(".lease").is_empty());
+    for (signal, seconds) in [("STOP", 4), ("CONT", 1)] {
+        run(&format!("kill -{signal} {}", served.process.id()));
+        std::thread::sleep(std::time::Duration::from_secs(seconds));
+    }
+    job.check_all(&driver);
+}

@@ -8,7 +8,7 @@ mod shuffles;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use routes::Routes;
 use shuffles::Shuffles;
@@ -121,8 +121,9 @@ fn host_name(given: &str, address: SocketAddr) -> String {
 
 async fn sweep(routes: Arc<Routes>) -> Result<()> {
     loop {
+        let start = Instant::now();
         tokio::time::sleep(SWEEP_PERIOD).await;
-        for key in routes.shuffles.overdue() {
+        for key in routes.shuffles.overdue(start.elapsed().saturating_sub(SWEEP_PERIOD)) {
             let routes = Arc::clone(&routes);
             let expire = move || {
                 routes.meters.expired.add(routes.shuffles.expire(key)?.into());

@@ -197,10 +197,12 @@ impl Shuffles {
         self.home(key).remove_served()
     }
 
-    /// The shuffles that are due for [`Self::expire`].
-    pub fn overdue(&self) -> Vec<ShuffleKey> {
-        let now = Instant::now();
-        lock(&self.known).iter().filter(|(_, (due, _))| *due <= now).map(|(key, _)| *key).collect()
+    /// The shuffles that are due for [`Self::expire`]. No renewal could arrive for the time that the
+    /// server was `suspended`, so that does not count.
+    pub fn overdue(&self, suspended: Duration) -> Vec<ShuffleKey> {
+        let (now, mut known) = (Instant::now(), lock(&self.known));
+        known.values_mut().for_each(|(due, _)| *due += suspended);
+        known.iter().filter(|(_, (due, _))| *due <= now).map(|(key, _)| *key).collect()
     }
 
     /// Drops an overdue shuffle, unless its lease was renewed after all. Says whether it did.
