@@ -341,8 +341,14 @@ struct ArrowArrayStream {
 // Figure: those of them that were damaged.
 #define CUTDECK_FIGURE_MERGED_CORRUPTIONS 24
 
+// Figure: the pieces in which merged blocks arrived.
+#define CUTDECK_FIGURE_MERGED_CHUNKS_READ 25
+
+// Figure: the part of the requests' nanoseconds that was for merged blocks.
+#define CUTDECK_FIGURE_MERGED_REQUEST_NANOS 26
+
 // The number of figures in this header. Later versions append more.
-#define CUTDECK_FIGURE_COUNT 25
+#define CUTDECK_FIGURE_COUNT 27
 
 // Log level: nothing.
 #define CUTDECK_LOG_OFF 0

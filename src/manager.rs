@@ -1,6 +1,6 @@
 //! The manager: registers shuffles, tracks their outputs, and opens writers and readers.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::metrics::lock;
 use crate::metrics::task::Figures;
 use crate::net::{is_object_store, is_url};
 use crate::options::{ENCRYPTION_KEY, LEASE, Options};
@@ -52,10 +53,13 @@ pub struct Manager {
     tracker: Tracker,
     lease: Duration,
     quotas: Mutex<HashMap<ShuffleKey, Arc<Quota>>>,
+    /// Its metrics options that no metrics system that follows it has.
+    unhonoured: Mutex<BTreeMap<String, String>>,
 }
 
 impl Manager {
     /// Creates the local directories if need be. Threads start later, when a task can use one.
+    /// With metrics options, it takes no work until it [reports to](Self::report_to) a system that has them.
     pub fn new(options: &Options) -> Result<Self> {
         let context = Arc::new(Context::new(options)?);
         Ok(Self {
@@ -64,6 +68,7 @@ impl Manager {
             tracker: Tracker::default(),
             lease: options.duration(LEASE),
             quotas: Mutex::default(),
+            unhonoured: Mutex::new(options.of_metrics()),
         })
     }
 
@@ -74,6 +79,7 @@ impl Manager {
         maps: u32,
         dependency: Dependency,
     ) -> Result<Handle> {
+        self.check_metrics_options()?;
         let handle = Handle {
             key: ShuffleKey { id: shuffle_id, identity: random_bytes()? },
             driver: self.id,
@@ -237,6 +243,7 @@ impl Manager {
         files: OutputFiles,
         options: &TaskOptions,
     ) -> Result<OutputWriter> {
+        self.check_metrics_options()?;
         dependency.check()?;
         if files.data == files.spill {
             return Err(Error::argument("the data file and the spill file need different paths"));
@@ -257,6 +264,7 @@ impl Manager {
 
     /// Opens a decoder of blocks that were written with this dependency.
     pub fn open_decoder(&self, dependency: &Dependency) -> Result<Decoder> {
+        self.check_metrics_options()?;
         dependency.check()?;
         Decoder::new(&self.context, dependency)
     }
@@ -268,10 +276,12 @@ impl Manager {
 
     /// Feeds the `executor`, `shuffle` and `blockServer` sources of a metrics system, which follows one manager.
     pub fn report_to(&self, metrics: &MetricsSystem) -> Result<()> {
+        metrics.follow(&self.context.totals, &self.context.budget)?;
         if let Some(registry) = self.context.network.server_metrics() {
             metrics.register_source("blockServer", registry)?;
         }
-        metrics.follow(&self.context.totals, &self.context.budget)
+        lock(&self.unhonoured).retain(|key, value| !metrics.honours(key, value));
+        Ok(())
     }
 
     /// The memory budget, in bytes.
@@ -284,7 +294,14 @@ impl Manager {
         self.context.budget.reserved()
     }
 
+    /// A manager may share its options with a metrics system, so it cannot refuse these when it is made.
+    fn check_metrics_options(&self) -> Result<()> {
+        let problem = "only a metrics system can honour it: make one with the same options, and have it follow this manager first";
+        lock(&self.unhonoured).keys().next().map_or(Ok(()), |key| Err(Error::option(key, problem)))
+    }
+
     fn check_usable(&self, handle: &Handle) -> Result<()> {
+        self.check_metrics_options()?;
         if handle.encrypted != self.context.cipher.is_some() {
             let problem = "it must be set on the driver and on every executor, or on none";
             return Err(Error::option(ENCRYPTION_KEY.key, problem));

@@ -4,6 +4,7 @@ mod avx2;
 pub(crate) mod bytes;
 pub(crate) mod cipher;
 pub(crate) mod column;
+pub(crate) mod float_mode;
 pub(crate) mod frame;
 pub(crate) mod general;
 mod nonzero;

@@ -54,8 +54,12 @@ pub const CUTDECK_FIGURE_MERGED_BYTES_READ: u32 = 22;
 pub const CUTDECK_FIGURE_MERGED_FALLBACKS: u32 = 23;
 /// Figure: those of them that were damaged.
 pub const CUTDECK_FIGURE_MERGED_CORRUPTIONS: u32 = 24;
+/// Figure: the pieces in which merged blocks arrived.
+pub const CUTDECK_FIGURE_MERGED_CHUNKS_READ: u32 = 25;
+/// Figure: the part of the requests' nanoseconds that was for merged blocks.
+pub const CUTDECK_FIGURE_MERGED_REQUEST_NANOS: u32 = 26;
 /// The number of figures in this header. Later versions append more.
-pub const CUTDECK_FIGURE_COUNT: u32 = 25;
+pub const CUTDECK_FIGURE_COUNT: u32 = 27;
 
 const _: () = assert!(CUTDECK_FIGURE_COUNT as usize == Figure::COUNT);
 

@@ -61,11 +61,15 @@ pub enum Figure {
     MergedFallbacks = 23,
     /// Those of them that were damaged.
     MergedCorruptions = 24,
+    /// The pieces in which merged blocks arrived.
+    MergedChunksRead = 25,
+    /// The part of the requests' nanoseconds that was for merged blocks.
+    MergedRequestNanos = 26,
 }
 
 impl Figure {
     /// The number of figures.
-    pub const COUNT: usize = Self::MergedCorruptions as usize + 1;
+    pub const COUNT: usize = Self::MergedRequestNanos as usize + 1;
 }
 
 /// The figures of one task, or their sums over a manager's tasks. Index it by [`Figure`].

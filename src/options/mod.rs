@@ -12,8 +12,11 @@ pub(crate) use value::Kind;
 
 use crate::error::{Error, Result};
 
-/// Keys that start with this belong to the metrics system, which checks them itself.
-const METRICS_PREFIX: &str = "spark.metrics.";
+/// What follows this is a key of a metrics file, which the metrics system checks itself.
+pub(crate) const METRICS_KEY_PREFIX: &str = "spark.metrics.conf.";
+/// The options that only a metrics system can honour.
+const METRICS_PREFIXES: [&str; 3] =
+    ["spark.metrics.", "spark.cutdeck.metrics.", "spark.executor.metrics."];
 
 /// Settings for a manager. Every key is honoured or refused.
 #[derive(Clone, Default)]
@@ -35,7 +38,7 @@ impl Options {
     /// Sets `key`, ignoring white space around it and around `value`.
     pub fn set(&mut self, key: &str, value: &str) -> Result<&mut Self> {
         let (key, value) = (key.trim(), value.trim());
-        if !key.starts_with(METRICS_PREFIX) {
+        if !key.starts_with(METRICS_KEY_PREFIX) {
             let setting = SETTINGS.iter().find(|setting| setting.key == key);
             let setting = setting.ok_or_else(|| unknown(key))?;
             setting.kind.parse(value).map_err(|problem| Error::option(key, problem))?;
@@ -79,6 +82,13 @@ impl Options {
     /// Every key that was set, and its value.
     pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
         self.values.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// The keys that were set and that only a metrics system can honour, and their values.
+    pub(crate) fn of_metrics(&self) -> BTreeMap<String, String> {
+        let mut values = self.values.clone();
+        values.retain(|key, _| METRICS_PREFIXES.iter().any(|prefix| key.starts_with(prefix)));
+        values
     }
 
     pub(crate) fn is_set(&self, setting: &Setting) -> bool {

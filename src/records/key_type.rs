@@ -54,11 +54,8 @@ impl KeyType {
             Self::Int16 => hash_int(i16::from_le_bytes(first(value)) as u32, seed),
             Self::Int32 | Self::UInt32 => hash_int(u32::from_le_bytes(first(value)), seed),
             Self::Int64 | Self::UInt64 => hash_long(u64::from_le_bytes(first(value)), seed),
-            Self::Float32 => {
-                let float = f32::from_le_bytes(first(value));
-                hash_int(if float.is_nan() { 0x7fc0_0000 } else { (float + 0.0).to_bits() }, seed)
-            }
-            Self::Float64 => hash_long(canonical_bits(f64::from_le_bytes(first(value))), seed),
+            Self::Float32 => hash_int((canonical_single(first(value)) >> 32) as u32, seed),
+            Self::Float64 => hash_long(canonical_double(first(value)), seed),
         }
     }
 
@@ -74,8 +71,8 @@ impl KeyType {
             Self::Int64 => signed(i64::from_le_bytes(first(value))),
             Self::UInt32 => u32::from_le_bytes(first(value)).into(),
             Self::UInt64 => u64::from_le_bytes(first(value)),
-            Self::Float32 => float_rank(f32::from_le_bytes(first(value)).into()),
-            Self::Float64 => float_rank(f64::from_le_bytes(first(value))),
+            Self::Float32 => rank_of(canonical_single(first(value))),
+            Self::Float64 => float_rank(first(value)),
             Self::WideDecimal => {
                 signed(decimal(value).clamp(i64::MIN.into(), i64::MAX.into()) as i64)
             }
@@ -108,19 +105,75 @@ pub(super) fn leading_bytes(bytes: &[u8]) -> u64 {
     }
 }
 
-/// One pattern for both zeros, and one for every NaN.
+/// One pattern for both zeros, and one for every NaN, of a float at the top of `bits`.
+/// Arithmetic on the float itself would follow the host's floating-point mode.
 #[inline(always)]
-fn canonical_bits(float: f64) -> u64 {
-    if float.is_nan() { 0x7ff8 << 48 } else { (float + 0.0).to_bits() }
+fn canonical(bits: u64, infinity: u64, nan: u64) -> u64 {
+    match bits & !0 >> 1 {
+        0 => 0,
+        magnitude if magnitude > infinity => nan,
+        _ => bits,
+    }
 }
 
 #[inline(always)]
-pub(super) fn float_rank(float: f64) -> u64 {
-    let bits = canonical_bits(float);
+fn canonical_single(float: [u8; 4]) -> u64 {
+    canonical(u64::from(u32::from_le_bytes(float)) << 32, 0x7f80 << 48, 0x7fc0 << 48)
+}
+
+#[inline(always)]
+fn canonical_double(float: [u8; 8]) -> u64 {
+    canonical(u64::from_le_bytes(float), 0x7ff0 << 48, 0x7ff8 << 48)
+}
+
+#[inline(always)]
+pub(super) fn float_rank(double: [u8; 8]) -> u64 {
+    rank_of(canonical_double(double))
+}
+
+#[inline(always)]
+fn rank_of(bits: u64) -> u64 {
     if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }
 }
 
 fn decimal(big_endian: &[u8]) -> i128 {
     let sign = big_endian.first().map_or(0, |top| i128::from(*top as i8 >> 7));
     big_endian.iter().fold(sign, |number, byte| number << 8 | i128::from(*byte))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::codec::float_mode::{in_mode, register};
+
+    #[test]
+    fn float_keys_hash_and_rank_as_in_spark_in_any_floating_point_mode() {
+        let doubles = [f64::NEG_INFINITY, -1.0, -5e-324, 0.0, 5e-324, 1.0, f64::INFINITY, f64::NAN];
+        let singles = [f32::NEG_INFINITY, -1.0, -1e-45, 0.0, 1e-45, 1.0, f32::INFINITY, f32::NAN];
+        let doubles = doubles.map(|float| float.to_le_bytes().to_vec());
+        let singles = singles.map(|float| float.to_le_bytes().to_vec());
+        let kinds = [
+            (KeyType::Float64, KeyType::Int64, doubles),
+            (KeyType::Float32, KeyType::Int32, singles),
+        ];
+        for mode in register::OTHERS.into_iter().chain([register::DEFAULT]) {
+            in_mode(mode, || {
+                for (float, integer, ascending) in std::hint::black_box(&kinds) {
+                    assert!(
+                        ascending.is_sorted_by(|a, b| float.compare(a, b).is_lt()),
+                        "{mode:#x}"
+                    );
+                    assert!(
+                        ascending.iter().all(|key| float.hash(key, 42) == integer.hash(key, 42))
+                    );
+                    for zero_or_nan in [&ascending[3], &ascending[7]] {
+                        let mut negated = zero_or_nan.clone();
+                        *negated.last_mut().unwrap() ^= 0x80;
+                        assert_eq!(float.hash(&negated, 42), float.hash(zero_or_nan, 42));
+                        assert!(float.compare(&negated, zero_or_nan).is_eq());
+                    }
+                }
+            });
+        }
+    }
 }

@@ -7,9 +7,8 @@ use std::path::Path;
 
 use super::properties;
 use crate::error::{Error, ErrorKind, Result};
-use crate::options::{METRICS_FILE, Options};
+use crate::options::{METRICS_FILE, METRICS_KEY_PREFIX, Options};
 
-const INLINE_PREFIX: &str = "spark.metrics.conf.";
 const DEFAULT_ORIGIN: &str = "a default";
 const DEFAULTS: [(&str, &str); 4] = [
     ("*.sink.servlet.class", "org.apache.spark.metrics.sink.MetricsServlet"),
@@ -180,11 +179,8 @@ fn layers(options: &Options, warnings: &mut Vec<String>) -> Result<Vec<Setting>>
         }
     }
     for (option, value) in options.pairs() {
-        let origin = format!("option {}", option.escape_debug());
-        if let Some(key) = option.strip_prefix(INLINE_PREFIX) {
-            written.push(setting(key, value, origin));
-        } else if Options::settings().iter().all(|known| known.key != option) {
-            warnings.push(format!("{origin}: ignored; the metrics system has no such option"));
+        if let Some(key) = option.strip_prefix(METRICS_KEY_PREFIX) {
+            written.push(setting(key, value, format!("option {}", option.escape_debug())));
         }
     }
     Ok(written)

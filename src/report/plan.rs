@@ -120,7 +120,10 @@ impl Plan {
 
     #[cfg(feature = "net")]
     fn add_servlet(&mut self, section: &Section, prometheus: bool) -> Result<()> {
-        self.warn_of_other_options(section, &["path", "sample", "period", "unit"]);
+        self.warn_of_other_options(
+            section,
+            if prometheus { &["path"] } else { &["path", "sample"] },
+        );
         let servlet = Servlet::new(section, prometheus, &self.servlets)?;
         self.servlets.push(servlet);
         Ok(())

@@ -28,6 +28,7 @@ const LONGEST_PERIOD: Duration = Duration::from_secs(u32::MAX as u64);
 /// metrics configuration. Every method is safe from any thread. Dropping it stops it.
 pub struct MetricsSystem {
     config: Config,
+    options: BTreeMap<String, String>,
     #[cfg(feature = "net")]
     endpoint: Endpoint,
     sources: Sources,
@@ -84,6 +85,7 @@ impl MetricsSystem {
         sources.add("sinks", &health);
         let system = Self {
             config: Config::resolve(instance, options)?,
+            options: options.of_metrics(),
             #[cfg(feature = "net")]
             endpoint: Endpoint::new(options)?,
             sources,
@@ -114,6 +116,11 @@ impl MetricsSystem {
         self.executor().follow(totals)?;
         self.sources.add("shuffle", &shuffle::registry(totals, budget));
         Ok(())
+    }
+
+    /// Whether it was made with this metrics option.
+    pub(crate) fn honours(&self, key: &str, value: &str) -> bool {
+        self.options.get(key).is_some_and(|own| own == value)
     }
 
     /// The keys that apply to this instance, without its prefix, and their values.

@@ -94,9 +94,11 @@ fn a_sink_that_has_no_class_here_is_named() {
 #[test]
 fn settings_that_would_do_nothing_are_named() {
     let slf4j = format!("{SPARK}.Slf4jSink");
-    let (system, _) = system(&[("spark.metrics.namspace", "x"), ("*.sink.log.class", &slf4j)]);
-    let [typo, silent]: [String; 2] = system.start().unwrap().try_into().unwrap();
-    assert!(typo.contains("spark.metrics.namspace") && silent.contains("*.sink.log.class"));
+    let (system, _) = system(&[("*.sink.log.class", &slf4j)]);
+    let [silent]: [String; 1] = system.start().unwrap().try_into().unwrap();
+    assert!(silent.contains("*.sink.log.class"), "{silent}");
+    let typo = cutdeck::Options::new().set("spark.metrics.namspace", "x").unwrap_err().to_string();
+    assert!(typo.contains("the nearest is spark.metrics.namespace"), "{typo}");
 }
 
 #[test]

@@ -89,3 +89,13 @@ metrics_app_a____Count{type="counters",name="app.a\"\n\\"} 2
 "#;
     assert_eq!(ask(&system, "GET /metrics/prometheus", "").1, expected);
 }
+
+#[test]
+fn an_option_that_a_servlet_lacks_is_named() {
+    for key in ["*.sink.servlet.period", "*.sink.p.unit", "*.sink.p.sample"] {
+        let class = format!("{SPARK}.PrometheusServlet");
+        let (system, _) = system(&[("*.sink.p.class", &class), (key, "true")]);
+        let warnings = system.check().unwrap().warnings;
+        assert!(warnings.len() == 1 && warnings[0].contains(key), "{warnings:?}");
+    }
+}

@@ -130,3 +130,38 @@ fn a_hosts_reports_arrive_in_sparks_units() -> Result<()> {
     assert!(!names(&system).iter().any(|name| name.contains("hdfs")));
     Ok(())
 }
+
+#[test]
+fn a_manager_takes_no_work_until_a_system_honours_its_metrics_options() -> Result<()> {
+    let dir = tempfile::tempdir().unwrap();
+    let local = ("spark.local.dir", dir.path().to_str().unwrap());
+    let dependency = Dependency::new(1, Layout::Rows { fields: 1 });
+    let handle = Manager::new(&options(&[local]))?.register_shuffle(0, 1, dependency.clone())?;
+    for key in [
+        "spark.metrics.namespace",
+        "spark.metrics.conf.*.sink.csv.period",
+        "spark.executor.metrics.fileSystemSchemes",
+        #[cfg(feature = "net")]
+        "spark.cutdeck.metrics.token",
+    ] {
+        let shared = options(&[local, (key, "5")]);
+        let (manager, task) = (Manager::new(&shared)?, TaskOptions::default());
+        manager.report_to(&MetricsSystem::new("driver", &options(&[(key, "6")]))?)?;
+        let files = OutputFiles::new(dir.path().join("data"), dir.path().join("spill"));
+        for refusal in [
+            manager.register_shuffle(1, 1, dependency.clone()).err(),
+            manager.get_writer(&handle, 0, 0, &task).err(),
+            manager.open_output_writer(&dependency, files, &task).err(),
+            manager.open_decoder(&dependency).err(),
+        ] {
+            let error = refusal.unwrap();
+            assert!(
+                error.kind() == ErrorKind::InvalidOption && error.to_string().contains(key),
+                "{error}"
+            );
+        }
+        manager.report_to(&MetricsSystem::new("driver", &shared)?)?;
+        manager.register_shuffle(1, 1, dependency.clone())?;
+    }
+    Ok(())
+}

@@ -2,6 +2,7 @@
 #![cfg(feature = "net")]
 
 mod fetch;
+mod metrics;
 #[cfg(feature = "s3")]
 mod objects;
 mod proxy;

@@ -46,6 +46,7 @@ impl Want {
 /// One request. Its pieces belong to consecutive wants.
 struct Flight {
     location: u32,
+    merged: bool,
     wants: Range<usize>,
     pieces: Vec<Piece>,
     pending: Option<Pending<(Buffer, u64)>>,
@@ -193,6 +194,7 @@ impl Fetcher {
             let reply = Buffer::default();
             self.flights.push_back(Flight {
                 location,
+                merged: map_id.is_none(),
                 wants,
                 pieces,
                 pending,
@@ -248,6 +250,10 @@ impl Flight {
         (self.reply, nanos) = landed?;
         task.figures[Figure::RemoteRequests] += 1;
         task.figures[Figure::RemoteRequestNanos] += nanos;
+        if self.merged {
+            task.figures[Figure::MergedChunksRead] += self.pieces.len() as u64;
+            task.figures[Figure::MergedRequestNanos] += nanos;
+        }
         Ok(true)
     }
 }

@@ -101,6 +101,8 @@ impl Merged {
             let url = &list.locations[location as usize];
             log::warn!("reading original blocks in place of a merged block at {url}: {cause}");
             task.figures[Figure::MergedFallbacks] += 1;
+            task.figures[Figure::MergedCorruptions] +=
+                u64::from(cause.kind() == ErrorKind::Corrupt);
         };
         if self.drained {
             if self.received == size && self.entry.is_empty() && matches!(self.phase, Phase::Header)
@@ -121,7 +123,6 @@ impl Merged {
                     task.figures[Figure::MergedBytesRead] += taken as u64;
                 }
                 Err(cause) => {
-                    task.figures[Figure::MergedCorruptions] += 1;
                     fall_back(task, cause);
                     self.advance(fetcher);
                 }

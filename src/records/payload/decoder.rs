@@ -3,6 +3,7 @@
 use super::{MAX_FRAME_BYTES, groups, large, parts, rows, shape};
 use crate::codec::bytes::{Sink, Source, grown, grown_size, malformed, require};
 use crate::codec::column::{ColumnDecoder, LANE_MEMORY};
+use crate::codec::float_mode::in_default_mode;
 use crate::codec::general::Method;
 use crate::error::Result;
 use crate::records::batch::ColumnBuf;
@@ -54,6 +55,10 @@ impl PayloadDecoder {
 
     /// Appends the payload's `count` records to `out`. After an error, `out` holds junk.
     pub fn decode(&mut self, payload: &[u8], count: usize, out: &mut BatchBuf) -> Result<()> {
+        in_default_mode(|| self.decode_records(payload, count, out))
+    }
+
+    fn decode_records(&mut self, payload: &[u8], count: usize, out: &mut BatchBuf) -> Result<()> {
         require(count <= MAX_FRAME_BYTES, "it has too many records")?;
         let mut source = Source(payload);
         let tag = source.byte()?;

@@ -6,6 +6,7 @@ use super::{MAX_FRAME_BYTES, SegmentState, large, shape, tag};
 use crate::codec::Codec;
 use crate::codec::bytes::{Sink, grown_size};
 use crate::codec::column::{ColumnEncoder, TextHistory};
+use crate::codec::float_mode::in_default_mode;
 use crate::codec::general::{Compressor, Method};
 use crate::codec::review::Review;
 use crate::error::Result;
@@ -102,6 +103,16 @@ impl PayloadEncoder {
         segment: &mut SegmentState,
         out: &mut Vec<u8>,
     ) -> Result<()> {
+        in_default_mode(|| self.encode_records(packed, count, segment, out))
+    }
+
+    fn encode_records(
+        &mut self,
+        packed: &[u8],
+        count: usize,
+        segment: &mut SegmentState,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
         if packed.len() > MAX_FRAME_BYTES {
             assert_eq!(count, 1, "only a single record may exceed the frame size");
             let (method, scratch) = (self.method(), &mut self.payload);
@@ -149,7 +160,7 @@ impl PayloadEncoder {
             (&mut self.general, &mut self.uncompressed, &mut self.payload);
         streams.truncate(0);
         streams.byte(tag(shape::STREAMS, Method::Stored));
-        write(encoder, streams)?;
+        in_default_mode(|| write(encoder, streams))?;
         let body = &streams.bytes()[1..];
         let shrank = then_zstd
             && body.len() <= MAX_FRAME_BYTES

@@ -2,6 +2,7 @@
 
 mod data;
 mod format;
+mod hosts;
 mod memory;
 
 use std::path::Path;
