@@ -32,7 +32,12 @@ def table_job(table: Callable[[], DataFrame], placed: bool) -> Job:
             return table().write.format("noop").mode("overwrite").save()
         partition = "spark_partition_id()" if placed else "0"
         hashes = table().selectExpr(f"hash(*, {partition}) AS hashed")
-        return hashes.selectExpr("count(*)", "sum(hashed)").collect()
+        totals = hashes.selectExpr("count(*)", "sum(hashed)")
+        result = totals.collect()
+        if "Comet" in totals.sparkSession.conf.get("spark.plugins", ""):
+            plan = totals._jdf.queryExecution().executedPlan().toString()
+            assert "CometColumnarExchange" in plan, f"Comet did not take the shuffle:\n{plan}"
+        return result
 
     return run
 
