@@ -6,11 +6,12 @@ import static java.util.stream.Collectors.joining;
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
-import java.util.stream.IntStream;
+import java.util.concurrent.atomic.AtomicInteger;
 
 /** Times a shuffle system on the runner's requests, as bench/README.md describes them. */
 public abstract class Harness {
@@ -99,9 +100,18 @@ public abstract class Harness {
     }
 
     private long runTasks(int count, Task task) throws Exception {
-        var calls = IntStream.range(0, count).<Callable<Long>>mapToObj(i -> () -> task.run(i));
+        // As in the C host, threads take the next task themselves, and nobody is woken for each.
+        AtomicInteger next = new AtomicInteger();
+        Callable<Long> worker =
+                () -> {
+                    long sum = 0;
+                    for (int index; (index = next.getAndIncrement()) < count; ) {
+                        sum += task.run(index);
+                    }
+                    return sum;
+                };
         long total = 0;
-        for (Future<Long> result : threads.invokeAll(calls.toList())) {
+        for (Future<Long> result : threads.invokeAll(Collections.nCopies(load.number("threads"), worker))) {
             total += result.get();
         }
         return total;
