@@ -1,21 +1,22 @@
 """Whole Spark jobs, with a Spark application for each system."""
 
-import functools
 import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 from runner.harness import Harness
 from runner.measure import BenchError, Contender, Sample
-from runner.paths import ROOT, built, tool
+from runner.paths import OUTPUT, ROOT, built, tool
 from runner.systems import SPARK_VERSION
 
 COMET = "org.apache.datafusion:comet-spark-spark4.1_2.13:1.2.0"
 COMET_SPARK = "4.1.4"
 TPCH_QUERIES = f"org.apache.spark:spark-sql_2.13:{SPARK_VERSION}:jar:tests"
-LOCAL, CLUSTER = "local[2]", "local-cluster[2,1,4096]"
+LOCAL, CLUSTER = "local[2]", "local-cluster[2,1,2048]"
 SQL_JOBS = ("numeric-200", "numeric-2000", "lineitem-200", "join", "groupby")
 SETTINGS = {
     "spark-lz4": {},
@@ -42,16 +43,18 @@ def command(system: str, version: str, master: str) -> list[str | Path]:
         jars += built("dist").glob("cutdeck-spark-*.jar")
     if system == "comet":
         jars.append(tool("maven-jar", COMET))
+    heap = "4g" if master == LOCAL else "2g"
     settings = {
         "spark.master": master,
+        "spark.local.dir": str(OUTPUT / "scratch"),
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.ui.liveUpdate.period": "0",
         "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
-        **{f"spark.{role}.memory": "4g" for role in ("driver", "executor")},
+        **{f"spark.{role}.memory": heap for role in ("driver", "executor")},
         **{f"spark.{role}.extraClassPath": ":".join(map(str, jars)) for role in ("driver", "executor")},
         # A fixed heap, since each run is followed by a collection that would otherwise shrink it.
-        **{f"spark.{role}.extraJavaOptions": "-Xms4g" for role in ("driver", "executor")},
+        **{f"spark.{role}.extraJavaOptions": f"-Xms{heap}" for role in ("driver", "executor")},
         **SETTINGS[system],
     }
     arguments = [word for pair in settings.items() for word in ("--conf", "=".join(pair))]
@@ -63,18 +66,32 @@ def command(system: str, version: str, master: str) -> list[str | Path]:
     ]
 
 
-@functools.cache
-def application(system: str, version: str, master: str) -> Harness:
-    return Harness(lambda: command(system, version, master), keep_warm=True)
+class Setup:
+    """A Spark version and master, with an application for each system, which lives across cases."""
+
+    running: ClassVar["Setup | None"] = None
+
+    def __init__(self, version: str, master: str) -> None:
+        self.applications = {
+            system: Harness(partial(command, system, version, master), keep_warm=False) for system in SETTINGS
+        }
+
+    def take_over(self) -> None:
+        """Stops the last setup's applications, whose heaps would not fit beside these."""
+        if Setup.running and Setup.running is not self:
+            for application in Setup.running.applications.values():
+                application.unload()
+        Setup.running = self
 
 
 class Job(Contender):
     """`results` is shared by a case's systems, which must all agree with the first: stock Spark."""
 
-    def __init__(self, case: str, system: str, job: str, harness: Harness, results: dict[str, str]) -> None:
+    def __init__(self, case: str, system: str, job: str, setup: Setup, results: dict[str, str]) -> None:
         super().__init__(case, system)
         self._job = job
-        self._harness = harness
+        self._setup = setup
+        self._harness = setup.applications[system]
         self._results = results
 
     def prepare(self) -> None:
@@ -85,6 +102,7 @@ class Job(Contender):
 
     @contextmanager
     def loaded(self, directory: Path) -> Iterator[None]:
+        self._setup.take_over()
         self._harness.ask("load", self._load)
         yield
 
@@ -98,20 +116,20 @@ class Job(Contender):
         return Sample(float(reply["seconds"]), int(reply["bytes"]))
 
 
-def case(
-    name: str, job: str, peers: list[str], version: str = SPARK_VERSION, master: str = LOCAL
-) -> Iterator[Contender]:
+def case(name: str, job: str, setup: Setup, *peers: str) -> Iterator[Contender]:
     results: dict[str, str] = {}
     for system in ("spark-lz4", "cutdeck", *peers):
-        yield Job(name, system, job, application(system, version, master), results)
+        yield Job(name, system, job, setup, results)
 
 
 def contenders() -> Iterator[Contender]:
+    local, cluster = Setup(SPARK_VERSION, LOCAL), Setup(SPARK_VERSION, CLUSTER)
+    for_comet = Setup(COMET_SPARK, LOCAL)
     for job in SQL_JOBS:
-        yield from case(job, job, ["limit"])
+        yield from case(job, job, local, "limit")
     for job in ("tiny", "rdd", "pyspark", *(f"tpch-q{number}" for number in range(1, 23))):
-        yield from case(job, job, [])
+        yield from case(job, job, local)
     for job in SQL_JOBS:
-        yield from case(f"cluster-{job}", job, [], master=CLUSTER)
+        yield from case(f"cluster-{job}", job, cluster)
     for job in SQL_JOBS:
-        yield from case(f"4.1-{job}", job, ["comet"], version=COMET_SPARK)
+        yield from case(f"4.1-{job}", job, for_comet, "comet")

@@ -155,7 +155,8 @@ public final class Dependency {
     return new Dependency(changed, samples, sampleOptions, arrowSchema, arrowSamples);
   }
 
-  private static native long create(int[] words, Batch samples, long sampleOptions, long arrowSchema, long arrowSamples);
+  private static native long create(
+      int[] words, Batch samples, long sampleOptions, long arrowSchema, long arrowSamples);
 
   /** It takes the samples so that their memory stays reachable until then. */
   private static native void free(long dependency, Batch samples);

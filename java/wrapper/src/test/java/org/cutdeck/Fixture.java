@@ -85,7 +85,8 @@ public abstract class Fixture {
   }
 
   List<String> readAll(ShuffleHandle handle, TaskOptions options) {
-    return drain(manager.openReader(handle, Selection.partitions(0, handle.partitions()), options), BatchBuffer.direct());
+    Selection all = Selection.partitions(0, handle.partitions());
+    return drain(manager.openReader(handle, all, options), BatchBuffer.direct());
   }
 
   static List<String> sorted(List<String> records) {

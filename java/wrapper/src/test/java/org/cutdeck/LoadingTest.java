@@ -25,7 +25,8 @@ public class LoadingTest {
   }
 
   private static void load(ClassLoader loader, String path, List<String> directories) throws Exception {
-    loader.loadClass(Cutdeck.class.getName()).getMethod("load", String.class, List.class).invoke(null, path, directories);
+    loader.loadClass(Cutdeck.class.getName()).getMethod("load", String.class, List.class)
+        .invoke(null, path, directories);
   }
 
   private static void useManager(ClassLoader loader) throws Exception {
@@ -51,7 +52,8 @@ public class LoadingTest {
       Throwable first = assertThrows(InvocationTargetException.class,
           () -> load(loader, broken.getPath(), Collections.emptyList())).getCause();
       assertTrue(first.getMessage(), first.getMessage().matches(".*broken.so.*file too short.*"));
-      assertEquals(first.toString(), assertThrows(InvocationTargetException.class, () -> useManager(loader)).getCause().toString());
+      Throwable later = assertThrows(InvocationTargetException.class, () -> useManager(loader)).getCause();
+      assertEquals(first.toString(), later.toString());
     }
   }
 }

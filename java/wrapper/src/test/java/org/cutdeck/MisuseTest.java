@@ -35,7 +35,8 @@ public class MisuseTest extends Fixture {
         Column bad = Column.variable(ByteBuffer.allocate(8), offsets);
         assertThrows(CutdeckException.InvalidArgument.class, () -> writer.write(new Batch(1, good, bad, new int[1])));
       }
-      assertThrows(CutdeckException.InvalidArgument.class, () -> writer.write(new Batch(1, good, good, new int[] {-1})));
+      assertThrows(CutdeckException.InvalidArgument.class,
+          () -> writer.write(new Batch(1, good, good, new int[] {-1})));
       assertThrows(CutdeckException.InvalidArgument.class, () -> writer.write(new Batch(1, good, good)));
       assertThrows(CutdeckException.InvalidArgument.class, () -> new Batch(2, good, good));
       assertThrows(CutdeckException.InvalidArgument.class, () -> new Batch(1, good, good, new int[0]));
@@ -81,7 +82,8 @@ public class MisuseTest extends Fixture {
       self.get().close();
       return 0;
     })));
-    Throwable failure = assertThrows(CutdeckException.CallbackFailed.class, () -> drain(self.get(), BatchBuffer.onHeap()));
+    Throwable failure =
+        assertThrows(CutdeckException.CallbackFailed.class, () -> drain(self.get(), BatchBuffer.onHeap()));
     assertEquals(CutdeckException.InvalidState.class, failure.getCause().getClass());
   }
 

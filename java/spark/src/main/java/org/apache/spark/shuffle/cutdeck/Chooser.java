@@ -12,7 +12,8 @@ import org.slf4j.LoggerFactory;
 final class Chooser {
   private static final Logger LOG = LoggerFactory.getLogger(CutdeckShuffleManager.class);
   private static final String ROW_SERIALIZER = "org.apache.spark.sql.execution.UnsafeRowSerializer";
-  private static final boolean HAS_SQL = Chooser.class.getResource("/" + ROW_SERIALIZER.replace('.', '/') + ".class") != null;
+  private static final boolean HAS_SQL =
+      Chooser.class.getResource("/" + ROW_SERIALIZER.replace('.', '/') + ".class") != null;
 
   final ShuffleCounts counts = new ShuffleCounts();
   private final Settings settings;
@@ -65,7 +66,8 @@ final class Chooser {
         || (SparkVersions.wantsRowChecksum(dependency) && !holdsRows(dependency))) {
       return Fallback.SERIALIZER;
     }
-    boolean fits = dependency.partitioner().numPartitions() > 0 && SortShuffleManager.canUseSerializedShuffle(dependency);
+    boolean fits = dependency.partitioner().numPartitions() > 0
+        && SortShuffleManager.canUseSerializedShuffle(dependency);
     return fits ? null : Fallback.PARTITION_COUNT;
   }
 }

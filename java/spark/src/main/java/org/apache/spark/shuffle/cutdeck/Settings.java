@@ -20,7 +20,6 @@ final class Settings {
   /** Spark's settings that the library reads under the same key. */
   private static final List<String> SHARED = Arrays.asList(
       "spark.shuffle.compress", "spark.shuffle.checksum.enabled", "spark.shuffle.checksum.algorithm",
-      "spark.shuffle.sort.bypassMergeThreshold", "spark.shuffle.spill.numElementsForceSpillThreshold",
       "spark.shuffle.sync");
   private static final List<String> LOCAL_STORAGE = Arrays.asList(
       "org.apache.spark.shuffle.sort.io.LocalDiskShuffleDataIO",
@@ -94,10 +93,18 @@ final class Settings {
         options.put(key, setting._2().trim());
       }
     }
-    int level = conf.getInt("spark.io.compression.zstd.level", 1);
-    options.put("spark.io.compression.zstd.level", Integer.toString(Math.max(-7, Math.min(22, level))));
+    putNearest(options, "spark.io.compression.zstd.level", -7, 22);
+    putNearest(options, "spark.shuffle.sort.bypassMergeThreshold", 0, Integer.MAX_VALUE);
+    putNearest(options, "spark.shuffle.spill.numElementsForceSpillThreshold", 1, Long.MAX_VALUE);
     options.keySet().removeAll(Arrays.asList(ENABLED, LIBRARY_PATH, LIBRARY_DIR));
     return options;
+  }
+
+  /** Spark takes any number for these, such as -1 for "never", where the library has bounds. */
+  private void putNearest(Map<String, String> options, String key, long least, long most) {
+    if (conf.contains(key)) {
+      options.put(key, Long.toString(Math.max(least, Math.min(most, Long.parseLong(conf.get(key).trim())))));
+    }
   }
 
   private boolean compresses() {

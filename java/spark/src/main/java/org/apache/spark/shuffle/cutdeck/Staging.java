@@ -49,7 +49,8 @@ final class Staging extends OutputStream {
   /** Hands over the records that have ended. */
   void send() {
     if (count > 0) {
-      sink.accept(new Batch(count, Column.NONE, Column.variable(ByteBuffer.wrap(bytes, 0, offsets[count]), offsets), partitions));
+      Column records = Column.variable(ByteBuffer.wrap(bytes, 0, offsets[count]), offsets);
+      sink.accept(new Batch(count, Column.NONE, records, partitions));
     }
     count = 0;
     size = 0;
