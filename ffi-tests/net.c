@@ -151,7 +151,10 @@ static void a_failure_wakes_a_reader_but_never_one_that_was_freed(void) {
     api->error_free(error);
     api->reader_free(readers[1]);
     free_records(&map);
-    end_shuffle(driver, &handle);
+    OK(unregister_shuffle, driver, &handle);
+    CHECK_EQ(files_under(scratch), 1); // the lease, which is left to the server
+    api->bytes_free(&handle);
+    api->manager_free(driver);
     api->manager_free(worker);
     sem_getvalue(&woken[0], &after);
     CHECK_EQ(after, before);

@@ -68,6 +68,9 @@ struct Details {
     kind: ErrorKind,
     message: String,
     block: Option<FailedBlock>,
+    /// Whether the system lacked descriptors or memory, which may pass.
+    #[cfg_attr(not(feature = "net"), expect(dead_code))]
+    shortage: bool,
 }
 
 impl Error {
@@ -75,7 +78,7 @@ impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
         let message = message.to_string();
-        Self(Box::new(Details { kind, message, block: None }))
+        Self(Box::new(Details { kind, message, block: None, shortage: false }))
     }
 
     /// The kind of failure.
@@ -136,7 +139,15 @@ impl Error {
     }
 
     pub(crate) fn io(action: &str, path: &Path, cause: io::Error) -> Self {
-        Self::new(ErrorKind::Io, format_args!("cannot {action} {}: {cause}", path.display()))
+        let message = format!("cannot {action} {}: {cause}", path.display());
+        let shortage =
+            matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM));
+        Self(Box::new(Details { kind: ErrorKind::Io, message, block: None, shortage }))
+    }
+
+    #[cfg(feature = "net")]
+    pub(crate) fn is_shortage(&self) -> bool {
+        self.0.shortage
     }
 
     pub(crate) fn fetch_failed(block: FailedBlock, cause: impl Display) -> Self {
@@ -145,7 +156,12 @@ impl Error {
             "cannot read partition {partition} of map {map_index} (map id {map_id}) \
              of shuffle {shuffle_id} at {location}: {cause}"
         );
-        Self(Box::new(Details { kind: ErrorKind::FetchFailed, message, block: Some(block) }))
+        Self(Box::new(Details {
+            kind: ErrorKind::FetchFailed,
+            message,
+            block: Some(block),
+            shortage: false,
+        }))
     }
 
     /// Runs `work`, turning a panic into an error so that it never unwinds into the host.

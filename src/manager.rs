@@ -156,6 +156,10 @@ impl Manager {
 
     /// Forgets outputs that cannot be read, and returns how many. A late or repeated report removes none.
     pub fn report_lost(&self, handle: &Handle, loss: Loss<'_>) -> Result<u32> {
+        let loss = match loss {
+            Loss::Location(location) => Loss::Location(&self.context.network.canonical(location)),
+            attempt => attempt,
+        };
         self.tracker.with(handle.key, |outputs| Ok(outputs.lose(loss)))
     }
 

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use cutdeck::{Manager, MetricsSystem, Options};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -36,6 +37,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     for pair in &args.conf {
         // The text is not repeated, as it may be a secret.
         let (key, value) = pair.split_once('=').context("a --conf is not KEY=VALUE")?;
+        if ["spark.local.dir", "spark.cutdeck.server.address"].contains(&key.trim()) {
+            anyhow::bail!("{key} is given by --dir or --listen, not by --conf");
+        }
         options.set(key, value)?;
     }
     options.set("spark.local.dir", &args.dir.join(","))?;
@@ -44,6 +48,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         options.set("spark.authenticate.secret.file", file)?;
     }
 
+    // The default number of connections follows this limit.
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?;
     let mut signals = Signals::new([SIGTERM, SIGINT])?;
     let metrics = MetricsSystem::new("shuffleService", &options)?;
     let manager = Manager::new(&options)?;

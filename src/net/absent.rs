@@ -27,6 +27,10 @@ impl Network {
         None
     }
 
+    pub fn canonical(&self, location: &str) -> String {
+        location.to_owned()
+    }
+
     pub fn mergers(&self) -> Vec<String> {
         Vec::new()
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::body::{Body, Incoming};
-use hyper::header::AUTHORIZATION;
+use hyper::header::{AUTHORIZATION, CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{HeaderMap, Request, Response};
@@ -165,10 +165,17 @@ where
                 continue;
             }
         };
-        let handler = handler.clone();
+        let (handler, places) = (handler.clone(), Arc::clone(&places));
         let service = service_fn(move |request| {
-            let response = handler(request);
-            async { Ok::<_, Infallible>(response.await) }
+            let (response, places) = (handler(request), Arc::clone(&places));
+            async move {
+                let mut response = response.await;
+                // A busy client must not keep its place for ever while others wait for one.
+                if places.available_permits() == 0 {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                Ok::<_, Infallible>(response)
+            }
         });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(config.header_timeout).half_close(true);

@@ -31,6 +31,8 @@ pub(crate) struct InFlight {
 
 pub(crate) struct Network {
     pub in_flight: InFlight,
+    /// The bytes that all readers have borrowed to fetch ahead.
+    pub borrowed: Arc<std::sync::atomic::AtomicUsize>,
     pub(super) client: Arc<Client>,
     pub(super) pusher: Pusher,
     pub(super) renewals: Renewals,
@@ -59,6 +61,7 @@ impl Network {
                 blocks_per_address: options.number(options::BLOCKS_IN_FLIGHT) as usize,
             },
             client,
+            borrowed: Arc::default(),
             pusher,
             renewals: Renewals::default(),
             server_url: url.map(Origin::to_string),
@@ -92,6 +95,11 @@ impl Network {
         self.objects.url().or(self.server_url())
     }
 
+    /// A location as statuses and handles spell it.
+    pub fn canonical(&self, location: &str) -> String {
+        Origin::parse(location.trim()).map_or_else(|_| location.to_owned(), |url| url.to_string())
+    }
+
     pub fn mergers(&self) -> Vec<String> {
         lock(&self.mergers).clone()
     }
@@ -119,6 +127,9 @@ impl Network {
                 push(self.push(commit, data.reader(), &mine.lengths));
             }
             return Ok(earlier.unwrap_or(mine));
+        }
+        if is_server(location) {
+            commit.dir.begin_lease(commit.disk, handle.lease)?;
         }
         let committed = commit.locally(data, mine)?;
         if !handle.mergers.is_empty() {

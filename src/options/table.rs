@@ -69,8 +69,8 @@ settings! {
         "The URL at which others fetch this manager's output: that of a `cutdeck serve` of its directories, or of its own server, whose port may be left out. Default: from the server's address.";
     PORT_RETRIES: "spark.port.maxRetries", Kind::Integer(0, 65535), Some("16"),
         "How many of the following ports the block server tries if its own is taken.";
-    MAX_CONNECTIONS: "spark.cutdeck.server.maxConnections", Kind::Integer(1, 1 << 20), Some("4096"),
-        "The most connections that the block server holds. Further clients wait.";
+    MAX_CONNECTIONS: "spark.cutdeck.server.maxConnections", Kind::Integer(1, 1 << 20), None,
+        "The most connections that the block server holds. Further clients wait. Default: half of the process's descriptors, at most 4,096.";
     SERVER_THREADS: "spark.shuffle.io.serverThreads", Kind::Integer(1, 1024), Some("16"),
         "The most threads on which the block server uses the disk.";
     MAX_MERGED_BYTES: "spark.cutdeck.server.maxMergedBytes", Kind::Size(0), Some("64g"),

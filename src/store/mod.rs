@@ -9,4 +9,6 @@ mod served;
 
 pub(crate) use checksum::{ChecksumAlgorithm, SegmentChecksum};
 pub(crate) use disk::{Disk, NewFile, Quota, ReadFile};
+#[cfg(feature = "net")]
+pub(crate) use output::MapFiles;
 pub(crate) use output::{Committed, ShuffleDir};

@@ -11,6 +11,7 @@ use std::time::Duration;
 use super::ShuffleDir;
 use super::disk::{Disk, ReadFile, step};
 use crate::error::Result;
+use crate::options::MAX_LEASE;
 
 fn unless_absent<T: Default>(result: io::Result<T>) -> io::Result<T> {
     result.or_else(|cause| (cause.kind() == ErrorKind::NotFound).then(T::default).ok_or(cause))
@@ -35,12 +36,26 @@ impl ShuffleDir {
         step("write", &path, || file.write_all(line.as_bytes()))
     }
 
-    /// The lease's length, and how much of it is left by the wall clock.
-    pub fn read_lease(&self) -> Option<(Duration, Duration)> {
+    /// Starts a lease unless there is one, so that the files expire even if no driver hears of them.
+    pub fn begin_lease(&self, disk: &Disk, lease: Duration) -> Result<()> {
+        if self.path().with_extension("lease").exists() {
+            Ok(())
+        } else {
+            self.write_lease(disk, lease)
+        }
+    }
+
+    /// The lease's length, and how much of it is left by the wall clock, if there is one.
+    pub fn read_lease(&self) -> Result<Option<(Duration, Duration)>> {
         let path = self.path().with_extension("lease");
-        let millis: u32 = fs::read_to_string(&path).ok()?.trim().parse().ok()?;
-        let (lease, written) = (Duration::from_millis(millis.into()), path.metadata().ok()?);
-        Some((lease, lease.saturating_sub(written.modified().ok()?.elapsed().unwrap_or_default())))
+        let read = || {
+            let (text, written) = (fs::read_to_string(&path)?, path.metadata()?.modified()?);
+            // A full disk can leave the file empty.
+            let lease =
+                Duration::from_millis(text.trim().parse().unwrap_or(MAX_LEASE as u32).into());
+            Ok(Some((lease, lease.saturating_sub(written.elapsed().unwrap_or_default()))))
+        };
+        step("read", &path, || unless_absent(read()))
     }
 
     fn merged_dir(&self) -> PathBuf {

@@ -11,6 +11,9 @@ use super::status::BlockSize;
 use super::{Handle, MapStatus};
 use crate::error::{Error, ErrorKind, Result};
 
+/// A read of merged blocks lists every segment. Past this many, it reads each map's range instead.
+const MOST_MERGED_SEGMENTS: usize = 1 << 20;
+
 /// What became of a committed map status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CommitOutcome {
@@ -50,6 +53,8 @@ pub(crate) struct MapOutputs {
     slots: Vec<Slot>,
     /// The map index of every attempt seen, lost and superseded ones too.
     attempts: HashMap<u64, u32>,
+    /// The digest of each map id at each location, where those two name an attempt to other machines.
+    digests: HashMap<(u64, u32), u64>,
     /// Every location seen, each once.
     locations: indexmap::IndexSet<String>,
     /// The location and size of each partition's merged block.
@@ -59,8 +64,8 @@ pub(crate) struct MapOutputs {
 impl MapOutputs {
     pub fn new(handle: Handle) -> Self {
         let slots = std::iter::repeat_with(Slot::default).take(handle.maps as usize).collect();
-        let (attempts, locations, merged) = Default::default();
-        Self { handle, slots, attempts, locations, merged }
+        let (attempts, digests, locations, merged) = Default::default();
+        Self { handle, slots, attempts, digests, locations, merged }
     }
 
     pub fn handle(&self) -> &Handle {
@@ -90,7 +95,13 @@ impl MapOutputs {
         if owner != map_index {
             return Err(Error::map_id_taken(map_id, owner.into()));
         }
+        let is_shared = !location.starts_with('/') || !self.handle.mergers.is_empty();
         let location = self.locations.insert_full(location).0 as u32;
+        if is_shared && *self.digests.entry((map_id, location)).or_insert(digest) != digest {
+            return Err(Error::argument(format_args!(
+                "map id {map_id} was committed at this location with other records: every attempt needs an id of its own"
+            )));
+        }
         let slot = &mut self.slots[map_index as usize];
         let won = |slot: &Slot| match slot.digest_read {
             Some(read) if read != digest => CommitOutcome::WonRerunReaders,
@@ -140,7 +151,9 @@ impl MapOutputs {
         let mut locations = indexmap::IndexSet::new();
         let mut merged = Vec::new();
         // A merged block mixes all the maps, so a reader of only some would fetch it for little.
-        if maps.len() == self.slots.len() {
+        let is_narrow =
+            partitions.len() == 1 || maps.len() * partitions.len() <= MOST_MERGED_SEGMENTS;
+        if maps.len() == self.slots.len() && is_narrow {
             for (&partition, &(merger, bytes)) in self.merged.range(partitions.clone()) {
                 let location = locations.insert_full(merger).0 as u32;
                 merged.push(MergedBlock { location, partition, bytes });

@@ -144,17 +144,18 @@ fn the_first_commit_stands_and_is_what_gets_pushed(store: &Store) {
     let merger = Node::new(&[LISTEN]);
     let driver = store.node(&[("spark.cutdeck.push.mergers", merger.url())]);
     let [first, second] = [(); 2].map(|()| store.node(&[UPLOAD]));
-    let job = Job::new(&driver, 2, 3, 200);
+    // Its merged blocks are larger than a block server gives in one reply.
+    let job = Job::of(&driver, 7, dependency(1), 200, 4096);
     let status = job.writer(&first, 0, 0, 0).commit().unwrap();
     assert_eq!(job.writer(&second, 0, 0, 99).commit().unwrap(), status);
     let error = job.writer(&second, 1, 0, 99).commit().unwrap_err();
     assert!(error.to_string().contains("already belongs to map 0"), "{error}");
     assert_eq!((status.location(), store.objects(FOLDER).len()), ("s3://shuffle/jobs", 2));
     driver.commit_map_status(status).unwrap();
-    job.run(&second, 1, 1);
+    (1..7).for_each(|map| _ = job.run(&second, map, map.into()));
     job.check_all(&driver);
     driver.finalize_merge(&job.handle).unwrap();
-    assert_eq!(job.check_all(&driver)[MergedBlocksRead], 3);
+    assert_eq!(job.check_all(&driver)[MergedBlocksRead], 1);
     driver.unregister_shuffle(&job.handle).unwrap();
 }
 

@@ -188,3 +188,57 @@ fn a_build_without_object_storage_refuses_its_options() {
         Manager::new(&options(&[("spark.cutdeck.s3.url", "s3://bucket")]).unwrap()).err().unwrap();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
 }
+
+#[test]
+fn a_full_server_takes_its_clients_in_turn() {
+    let worker = Node::new(&[LISTEN, ("spark.cutdeck.server.maxConnections", "1"), NO_WAIT]);
+    let clients = [(); 3].map(|()| Node::new(&[("spark.network.timeout", "10s")]));
+    let job = Job::new(&worker, 2, 2, 100);
+    job.run_all(&[&worker]);
+    clients.iter().for_each(|client| _ = job.check_all(client));
+    eventually(|| worker.server_metric("numActiveConnections") == 0);
+}
+
+#[test]
+fn output_that_no_driver_hears_of_expires() {
+    let (driver, worker) = (Node::new(&[("spark.cutdeck.lease", "1s")]), Node::new(&[LISTEN]));
+    Job::new(&driver, 1, 1, 10).writer(&worker, 0, 0, 0).commit().unwrap();
+    let Node { manager, dir } = worker;
+    drop(manager);
+    let restarted = Node::try_in(dir, &[LISTEN]).unwrap();
+    eventually(|| restarted.files("").is_empty());
+}
+
+#[test]
+fn two_attempts_with_one_id_behind_one_server_are_never_mixed() {
+    let dirs = [(); 2].map(|()| TempDir::new().unwrap());
+    let [one, two] = dirs.each_ref().map(|dir| dir.path().to_str().unwrap());
+    let server = Node::new(&[LISTEN, ("spark.local.dir", &format!("{one},{two}"))]);
+    let [first, second] = [one, two].map(|dir| {
+        Node::new(&[("spark.local.dir", dir), ("spark.cutdeck.server.url", server.url())])
+    });
+    let driver = Node::new(&[]);
+    let job = Job::new(&driver, 1, 2, 100);
+    job.run(&second, 0, 0);
+    let error =
+        driver.commit_map_status(job.writer(&first, 0, 0, 9).commit().unwrap()).unwrap_err();
+    assert!(error.to_string().contains("with other records"), "{error}");
+    failure(job.open_all(&driver), "two directories");
+    let spelling = server.url().to_uppercase() + "/";
+    assert_eq!(driver.report_lost(&job.handle, Loss::Location(&spelling)).unwrap(), 1);
+}
+
+#[test]
+fn offsets_and_sizes_pass_32_bits() {
+    use std::os::unix::fs::FileExt;
+
+    let worker = Node::new(&[LISTEN]);
+    Job::new(&worker, 1, 1, 1).run_all(&[&worker]);
+    let size: u64 = (1 << 32) + 10;
+    let data = std::fs::File::create(&worker.files(".data")[0]).unwrap();
+    data.write_all_at(b"end", size - 3).unwrap();
+    std::fs::write(&worker.files(".index")[0], [0, size].map(u64::to_be_bytes).concat()).unwrap();
+    let target = format!("{}/blocks", worker.shuffle_path());
+    let reply = post(worker.address(), &target, &piece(0, 0..1, size - 3, 100)).1;
+    assert_eq!(reply, [&size.to_be_bytes()[..], b"end"].concat());
+}

@@ -24,6 +24,7 @@ use crate::store::{Committed, ReadFile};
 /// S3's bounds on a multipart upload.
 const SMALLEST_PART: u64 = 5 << 20;
 const MOST_PARTS: u64 = 10_000;
+const ABORT_TIME: std::time::Duration = std::time::Duration::from_secs(10);
 /// An offset and the token.
 const ENTRY: u64 = 16;
 
@@ -130,7 +131,8 @@ impl Folder {
             });
         }
         let start = async move { store.put_multipart(&path).await.map_err(failed) };
-        let mut upload: Box<dyn MultipartUpload> = runtime.spawn(start).wait(commit.interrupt)?;
+        // Not interrupted, since an upload can only be aborted once its id is known.
+        let mut upload: Box<dyn MultipartUpload> = runtime.spawn(start).finish()?;
         let sent = send_parts(&mut |part| {
             let put = upload.put_part(part);
             runtime.spawn(async move { put.await.map_err(failed) })
@@ -142,11 +144,11 @@ impl Folder {
             };
             // A store charges for the parts of an unfinished upload, and lists them nowhere.
             if ended.is_err() {
-                tokio::spawn(async move { upload.abort().await });
+                let _ = tokio::time::timeout(ABORT_TIME, upload.abort()).await;
             }
             ended
         };
-        runtime.spawn(end).wait(commit.interrupt)
+        runtime.spawn(end).finish()
     }
 }
 

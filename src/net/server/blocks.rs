@@ -16,7 +16,7 @@ pub(super) fn read(
     buffers: &Buffers,
     meters: &Meters,
     open: impl Fn(&Piece) -> Result<(ReadFile, Range<u64>)>,
-) -> Bytes {
+) -> Result<Bytes> {
     let mut reply = buffers.take(Piece::reply_len(pieces));
     let (mut blocks, mut bytes) = (0, 0);
     for piece in pieces {
@@ -28,6 +28,8 @@ pub(super) fn read(
         });
         match read {
             Ok(len) => (blocks, bytes) = (blocks + i64::from(piece.offset == 0), bytes + len),
+            // The block is not lost: the client is to try again.
+            Err(cause) if cause.is_shortage() => return Err(cause),
             Err(cause) => {
                 log::warn!("cannot serve a block: {cause}");
                 meters.failures.add(1);
@@ -40,5 +42,5 @@ pub(super) fn read(
     meters.requests.mark(1);
     meters.blocks.mark(blocks);
     meters.bytes.mark(bytes as i64);
-    Bytes::from_owner(reply)
+    Ok(Bytes::from_owner(reply))
 }

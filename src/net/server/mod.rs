@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use routes::Routes;
 use shuffles::Shuffles;
+use tokio::sync::Semaphore;
 
 use super::http::{self, Server, ServerConfig};
 use super::origin::Origin;
@@ -26,6 +27,9 @@ use crate::tracker::ShuffleKey;
 /// An idle connection gives up its place after this long, or after the network timeout if that is less.
 const IDLE_TIME: Duration = Duration::from_secs(30);
 const SWEEP_PERIOD: Duration = Duration::from_millis(500);
+/// How often the directories are searched for leases that writers began and no driver has renewed.
+const SEARCH_PERIOD: Duration = Duration::from_secs(60);
+const MOST_PUSH_BYTES: usize = 128 << 20;
 
 pub(super) struct BlockServer {
     url: Origin,
@@ -43,7 +47,12 @@ impl BlockServer {
         disk: &Disk,
     ) -> Result<Option<Self>> {
         let tls = security::acceptor(options)?;
-        let Some(given) = options.text(SERVER_ADDRESS) else { return Ok(None) };
+        let Some(given) = options.text(SERVER_ADDRESS) else {
+            let problem =
+                format_args!("it is for a block server, but {} is not set", SERVER_ADDRESS.key);
+            return tls
+                .map_or(Ok(None), |_| Err(Error::option(options::TLS_CERT_CHAIN.key, problem)));
+        };
         let address = http::parse_address(SERVER_ADDRESS.key, given)?;
         let secret = Secret::new(options)?;
         if secret.is_none() && !address.ip().to_canonical().is_loopback() {
@@ -67,7 +76,10 @@ impl BlockServer {
         }
         let timeout = options.duration(options::NETWORK_TIMEOUT);
         let merged_limit = options.number(options::MAX_MERGED_BYTES) as u64;
+        let threads = options.number(options::SERVER_THREADS) as usize;
         let routes = Arc::new(Routes {
+            push_bytes: Semaphore::new(MOST_PUSH_BYTES),
+            push_turns: Semaphore::new(threads.div_ceil(4)),
             shuffles: Shuffles::recover(roots, disk, merged_limit)?,
             meters: meters::Meters::new()?,
             buffers: Default::default(),
@@ -78,8 +90,10 @@ impl BlockServer {
             role: "block",
             address,
             port_retries: options.number(options::PORT_RETRIES) as u16,
-            max_connections: options.number(options::MAX_CONNECTIONS) as usize,
-            blocking_threads: options.number(options::SERVER_THREADS) as usize,
+            max_connections: options
+                .optional(options::MAX_CONNECTIONS)
+                .map_or_else(default_connections, |most| most as usize),
+            blocking_threads: threads,
             header_timeout: timeout.min(IDLE_TIME),
             send_timeout: timeout,
         };
@@ -107,6 +121,12 @@ impl BlockServer {
     }
 }
 
+/// Leaves half of the process's descriptors for files, and for the host.
+fn default_connections() -> usize {
+    let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    (descriptors.unwrap_or(u64::MAX) / 2).clamp(1, 4096) as usize
+}
+
 /// The host as it was given, which is what a certificate names, or else this machine's name.
 fn host_name(given: &str, address: SocketAddr) -> String {
     let name = match given.rsplit_once(':') {
@@ -120,7 +140,17 @@ fn host_name(given: &str, address: SocketAddr) -> String {
 }
 
 async fn sweep(routes: Arc<Routes>) -> Result<()> {
+    let mut searched = Instant::now();
     loop {
+        if searched.elapsed() > SEARCH_PERIOD {
+            searched = Instant::now();
+            let routes = Arc::clone(&routes);
+            if let Err(cause) =
+                joined(tokio::task::spawn_blocking(move || routes.shuffles.adopt()).await)
+            {
+                log::warn!("cannot look for leases: {cause}");
+            }
+        }
         let start = Instant::now();
         tokio::time::sleep(SWEEP_PERIOD).await;
         for key in routes.shuffles.overdue(start.elapsed().saturating_sub(SWEEP_PERIOD)) {

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Body, Bytes, Incoming};
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
+use hyper::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use hyper::{Request, Response, StatusCode};
+use tokio::sync::Semaphore;
 
 use super::blocks;
 use super::meters::Meters;
@@ -17,6 +18,7 @@ use crate::net::protocol::{Action, MAX_BODY, Piece};
 use crate::net::runtime::joined;
 use crate::net::security::{Secret, body_digest};
 use crate::options::SECRET;
+use crate::store::{MapFiles, ShuffleDir};
 use crate::tracker::ShuffleKey;
 
 pub(super) struct Routes {
@@ -26,6 +28,10 @@ pub(super) struct Routes {
     pub secret: Option<Secret>,
     /// How long a request's body may take to arrive.
     pub timeout: Duration,
+    /// A permit for each byte of pushes that may be in memory.
+    pub push_bytes: Semaphore,
+    /// Fewer than the disk threads, so that pushes cannot take them all.
+    pub push_turns: Semaphore,
 }
 
 struct Refusal(StatusCode, String);
@@ -37,6 +43,7 @@ impl From<Error> for Refusal {
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
             ErrorKind::InvalidState => StatusCode::CONFLICT,
             ErrorKind::LimitExceeded => StatusCode::PAYLOAD_TOO_LARGE,
+            _ if error.is_shortage() => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self(status, error.to_string())
@@ -53,7 +60,8 @@ impl Routes {
                 let mut response = Response::builder().status(status);
                 if status == StatusCode::UNAUTHORIZED {
                     self.meters.unauthorized.add(1);
-                    response = response.header(WWW_AUTHENTICATE, "Cutdeck");
+                    response =
+                        response.header(WWW_AUTHENTICATE, "Cutdeck").header(CONNECTION, "close");
                 } else if status.is_server_error() {
                     self.meters.failures.add(1);
                     log::warn!("the block server cannot answer a request: {text}");
@@ -80,10 +88,18 @@ impl Routes {
         let (key, action) = Action::parse(&head.method, target).ok_or_else(|| {
             Error::new(ErrorKind::NotFound, "version 1 of the block API has no such request")
         })?;
+        let is_push = matches!(action, Action::Push(_));
+        let declared = body.size_hint().upper().unwrap_or(u64::MAX).min(MAX_BODY as u64) as u32;
+        let _memory =
+            self.push_bytes.try_acquire_many(if is_push { declared } else { 0 }).map_err(|_| {
+                Refusal(StatusCode::SERVICE_UNAVAILABLE, "too many pushes are waiting".to_owned())
+            })?;
         let body = self.receive(body).await?;
+        let _turn = self.push_turns.acquire_many(is_push.into()).await;
+        let routes = Arc::clone(&self);
         let work = move || {
             let forged = signed_digest.is_some_and(|digest| digest != body_digest(&body));
-            (!forged).then(|| self.act(key, action, &body)).transpose()
+            (!forged).then(|| routes.act(key, action, &body)).transpose()
         };
         joined(tokio::task::spawn_blocking(work).await)?.ok_or_else(unauthorized)
     }
@@ -110,18 +126,15 @@ impl Routes {
             Action::FetchBlocks => {
                 let dirs = shuffles.dirs(key);
                 reply = blocks::read(&Piece::decode(body)?, buffers, meters, |piece| {
-                    let mut found = dirs.iter().map(|dir| dir.map(piece.map_id));
-                    let last = found.next_back().expect("there is at least one directory");
-                    let files = found.find(|files| files.is_committed()).unwrap_or(last);
-                    files.open(piece.partitions.clone(), false)
-                });
+                    find_map(&dirs, piece.map_id)?.open(piece.partitions.clone(), false)
+                })?;
                 meters.fetch_time.record(start.elapsed());
             }
             Action::FetchMerged => {
                 let dir = shuffles.finalized(key)?;
                 reply = blocks::read(&Piece::decode(body)?, buffers, meters, |piece| {
                     dir.open_merged(piece.partitions.start).map(|(file, len)| (file, 0..len))
-                });
+                })?;
                 meters.fetch_time.record(start.elapsed());
             }
             Action::Renew(lease) => shuffles.renew(key, lease)?,
@@ -137,5 +150,15 @@ impl Routes {
             Action::Drop => shuffles.remove(key)?,
         }
         Ok(reply)
+    }
+}
+
+/// The files of `map_id`, in whichever directory has them.
+fn find_map(dirs: &[ShuffleDir], map_id: u64) -> Result<MapFiles<'_>> {
+    let all = dirs.iter().map(|dir| dir.map(map_id));
+    let mut found = all.filter(|files| dirs.len() == 1 || files.is_committed());
+    match (found.next(), found.next()) {
+        (files, None) => Ok(files.unwrap_or(dirs[0].map(map_id))),
+        _ => Err(Error::corrupt(format_args!("map id {map_id} is committed in two directories"))),
     }
 }

@@ -58,22 +58,35 @@ impl Shuffles {
         let (roots, disk, (merged_bytes, gathered, known)) =
             (roots.to_vec(), disk.clone(), Default::default());
         let shuffles = Self { roots, disk, merged_limit, merged_bytes, gathered, known };
-        for root in &shuffles.roots {
+        shuffles.adopt().map(|()| shuffles)
+    }
+
+    /// Takes over the leases on disk that it does not know of.
+    pub fn adopt(&self) -> Result<()> {
+        for root in &self.roots {
             let names = ShuffleDir::leased_in(Path::new(root))?;
-            for key in names.iter().filter_map(|name| ShuffleKey::parse(name)) {
-                let dir = shuffles.home(key);
-                let Some((lease, _)) = dir.read_lease() else { continue };
-                let shuffle = shuffles.keep(key, lease);
+            let keys = names.iter().filter_map(|name| ShuffleKey::parse(name));
+            for key in keys.filter(|key| !lock(&self.known).contains_key(key)) {
+                // One that cannot be read is another user's.
+                let Ok(Some((lease, _))) = self.written_lease(key) else { continue };
+                let (shuffle, dir) = (self.keep(key, lease), self.home(key));
                 let mut shuffle = lock(&shuffle);
-                if dir.has_merged() && shuffle.charged == 0 {
+                if dir.has_merged() && matches!(shuffle.phase, Phase::Unpushed) {
                     let sizes = dir.merged_sizes().unwrap_or_default();
                     let charged = sizes.iter().map(|(_, bytes)| bytes).sum();
-                    shuffles.merged_bytes.fetch_add(charged, Relaxed);
+                    self.merged_bytes.fetch_add(charged, Relaxed);
                     *shuffle = Shuffle { phase: Phase::Finalized, charged };
                 }
             }
         }
-        Ok(shuffles)
+        Ok(())
+    }
+
+    /// The length and the rest of the lease on disk that lasts longest.
+    fn written_lease(&self, key: ShuffleKey) -> Result<Option<(Duration, Duration)>> {
+        let leases =
+            self.dirs(key).iter().map(ShuffleDir::read_lease).collect::<Result<Vec<_>>>()?;
+        Ok(leases.into_iter().flatten().max_by_key(|(_, left)| *left))
     }
 
     /// Every directory that may hold the shuffle's maps.
@@ -83,7 +96,9 @@ impl Shuffles {
 
     /// The one that its lease and merged blocks go beside.
     fn home(&self, key: ShuffleKey) -> ShuffleDir {
-        key.dir(Path::new(&self.roots[key.id as usize % self.roots.len()]))
+        let mut dirs = self.dirs(key);
+        let found = dirs.iter().position(ShuffleDir::has_merged);
+        dirs.swap_remove(found.unwrap_or(key.id as usize % self.roots.len()))
     }
 
     fn keep(&self, key: ShuffleKey, time: Duration) -> Shared {
@@ -193,8 +208,10 @@ impl Shuffles {
         let mut shuffle = lock(&shuffle);
         shuffle.phase = Phase::Dropped;
         self.merged_bytes.fetch_sub(std::mem::take(&mut shuffle.charged), Relaxed);
-        self.dirs(key).iter().map(ShuffleDir::remove).fold(Ok(()), Result::and)?;
-        self.home(key).remove_served()
+        self.dirs(key)
+            .iter()
+            .map(|dir| dir.remove().and_then(|()| dir.remove_served()))
+            .fold(Ok(()), Result::and)
     }
 
     /// The shuffles that are due for [`Self::expire`]. No renewal could arrive for the time that the
@@ -208,7 +225,8 @@ impl Shuffles {
     /// Drops an overdue shuffle, unless its lease was renewed after all. Says whether it did.
     pub fn expire(&self, key: ShuffleKey) -> Result<bool> {
         // Servers can share a directory, and the driver may be renewing through another.
-        let written = self.home(key).read_lease();
+        let written =
+            self.written_lease(key).inspect_err(|_| _ = self.keep(key, MEMORY_OF_DROPS))?;
         if let Some((_, left)) = written.filter(|(_, left)| !left.is_zero()) {
             self.keep(key, left);
             return Ok(false);

@@ -6,6 +6,8 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::Instant;
 
@@ -76,6 +78,8 @@ struct Window {
     own: usize,
     borrowed: usize,
     most: usize,
+    /// The bytes that all of the manager's readers have borrowed.
+    all_borrowed: Arc<AtomicUsize>,
 }
 
 impl Fetcher {
@@ -96,7 +100,14 @@ impl Fetcher {
         let (own, most) =
             if task.memory.asks_host() { (most.min(2), most.min(2)) } else { (1, most) };
         task.memory.require(own * cost, 0, "fetching")?;
-        let window = Window { size, cost, own, borrowed: 0, most };
+        let window = Window {
+            size,
+            cost,
+            own,
+            borrowed: 0,
+            most,
+            all_borrowed: Arc::clone(&task.context.network.borrowed),
+        };
         let (wants, flights) = Default::default();
         Ok(Self { wants, current: 0, unread: None, asked: (0, 0), flights, window })
     }
@@ -132,6 +143,7 @@ impl Fetcher {
                 flight.wants.end <= current || flight.next == flight.pieces.len()
             };
             while self.flights.pop_front_if(spent).is_some() {}
+            self.window.shrink(task, self.flights.len());
             self.ask(task, list)?;
             let flight = self.flights.front_mut().expect("the current want has been asked for");
             if !flight.land(task, patient)? {
@@ -173,8 +185,8 @@ impl Fetcher {
     /// Gives the buffers back to the budget.
     pub fn close(&mut self, task: &mut Task) {
         self.flights.clear();
-        let Window { cost, own, borrowed, .. } = &mut self.window;
-        task.memory.return_spare((std::mem::take(own) + std::mem::take(borrowed)) * *cost);
+        self.window.shrink(task, 0);
+        task.memory.return_spare(std::mem::take(&mut self.window.own) * self.window.cost);
     }
 
     /// Sends as many requests as the limits allow.
@@ -186,7 +198,7 @@ impl Fetcher {
             if allowed == 0 || !self.window.admit(task, self.flights.len() + 1) {
                 break;
             }
-            let (first, pieces) = (self.asked.0, self.cut(location, allowed.min(MAX_PIECES)));
+            let (first, pieces) = (self.asked.0, self.cut(list, location, allowed.min(MAX_PIECES)));
             let url = &list.locations[location as usize];
             let network = &task.context.network;
             let pending = network.fetch(url, list.shuffle, map_id.is_none(), &pieces)?;
@@ -207,8 +219,10 @@ impl Fetcher {
     }
 
     /// The next pieces at `location` that fit one buffer.
-    fn cut(&mut self, location: u32, most: usize) -> Vec<Piece> {
-        let (mut pieces, whole) = (Vec::new(), self.window.size as u64);
+    fn cut(&mut self, list: &BlockList, location: u32, most: usize) -> Vec<Piece> {
+        let is_store = is_object_store(&list.locations[location as usize]);
+        let whole = if is_store { self.window.size } else { self.window.size.min(REQUEST_BYTES) };
+        let (mut pieces, whole) = (Vec::new(), whole as u64);
         let mut room = whole;
         while let Some(want) = self.wants.get(self.asked.0).filter(|want| want.location == location)
             && pieces.len() < most
@@ -262,8 +276,27 @@ impl Window {
     /// Whether `count` may be in use at once.
     fn admit(&mut self, task: &mut Task, count: usize) -> bool {
         if count > self.own + self.borrowed && count <= self.most {
-            self.borrowed += usize::from(task.memory.borrow_spare(self.cost));
+            // Borrowed memory cannot be spilled, so most of the budget is left for tasks to open in.
+            let all = self.all_borrowed.load(Relaxed) + self.cost;
+            if all <= task.context.budget.limit() / 4 && task.memory.borrow_spare(self.cost) {
+                self.all_borrowed.fetch_add(self.cost, Relaxed);
+                self.borrowed += 1;
+            }
         }
         count <= self.own + self.borrowed
+    }
+
+    /// Returns what `count` buffers do not need.
+    fn shrink(&mut self, task: &mut Task, count: usize) {
+        let unused = self.borrowed.saturating_sub(count.saturating_sub(self.own));
+        self.borrowed -= unused;
+        self.all_borrowed.fetch_sub(unused * self.cost, Relaxed);
+        task.memory.return_spare(unused * self.cost);
+    }
+}
+
+impl Drop for Window {
+    fn drop(&mut self) {
+        self.all_borrowed.fetch_sub(self.borrowed * self.cost, Relaxed);
     }
 }

@@ -59,15 +59,17 @@ impl Merged {
             places.insert(SegmentId { map_id: block.map_id, origin, partition }, place);
             largest = largest.max(block.bytes as usize);
         }
-        let reserved = ENTRY_HEADER + largest;
-        task.memory.require(reserved, 0, "reading merged blocks")?;
+        // Without the memory for an entry, the original blocks will do.
+        let fits = task.memory.require(ENTRY_HEADER + largest, 0, "a merged block").is_ok();
+        let (reserved, merged) =
+            if fits { (ENTRY_HEADER + largest, &list.merged[..]) } else { (0, &[][..]) };
         let want = |&MergedBlock { location, partition, bytes }| Want {
             location,
             map_id: None,
             partitions: partition..partition + 1,
             bytes,
         };
-        fetcher.start(task, list, list.merged.iter().map(want).collect())?;
+        fetcher.start(task, list, merged.iter().map(want).collect())?;
         let entry = Vec::with_capacity(reserved);
         Ok(Self {
             blocks,
