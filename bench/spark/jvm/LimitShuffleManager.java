@@ -63,10 +63,13 @@ public final class LimitShuffleManager extends SortShuffleManager {
         return new ShuffleWriter<>() {
             @Override
             public void write(Iterator<Product2<K, V>> records) {
-                while (records.hasNext()) {
+                long count = 0;
+                for (; records.hasNext(); count++) {
                     Product2<K, V> record = records.next();
                     blocks[partitioner.getPartition(record._1())].add((UnsafeRow) record._2());
                 }
+                // Adaptive execution drops a stage's consumers if it reports no rows.
+                metrics.incRecordsWritten(count);
                 metrics.incBytesWritten(Arrays.stream(getPartitionLengths()).sum());
             }
 
