@@ -79,9 +79,9 @@ impl Task {
     #[cfg(feature = "arrow")]
     pub fn adopt_shape(&mut self, dependency: &Dependency) -> Result<()> {
         if matches!(dependency.layout, Layout::Arrow { .. }) {
-            let shape = Shape::new(dependency.arrow_schema()?)?;
+            let shape = Arc::clone(dependency.shape()?);
             self.memory.require(shape.memory(), 0, "the schema")?;
-            self.shape = Some(Arc::new(shape));
+            self.shape = Some(shape);
         }
         Ok(())
     }

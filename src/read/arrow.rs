@@ -36,7 +36,11 @@ impl Batcher {
             0,
             "making Arrow batches",
         )?;
-        Ok(Some(Self { batch: collecting(shape, layout), limit: LEAST_BATCH_BYTES, ended: false }))
+        Ok(Some(Self {
+            batch: collecting(task, shape, layout),
+            limit: LEAST_BATCH_BYTES,
+            ended: false,
+        }))
     }
 
     fn collector(&mut self) -> &mut Collector {
@@ -50,6 +54,7 @@ impl Batcher {
         rows: usize,
         check_text: bool,
     ) -> Result<Next<ArrayData>> {
+        self.collector().expect(rows);
         while !self.ended && self.collector().rows() < rows && self.has_room(task) {
             task.canceller.check()?;
             self.batch.clear();
@@ -68,7 +73,7 @@ impl Batcher {
 
     fn has_room(&mut self, task: &mut Task) -> bool {
         while self.collector().bytes() >= self.limit {
-            // Once as streams, and once as the batch.
+            // Pages may be half empty.
             if self.limit >= MOST_BATCH_BYTES || !task.memory.borrow_spare(2 * self.limit) {
                 return false;
             }
@@ -89,7 +94,7 @@ impl Keyer {
         let Some(shape) = task.shape.clone() else { return Ok(None) };
         task.memory.require(4 * MAX_FRAME_BYTES, 0, "sorting Arrow rows")?;
         Ok(Some(Self {
-            decoded: collecting(shape, dependency.layout),
+            decoded: collecting(task, shape, dependency.layout),
             key: dependency.key.clone(),
         }))
     }
@@ -103,9 +108,9 @@ impl Keyer {
 }
 
 /// A batch whose records go to a collector.
-fn collecting(shape: Arc<Shape>, layout: Layout) -> BatchBuf {
+fn collecting(task: &Task, shape: Arc<Shape>, layout: Layout) -> BatchBuf {
     let mut batch = BatchBuf::new(layout);
-    batch.collector = Some(Box::new(Collector::new(shape)));
+    batch.collector = Some(Box::new(Collector::new(shape, Arc::clone(&task.context.spare_pages))));
     batch
 }
 

@@ -39,6 +39,30 @@ pub struct Callbacks {
     pub combiner: Option<Arc<dyn Combiner>>,
 }
 
+/// The schema of the Arrow layout. Other layouts have no bytes.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct StoredSchema {
+    pub bytes: Vec<u8>,
+    /// Made by the first task that needs it.
+    #[cfg(feature = "arrow")]
+    #[serde(skip)]
+    pub shape: std::sync::OnceLock<Arc<super::arrow::Shape>>,
+}
+
+impl PartialEq for StoredSchema {
+    fn eq(&self, other: &Self) -> bool {
+        self.bytes == other.bytes
+    }
+}
+
+impl Eq for StoredSchema {}
+
+impl std::fmt::Debug for StoredSchema {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} bytes", self.bytes.len())
+    }
+}
+
 /// What a shuffle moves, and how.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -63,8 +87,7 @@ pub struct Dependency {
     pub barrier: bool,
     /// Whether every attempt of a map writes the same records to the same partitions.
     pub deterministic: bool,
-    /// For the Arrow layout: its schema, serialized.
-    pub(crate) schema: Vec<u8>,
+    pub(crate) schema: StoredSchema,
 }
 
 impl Dependency {
@@ -81,7 +104,7 @@ impl Dependency {
             relocatable: true,
             barrier: false,
             deterministic: false,
-            schema: Vec::new(),
+            schema: StoredSchema::default(),
         }
     }
 
@@ -147,7 +170,7 @@ impl Dependency {
         }
         let rules = [
             (
-                arrow == self.schema.is_empty(),
+                arrow == self.schema.bytes.is_empty(),
                 "the Arrow layout needs a schema, and no other takes one",
             ),
             (

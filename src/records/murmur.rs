@@ -27,6 +27,31 @@ pub(crate) fn partition(hash: u32, partitions: u32) -> u32 {
     (hash as i32).rem_euclid(partitions as i32) as u32
 }
 
+/// Replaces each of `hashes` by its [`partition`]. Doubles hold these numbers exactly, and divide as vectors.
+#[cfg(feature = "arrow")]
+pub(crate) fn partition_all(hashes: &mut [u32], partitions: u32) {
+    /// Adding this rounds a double to an integer, and leaves that in the low bits.
+    const ROUND: f64 = (3u64 << 51) as f64;
+    let inverse = 1.0 / f64::from(partitions);
+    crate::codec::simd::vectorized!(for hash in hashes {
+        let nearest = (f64::from(*hash as i32) * inverse + ROUND).to_bits() as u32;
+        let rest = hash.wrapping_sub(nearest.wrapping_mul(partitions));
+        *hash = if (rest as i32) < 0 { rest.wrapping_add(partitions) } else { rest };
+    });
+}
+
+#[cfg(feature = "arrow")]
+#[test]
+fn partitioning_many_agrees_with_partitioning_one() {
+    let edges = [0, 1, u32::MAX, 1 << 31, (1 << 31) - 1];
+    let hashes: Vec<_> = (0..5000).map(|at| hash_int(at, SEED)).chain(edges).collect();
+    for partitions in [1, 2, 3, 7, 200, 65_537, (1 << 26) - 1, 1 << 26] {
+        let mut all = hashes.clone();
+        partition_all(&mut all, partitions);
+        assert!(all.into_iter().eq(hashes.iter().map(|hash| partition(*hash, partitions))));
+    }
+}
+
 #[inline(always)]
 fn mix(hash: u32, word: u32) -> u32 {
     let word = word.wrapping_mul(0xcc9e_2d51).rotate_left(15).wrapping_mul(0x1b87_3593);

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::ffi::args::{CUTDECK_NUL_TERMINATED, Out, required, slice, text};
 use crate::ffi::error::{CUTDECK_NEED_MEMORY, CUTDECK_OK};
 use crate::records::Dependency;
-use crate::records::arrow::{Array, Extent, Kind, MAX_DEPTH, Node, Shape, import_schema};
+use crate::records::arrow::{Array, Extent, Kind, MAX_DEPTH, Node, import_schema};
 use crate::write::OutputWriter;
 
 /// No array comes near this many items, and below it no size overflows.
@@ -186,7 +186,7 @@ pub(in crate::ffi) unsafe fn sample_ranges(
     samples: *const ArrowArray,
 ) -> Result<()> {
     required((!samples.is_null()).then_some(()), "arrow_samples")?;
-    let shape = Shape::new(dependency.arrow_schema()?)?;
+    let shape = dependency.shape()?.clone();
     // SAFETY: the caller's promise.
     dependency.sample_array(&shape, &unsafe { borrow(&shape.root, samples) }?)
 }

@@ -1,12 +1,14 @@
 //! Builds Arrow arrays from streams. They are valid by construction, but for the UTF-8 of their strings.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow_data::{ArrayData, ArrayDataBuilder, ByteView};
 use arrow_schema::DataType;
 
 use super::array::{Picks, fill, sign, unsigned, widen, with_width};
+use super::pages::{Queue, SparePages};
 use super::shape::{Extent, Kind, Node};
 use super::table::Table;
 use crate::codec::bytes::require;
@@ -27,36 +29,9 @@ impl From<Error> for Stop {
 
 type Step<T> = std::result::Result<T, Stop>;
 
-/// The table as a struct of columns, or `None` if its types cannot hold so many rows in one batch.
-pub(super) fn assemble(table: &Table, check_text: bool) -> Result<Option<ArrayData>> {
-    match (Assembler { table, check_text }).array(&table.shape.root, &Picks::Run(0..table.rows)) {
-        Ok(batch) => Ok(Some(batch)),
-        Err(Stop::Overflow) => Ok(None),
-        Err(Stop::Failed(error)) => Err(error),
-    }
-}
-
 /// Fails unless a signed number of this width holds `value`.
 fn check_fits(value: usize, width: usize) -> Step<()> {
     if value >> (8 * width - 1) == 0 { Ok(()) } else { Err(Stop::Overflow) }
-}
-
-/// A buffer of `values` as numbers of this width.
-#[inline(always)]
-fn numbers(width: usize, values: impl ExactSizeIterator<Item = u64>) -> Buffer {
-    let len = values.len() * width;
-    let mut words = vec![0u64; len.div_ceil(8)];
-    fill(bytemuck::cast_slice_mut(&mut words), width, values);
-    Buffer::from_vec(words).slice_with_length(0, len)
-}
-
-/// A copy of `bytes`, aligned for any number of up to eight bytes.
-fn copied(bytes: &[u8]) -> Buffer {
-    let (words, rest) = bytes.as_chunks::<8>();
-    let mut copy = Vec::with_capacity(words.len() + 1);
-    copy.extend(words.iter().map(widen));
-    copy.push(rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
-    Buffer::from_vec(copy).slice_with_length(0, bytes.len())
 }
 
 /// A bitmap of whether each item's `bit` equals `wanted`.
@@ -81,12 +56,35 @@ fn bitmap<const W: usize>(items: &[u8], bit: usize, wanted: bool, picks: &Picks)
     }
 }
 
-struct Assembler<'a> {
-    table: &'a Table<'a>,
-    check_text: bool,
+pub(super) struct Assembler<'a> {
+    pub table: &'a Table<'a>,
+    /// The table's streams lie at their fronts.
+    pub queues: &'a [Queue],
+    pub spares: &'a Arc<SparePages>,
+    pub check_text: bool,
 }
 
 impl Assembler<'_> {
+    /// The table as a struct of columns, or `None` if its types cannot hold so many rows in one batch.
+    pub fn batch(&self) -> Result<Option<ArrayData>> {
+        match self.array(&self.table.shape.root, &Picks::Run(0..self.table.rows)) {
+            Ok(batch) => Ok(Some(batch)),
+            Err(Stop::Overflow) => Ok(None),
+            Err(Stop::Failed(error)) => Err(error),
+        }
+    }
+
+    /// A buffer of `values` as numbers of this width.
+    #[inline(always)]
+    fn numbers(&self, width: usize, values: impl ExactSizeIterator<Item = u64>) -> Result<Buffer> {
+        self.spares.buffer(values.len() * width, |items| fill(items, width, values))
+    }
+
+    fn copied(&self, bytes: &[u8]) -> Result<Buffer> {
+        self.spares.buffer(bytes.len(), |copy| copy.copy_from_slice(bytes))
+    }
+
+    /// A run of picks always starts at the first item.
     fn array(&self, node: &Node, picks: &Picks) -> Step<ArrayData> {
         let (table, mut array) =
             (self.table, ArrayData::builder(node.data_type.clone()).len(picks.len()));
@@ -105,29 +103,36 @@ impl Assembler<'_> {
                 array.add_buffer(bitmap::<1>(table.streams[values], 0, true, picks).into_inner())
             }
             Kind::Number { values, width, .. } => array.add_buffer(match picks {
-                Picks::Run(run) => {
-                    copied(&table.streams[values][run.start * width..run.end * width])
-                }
-                _ => numbers(
+                Picks::Run(run) => self.queues[values].front(run.end * width)?,
+                _ => self.numbers(
                     width,
                     picks.iter().map(|at| unsigned(table.streams[values], width, at)),
-                ),
+                )?,
             }),
             Kind::Wide { first, stored, words, .. } => {
-                array.add_buffer(self.wide(first, stored, words, picks))
+                array.add_buffer(self.wide(first, stored, words, picks)?)
             }
             Kind::Text { level, bytes, extent } => {
                 let (buffers, items) = self.extents(level, extent, picks)?;
                 let text = match items {
-                    Picks::Run(run) => copied(&table.streams[bytes][run]),
+                    Picks::Run(run) => self.queues[bytes].front(run.end)?,
                     Picks::Each(_) => {
                         let strings =
                             picks.iter().map(|at| &table.streams[bytes][table.range(level, at)]);
-                        copied(&strings.collect::<Vec<_>>().concat())
+                        self.copied(&strings.collect::<Vec<_>>().concat())?
                     }
                 };
-                let views =
-                    (extent == Extent::Views).then(|| views(buffers[0].typed_data(), &text));
+                let views = (extent == Extent::Views)
+                    .then(|| {
+                        self.spares.buffer(16 * picks.len(), |out| {
+                            fill_views(
+                                buffers[0].typed_data(),
+                                &text,
+                                bytemuck::cast_slice_mut(out),
+                            )
+                        })
+                    })
+                    .transpose()?;
                 array.buffers(views.map_or(buffers, |views| vec![views])).add_buffer(text)
             }
             Kind::List { level, extent } => {
@@ -155,20 +160,23 @@ impl Assembler<'_> {
         node.children.iter().map(|child| self.array(child, picks)).collect()
     }
 
-    fn wide(&self, first: usize, stored: usize, words: usize, picks: &Picks) -> Buffer {
-        let join = |low: u64, high: u64| u128::from(low) | u128::from(high) << 64;
-        if let (Picks::Run(run), 1, 2) = (picks, stored, words) {
-            let lows = self.table.streams[first].as_chunks::<8>().0[run.clone()].iter().map(widen);
-            let mut wide = Vec::with_capacity(run.len());
-            let filling = &mut wide;
-            vectorized!(filling.extend(lows.map(|low| join(low, sign(low)))));
-            return Buffer::from_vec(wide);
-        }
-        let mut wide = Vec::with_capacity(picks.len() * words / 2);
-        for number in picks.iter().map(|at| self.table.wide(first, stored, at)) {
-            wide.extend(number[..words].chunks(2).map(|pair| join(pair[0], pair[1])));
-        }
-        Buffer::from_vec(wide)
+    fn wide(&self, first: usize, stored: usize, words: usize, picks: &Picks) -> Result<Buffer> {
+        self.spares.buffer(picks.len() * 8 * words, |bytes| {
+            let wide = bytemuck::cast_slice_mut::<_, u64>(bytes);
+            if let (Picks::Run(_), 1, 2) = (picks, stored, words) {
+                let each = wide
+                    .as_chunks_mut()
+                    .0
+                    .iter_mut()
+                    .zip(self.table.streams[first].as_chunks::<8>().0);
+                return vectorized!(
+                    each.for_each(|(pair, low)| *pair = [widen(low), sign(widen(low))])
+                );
+            }
+            for (number, at) in wide.chunks_mut(words).zip(picks.iter()) {
+                number.copy_from_slice(&self.table.wide(first, stored, at)[..words]);
+            }
+        })
     }
 
     /// The buffers that say where each picked string or list lies, with offsets standing in for
@@ -176,9 +184,7 @@ impl Assembler<'_> {
     fn extents(&self, level: usize, extent: Extent, picks: &Picks) -> Step<(Vec<Buffer>, Picks)> {
         let (all, mut packed) = (&self.table.offsets[level], Vec::new());
         let (offsets, items) = match picks {
-            Picks::Run(run) if run.start == 0 => {
-                (&all[..=run.end], Picks::Run(0..all[run.end] as usize))
-            }
+            Picks::Run(run) => (&all[..=run.end], Picks::Run(0..all[run.end] as usize)),
             _ => {
                 packed.push(0);
                 picks
@@ -190,13 +196,13 @@ impl Assembler<'_> {
         let sizes = || offsets.windows(2).map(|pair| u64::from(pair[1] - pair[0]));
         check_fits(offsets[offsets.len() - 1] as usize, 4)?;
         let buffers = match extent {
-            Extent::Offsets(4) | Extent::Views => vec![copied(bytemuck::cast_slice(offsets))],
+            Extent::Offsets(4) | Extent::Views => vec![self.copied(bytemuck::cast_slice(offsets))?],
             Extent::Offsets(width) => {
-                vec![numbers(width, offsets.iter().map(|&offset| offset.into()))]
+                vec![self.numbers(width, offsets.iter().map(|&offset| offset.into()))?]
             }
             Extent::Ranges(width) => {
                 let starts = offsets[..picks.len()].iter().map(|&start| start.into());
-                vec![numbers(width, starts), numbers(width, sizes())]
+                vec![self.numbers(width, starts)?, self.numbers(width, sizes())?]
             }
             Extent::Fixed(size) => {
                 require(
@@ -213,19 +219,20 @@ impl Assembler<'_> {
         let Kind::Union { choices, ref ids, dense } = node.kind else { unreachable!() };
         let choice = |at: usize| usize::from(self.table.streams[choices][at]);
         require(picks.iter().all(|at| choice(at) < ids.len()), "a union has an unknown type")?;
-        let array = array.add_buffer(numbers(1, picks.iter().map(|at| ids[choice(at)] as u64)));
+        let array =
+            array.add_buffer(self.numbers(1, picks.iter().map(|at| ids[choice(at)] as u64))?);
         if !dense {
             return Ok(array.child_data(self.children(node, picks)?));
         }
         check_fits(picks.len(), 4)?;
         let mut members = vec![Vec::new(); ids.len()];
-        let offsets = numbers(
+        let offsets = self.numbers(
             4,
             picks.iter().map(|at| {
                 members[choice(at)].push(at);
                 members[choice(at)].len() as u64 - 1
             }),
-        );
+        )?;
         let children = node
             .children
             .iter()
@@ -266,7 +273,7 @@ impl Assembler<'_> {
             indexes.iter_mut().for_each(|index| *index = places[*index]);
             entries = order.into_iter().map(|entry| entries[entry]).collect();
         }
-        let indexes = numbers(width, indexes.into_iter().map(|index| index as u64));
+        let indexes = self.numbers(width, indexes.into_iter().map(|index| index as u64))?;
         Ok(array.add_buffer(indexes).add_child_data(self.array(values, &Picks::Each(entries))?))
     }
 
@@ -294,14 +301,14 @@ impl Assembler<'_> {
         let DataType::RunEndEncoded(field, _) = &node.data_type else { unreachable!() };
         let ends = ArrayData::builder(field.data_type().clone())
             .len(ends.len())
-            .add_buffer(numbers(width, ends.into_iter()));
+            .add_buffer(self.numbers(width, ends.into_iter())?);
         Ok(array
             .add_child_data(trust(ends))
             .add_child_data(self.array(&node.children[0], &Picks::Each(firsts))?))
     }
 }
 
-fn views(offsets: &[u32], text: &[u8]) -> Buffer {
+fn fill_views(offsets: &[u32], text: &[u8], out: &mut [u128]) {
     let views = offsets.windows(2).map(|pair| {
         let (rest, len) = (&text[pair[0] as usize..], pair[1] - pair[0]);
         let start = rest
@@ -315,7 +322,7 @@ fn views(offsets: &[u32], text: &[u8]) -> Buffer {
                 .as_u128(),
         }
     });
-    Buffer::from_vec(views.collect::<Vec<_>>())
+    out.iter_mut().zip(views).for_each(|(place, view)| *place = view);
 }
 
 #[allow(unsafe_code)]

@@ -130,8 +130,11 @@ impl<'a> Block<'a> {
             let each = starts[1..].iter_mut().zip(self.tail_sizes(stream));
             vectorized!(each.for_each(|(total, size)| *total = total.wrapping_add(size)));
         }
+        if !self.shape.has_tails() {
+            return starts;
+        }
         let mut end = 0u32;
-        for start in starts.iter_mut().filter(|_| self.shape.has_tails()) {
+        for start in starts.iter_mut() {
             end = end.wrapping_add(*start);
             *start = end;
         }

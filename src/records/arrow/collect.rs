@@ -5,8 +5,9 @@ use std::sync::Arc;
 use arrow_data::ArrayData;
 
 use super::array::{fill, unsigned, with_width};
-use super::assemble::assemble;
+use super::assemble::Assembler;
 use super::block::PACKED_HEADER;
+use super::pages::{Queue, SparePages};
 use super::scatter::Rows;
 use super::shape::{Role, Shape};
 use super::table::Table;
@@ -18,19 +19,31 @@ use crate::records::packed::copy_short;
 use crate::records::payload::MAX_FRAME_BYTES;
 use crate::records::{Batch, BatchBuf, KeyField};
 
+/// The most bytes that are set aside for rows that may never come.
+const MOST_EXPECTED: usize = 512 << 10;
+
 pub(crate) struct Collector {
-    pub shape: Arc<Shape>,
-    streams: Vec<Sink>,
-    /// The bytes at the start of each stream that have been delivered.
-    delivered: Vec<usize>,
+    shape: Arc<Shape>,
+    spares: Arc<SparePages>,
+    streams: Vec<Queue>,
     rows: usize,
+    /// The most rows to try for a batch. It is lowered when the columns' types cannot hold so many.
+    fitting: usize,
     lane: Vec<u64>,
 }
 
 impl Collector {
-    pub fn new(shape: Arc<Shape>) -> Self {
-        let streams: Vec<_> = shape.streams.iter().map(|_| Sink::default()).collect();
-        Self { shape, delivered: vec![0; streams.len()], streams, rows: 0, lane: Vec::new() }
+    pub fn new(shape: Arc<Shape>, spares: Arc<SparePages>) -> Self {
+        let streams = shape.streams.iter().map(|_| Queue::new(Arc::clone(&spares))).collect();
+        Self { shape, spares, streams, rows: 0, fitting: usize::MAX, lane: Vec::new() }
+    }
+
+    /// Says how many rows a batch will have.
+    pub fn expect(&mut self, rows: usize) {
+        let rows = rows.min(MOST_EXPECTED / self.shape.head_bytes);
+        for &head in &self.shape.heads {
+            self.streams[head].expect(rows * self.shape.streams[head].width);
+        }
     }
 
     /// The rows that wait to be delivered.
@@ -40,18 +53,7 @@ impl Collector {
 
     /// Their size.
     pub fn bytes(&self) -> usize {
-        self.streams.iter().zip(&self.delivered).map(|(stream, done)| stream.len() - done).sum()
-    }
-
-    /// Drops what has been delivered.
-    fn compact(&mut self) {
-        for (stream, done) in
-            self.streams.iter_mut().zip(&mut self.delivered).filter(|(_, done)| **done > 0)
-        {
-            let (done, len) = (std::mem::take(done), stream.len());
-            stream.with_spare_mut().copy_within(done..len, 0);
-            stream.truncate(len - done);
-        }
+        self.streams.iter().map(Queue::len).sum()
     }
 
     /// Adds the `rows` rows that `source` holds as streams, and returns their size as records.
@@ -62,7 +64,6 @@ impl Collector {
         decoder: &mut ColumnDecoder,
         arena: &mut Sink,
     ) -> Result<usize> {
-        self.compact();
         let Self { shape, streams, lane, .. } = self;
         let mut bytes = 0;
         let mut spend = |more: usize| {
@@ -89,12 +90,12 @@ impl Collector {
                 let decoded = decoder.strings(source, lane, arena)?;
                 let lengths = &mut streams[shape.levels[stream.level].counts];
                 let (room, sizes) =
-                    (lengths.room(4 * lane.len()), || lane.iter().map(|&span| span_len(span)));
+                    (lengths.room(4 * lane.len())?, || lane.iter().map(|&span| span_len(span)));
                 vectorized!(fill(room, 4, sizes()));
                 lengths.advance(4 * lane.len());
                 let total = vectorized!(sizes().sum::<u64>()) as usize;
                 spend(total)?;
-                let room = streams[at].room(total + SLACK);
+                let room = streams[at].room(total + SLACK)?;
                 if decoded.joined {
                     room[..total].copy_from_slice(arena.bytes());
                 } else {
@@ -116,7 +117,6 @@ impl Collector {
 
     /// Adds rows that came as the values of `records`.
     pub fn append(&mut self, records: Batch) -> Result<()> {
-        self.compact();
         let (shape, wrong) = (&*self.shape, || malformed("a row was written with another schema"));
         let rows: Vec<_> = records
             .iter()
@@ -127,7 +127,7 @@ impl Collector {
         for &at in &shape.heads {
             let stream = &shape.streams[at];
             if !matches!(stream.role, Role::RowCounts(_)) {
-                let room = self.streams[at].room(heads.len() * stream.width);
+                let room = self.streams[at].room(heads.len() * stream.width)?;
                 with_width!(stream.width, |W| fill(
                     room,
                     W,
@@ -141,7 +141,7 @@ impl Collector {
             let counts = shape.streams[shape.levels[stream.level].row_counts].place;
             for (head, tail) in heads.iter().zip(&mut tails) {
                 let size = unsigned(&head[counts..], 4, 0) as usize * stream.width;
-                copy_short(tail.split_off(..size).ok_or_else(wrong)?, sink.room(size));
+                copy_short(tail.split_off(..size).ok_or_else(wrong)?, sink.room(size)?);
                 sink.advance(size);
             }
         }
@@ -149,48 +149,44 @@ impl Collector {
         if tails.iter().all(|tail| tail.is_empty()) { Ok(()) } else { Err(wrong()) }
     }
 
-    /// Has `convert` take up to `rows` rows, or fewer while it answers `None`.
+    /// Has `convert` take the first `rows` rows, unless it answers `None`.
     fn deliver<T>(
         &mut self,
         rows: usize,
-        mut convert: impl FnMut(&Table) -> Result<Option<T>>,
-    ) -> Result<T> {
-        let mut rows = rows.min(self.rows);
-        loop {
-            let waiting = self.streams.iter().zip(&self.delivered);
-            let table = Table::new(
-                &self.shape,
-                rows,
-                waiting.map(|(stream, done)| &stream.bytes()[*done..]).collect(),
-            )?;
-            if let Some(result) = convert(&table)? {
-                self.delivered
-                    .iter_mut()
-                    .zip(&table.streams)
-                    .for_each(|(done, taken)| *done += taken.len());
-                self.rows -= rows;
-                require(
-                    self.rows > 0 || self.bytes() == 0,
-                    "it holds items that belong to no list",
-                )?;
-                return Ok(result);
-            }
-            require(rows > 1, "a row does not fit its own type")?;
-            rows /= 2;
-        }
+        convert: impl FnOnce(&Self, &Table) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let table = Table::new(&self.shape, rows, self.streams.iter().map(Queue::bytes).collect())?;
+        let Some(result) = convert(self, &table)? else { return Ok(None) };
+        let taken: Vec<_> = table.streams.iter().map(|stream| stream.len()).collect();
+        self.streams.iter_mut().zip(taken).for_each(|(stream, taken)| stream.consume(taken));
+        self.rows -= rows;
+        require(self.rows > 0 || self.bytes() == 0, "it holds items that belong to no list")?;
+        Ok(Some(result))
     }
 
     /// Makes a batch of up to `rows` rows: fewer if narrow offsets or dictionary indexes cannot hold them.
     pub fn take_batch(&mut self, rows: usize, check_text: bool) -> Result<ArrayData> {
-        self.deliver(rows, |table| assemble(table, check_text))
+        loop {
+            let rows = rows.min(self.rows).min(self.fitting);
+            let batch = self.deliver(rows, |Self { streams, spares, .. }, table| {
+                Assembler { table, queues: streams, spares, check_text }.batch()
+            })?;
+            if let Some(batch) = batch {
+                self.fitting = self.fitting.saturating_mul(2);
+                return Ok(batch);
+            }
+            require(rows > 1, "a row does not fit its own type")?;
+            self.fitting = rows / 2;
+        }
     }
 
     /// Moves every row to `records`, after a key whose bytes sort as `key` does.
     pub fn take_records(&mut self, key: &[KeyField], records: &mut BatchBuf) -> Result<()> {
-        self.deliver(self.rows, |table| {
+        let moved = self.deliver(self.rows, |_, table| {
             table.append_keys(key, 0..table.rows, records)?;
             Rows::new(table).pack(0..table.rows, records).map(Some)
-        })
+        });
+        moved.map(drop)
     }
 }
 
@@ -200,9 +196,9 @@ fn numbers(
     decoder: &mut ColumnDecoder,
     lane: &mut [u64],
     width: usize,
-    out: &mut Sink,
+    out: &mut Queue,
 ) -> Result<()> {
-    let room = out.room(lane.len() * width);
+    let room = out.room(lane.len() * width)?;
     if let (8, Ok(words)) = (width, bytemuck::try_cast_slice_mut(room)) {
         decoder.lane(source, words)?;
     } else {

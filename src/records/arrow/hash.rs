@@ -34,7 +34,7 @@ impl Table<'_> {
                     .for_each(|(row, hash)| *hash = self.hash(node, row, *hash)),
             }
         }
-        ids.iter_mut().for_each(|id| *id = murmur::partition(*id, partitions));
+        murmur::partition_all(ids, partitions);
     }
 
     fn hash(&self, node: &Node, at: usize, seed: u32) -> u32 {

@@ -9,7 +9,7 @@ use crate::records::{BatchBuf, Callbacks, Dependency, Layout, Partitioner};
 impl Dependency {
     /// As [`Self::sample_ranges`], for the Arrow layout. The samples are rows of the shuffle's schema.
     pub fn sample_arrow_ranges(&mut self, samples: &ArrayData) -> Result<()> {
-        let shape = Shape::new(self.arrow_schema()?)?;
+        let shape = self.shape()?.clone();
         shape.check(samples.data_type())?;
         self.sample_array(&shape, &samples.into())
     }

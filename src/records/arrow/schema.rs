@@ -1,6 +1,7 @@
 //! Schemas as they travel in a handle, and the comparison of a batch's with the shuffle's.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use arrow_schema::ffi::{FFI_ArrowSchema, Flags};
 use arrow_schema::{ArrowError, DataType, Field, Schema};
@@ -70,21 +71,31 @@ impl Dependency {
             (FFI_ArrowSchema::try_from(schema).map_err(invalid)?, Vec::new());
         flatten(&exported, &mut entries).map_err(invalid)?;
         let layout = Layout::Arrow { columns: schema.fields().len() as u32 };
-        let schema = postcard::to_stdvec(&entries).map_err(invalid)?;
-        Ok(Self { schema, ..Self::new(partitions, layout) })
+        let mut dependency = Self::new(partitions, layout);
+        dependency.schema.bytes = postcard::to_stdvec(&entries).map_err(invalid)?;
+        Ok(dependency)
     }
 
     /// The schema of a shuffle of Arrow record batches.
-    pub fn arrow_schema(&self) -> Result<Schema> {
-        let Layout::Arrow { columns } = self.layout else {
-            return Err(Error::not_arrow());
+    pub fn arrow_schema(&self) -> Result<&Schema> {
+        self.shape().map(|shape| &shape.schema)
+    }
+
+    pub(crate) fn shape(&self) -> Result<&Arc<Shape>> {
+        let Layout::Arrow { columns } = self.layout else { return Err(Error::not_arrow()) };
+        let shape = match self.schema.shape.get() {
+            Some(shape) => shape,
+            None => {
+                let entries: Vec<Entry> =
+                    postcard::from_bytes(&self.schema.bytes).map_err(invalid)?;
+                let shape = Shape::new(import_schema(&nest(&mut entries.into_iter(), 0)?)?)?;
+                self.schema.shape.get_or_init(|| Arc::new(shape))
+            }
         };
-        let entries: Vec<Entry> = postcard::from_bytes(&self.schema).map_err(invalid)?;
-        let schema = import_schema(&nest(&mut entries.into_iter(), 0)?)?;
-        if schema.fields().len() != columns as usize {
+        if shape.root.children.len() != columns as usize {
             return Err(invalid(format_args!("it does not have the layout's {columns} columns")));
         }
-        Ok(schema)
+        Ok(shape)
     }
 }
 
