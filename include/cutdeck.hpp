@@ -1,0 +1,353 @@
+// cutdeck for C++17: move-only handles, exceptions, and range-for over a reader.
+// cutdeck.h documents each call. Whatever is not wrapped here is one cutdeck::call away:
+//
+//     cutdeck::call(cutdeck::api().manager_memory, manager.get(), &budget, &reserved);
+//
+// A host that uses dlopen defines CUTDECK_GET_API, before this header, as the function that dlsym gave it.
+#ifndef CUTDECK_HPP
+#define CUTDECK_HPP
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "cutdeck.h"
+
+#ifndef CUTDECK_GET_API
+#define CUTDECK_GET_API cutdeck_get_api
+#endif
+
+namespace cutdeck {
+
+// The block behind a fetch failure.
+struct failed_block {
+    std::string location;
+    uint64_t map_id;
+    uint32_t shuffle_id, map_index, partition;
+};
+
+// What every call throws.
+class error : public std::runtime_error {
+public:
+    error(int32_t status, const char *message, std::optional<failed_block> block = std::nullopt)
+        : std::runtime_error(message), status_(status), block_(std::move(block)) {}
+
+    int32_t status() const noexcept { return status_; }
+    // Set for CUTDECK_FETCH_FAILED.
+    const std::optional<failed_block> &block() const noexcept { return block_; }
+
+private:
+    int32_t status_;
+    std::optional<failed_block> block_;
+};
+
+inline const cutdeck_api &api() {
+    static const cutdeck_api *const table = CUTDECK_GET_API(CUTDECK_API_VERSION);
+    if (!table) throw error(CUTDECK_UNSUPPORTED, "the cutdeck library is older than this program");
+    return *table;
+}
+
+// A zeroed struct with its struct_size set.
+template <class Struct> Struct sized() noexcept {
+    Struct value{};
+    value.struct_size = sizeof value;
+    return value;
+}
+
+namespace detail {
+
+template <auto Free> struct freer {
+    template <class Object> void operator()(Object *object) const noexcept { (api().*Free)(object); }
+};
+
+template <class Object, auto Free> using owner = std::unique_ptr<Object, freer<Free>>;
+
+[[noreturn]] inline void raise(int32_t status, cutdeck_error *cause) {
+    const owner<cutdeck_error, &cutdeck_api::error_free> owned(cause);
+    std::optional<failed_block> block;
+    if (auto named = sized<cutdeck_failed_block>(); api().error_block(cause, &named) == CUTDECK_OK) {
+        block = {{named.location, named.location_len}, named.map_id, named.shuffle_id, named.map_index, named.partition};
+    }
+    throw error(status, api().error_message(cause), std::move(block));
+}
+
+} // namespace detail
+
+// Calls a function of the table, adding its error parameter. Gives its status, or throws if that is a failure.
+template <class Function, class... Arguments> int32_t call(Function function, Arguments... arguments) {
+    cutdeck_error *cause = nullptr;
+    const int32_t status = function(arguments..., &cause);
+    if (status < 0) detail::raise(status, cause);
+    return status;
+}
+
+namespace detail {
+
+// As `call`, for a function whose last result is a value.
+template <class Value, class Function, class... Arguments> Value result(Function function, Arguments... arguments) {
+    Value value{};
+    call(function, arguments..., &value);
+    return value;
+}
+
+// As `result`, for a handle, a map status or a list of blocks.
+template <class Function, class... Arguments> std::string message(Function function, Arguments... arguments) {
+    auto bytes = result<cutdeck_bytes>(function, arguments...);
+    const owner<cutdeck_bytes, &cutdeck_api::bytes_free> owned(&bytes);
+    return {reinterpret_cast<const char *>(bytes.data), bytes.len};
+}
+
+// A message as an argument.
+struct lent : cutdeck_bytes {
+    explicit lent(std::string_view bytes) : cutdeck_bytes{reinterpret_cast<const uint8_t *>(bytes.data()), bytes.size()} {}
+    const cutdeck_bytes *get() const noexcept { return this; }
+};
+
+// Whether a reader's call gave records. Its next call goes on, so a loop may be entered again after a grant or a wake.
+inline bool delivered(int32_t status) {
+    if (status == CUTDECK_NEED_MEMORY) throw error(status, "the reader needs a grant of memory, or a spill");
+    if (status != CUTDECK_OK && status != CUTDECK_DONE) throw error(status, "the reader has nothing to deliver yet");
+    return status == CUTDECK_OK;
+}
+
+// Walks a source that has `advance()` and `current()`, once.
+template <class Source> class iterator {
+public:
+    using iterator_category = std::input_iterator_tag;
+    using reference = decltype(std::declval<Source &>().current());
+    using value_type = std::decay_t<reference>;
+    using pointer = void;
+    using difference_type = std::ptrdiff_t;
+
+    iterator() = default;
+    explicit iterator(Source *source) : source_(source) { ++*this; }
+
+    reference operator*() const { return source_->current(); }
+    iterator &operator++() {
+        if (!source_->advance()) source_ = nullptr;
+        return *this;
+    }
+    void operator++(int) { ++*this; }
+    bool operator==(const iterator &other) const noexcept { return source_ == other.source_; }
+    bool operator!=(const iterator &other) const noexcept { return source_ != other.source_; }
+
+private:
+    Source *source_ = nullptr;
+};
+
+// What writers and readers have in common.
+template <class Object, auto Free, auto Cancel, auto Memory, auto Grant, auto Spill, auto Figures> class task {
+public:
+    explicit task(Object *owned) noexcept : object_(owned) {}
+
+    Object *get() const noexcept { return object_.get(); }
+    void cancel() const noexcept { (api().*Cancel)(get()); }
+    size_t memory_needed() const {
+        size_t needed;
+        call(api().*Memory, get(), &needed, nullptr);
+        return needed;
+    }
+    size_t memory_reserved() const { return result<size_t>(api().*Memory, get(), nullptr); }
+    void grant(size_t bytes) { call(api().*Grant, get(), bytes); }
+    // Gives the bytes freed.
+    size_t spill() { return result<size_t>(api().*Spill, get()); }
+    // One of the CUTDECK_FIGURE_ counts.
+    uint64_t figure(size_t which) const {
+        std::vector<uint64_t> figures(which + 1);
+        call(api().*Figures, get(), figures.data(), figures.size());
+        return figures.back();
+    }
+
+private:
+    owner<Object, Free> object_;
+};
+
+} // namespace detail
+
+// Owns a struct of the Arrow C interfaces. Arrow's importers move out of get(), which leaves nothing to release.
+template <class Struct> class arrow {
+public:
+    arrow() = default;
+    arrow(arrow &&other) noexcept : value_(std::exchange(other.value_, Struct{})) {}
+    arrow &operator=(arrow other) noexcept {
+        std::swap(value_, other.value_);
+        return *this;
+    }
+    ~arrow() {
+        if (value_.release) value_.release(&value_);
+    }
+
+    Struct *get() noexcept { return &value_; }
+    const Struct *operator->() const noexcept { return &value_; }
+    const Struct &operator*() const noexcept { return value_; }
+
+private:
+    Struct value_{};
+};
+
+// Valid until the reader moves on to its next batch.
+struct record {
+    std::string_view key, value;
+};
+
+// Destroying a writer that has not committed aborts it.
+class writer : public detail::task<cutdeck_writer, &cutdeck_api::writer_free, &cutdeck_api::writer_cancel,
+                                   &cutdeck_api::writer_memory, &cutdeck_api::writer_grant,
+                                   &cutdeck_api::writer_spill, &cutdeck_api::writer_figures> {
+public:
+    using task::task;
+
+    // Both give the number of records taken: all, unless a writer with host memory needs a grant or a spill.
+    size_t write(const cutdeck_batch &batch) { return detail::result<size_t>(api().write_records, get(), &batch); }
+    size_t write(const ArrowSchema &schema, const ArrowArray &batch, const uint32_t *partitions = nullptr,
+                 size_t first_row = 0) {
+        return detail::result<size_t>(api().write_arrow, get(), &schema, &batch, partitions, first_row);
+    }
+    // Gives the map status, for manager::commit_map_status.
+    [[nodiscard]] std::string commit() { return detail::message(api().writer_commit, get()); }
+    void abort() { call(api().writer_abort, get()); }
+};
+
+// A range of records, to be walked once. A loop that ends without an exception has seen them all.
+class reader : public detail::task<cutdeck_reader, &cutdeck_api::reader_free, &cutdeck_api::reader_cancel,
+                                   &cutdeck_api::reader_memory, &cutdeck_api::reader_grant,
+                                   &cutdeck_api::reader_spill, &cutdeck_api::reader_figures> {
+public:
+    using task::task;
+    using iterator = detail::iterator<reader>;
+
+    iterator begin() { return iterator(this); }
+    iterator end() noexcept { return {}; }
+
+    // The next batch, or null at the end. It is valid until the next call.
+    const cutdeck_batch *next() {
+        at_ = batch_.count = 0;
+        return detail::delivered(call(api().reader_next, get(), &batch_)) ? &batch_ : nullptr;
+    }
+
+    // The next batch of the Arrow layout, or nothing at the end.
+    std::optional<arrow<ArrowArray>> next_arrow(size_t max_rows) {
+        arrow<ArrowArray> batch;
+        if (!detail::delivered(call(api().reader_next_arrow, get(), max_rows, batch.get()))) return std::nullopt;
+        return batch;
+    }
+
+    // Those batches as a stream, which may outlive the reader.
+    arrow<ArrowArrayStream> arrow_stream(size_t max_rows) {
+        arrow<ArrowArrayStream> stream;
+        call(api().reader_arrow_stream, get(), max_rows, stream.get());
+        return stream;
+    }
+
+private:
+    friend iterator;
+
+    bool advance() {
+        if (++at_ < batch_.count) return true;
+        if (!next()) return false;
+        key_width_ = batch_.keys_len / batch_.count;
+        value_width_ = batch_.values_len / batch_.count;
+        return true;
+    }
+
+    record current() const noexcept {
+        return {item(batch_.keys, batch_.key_offsets, key_width_), item(batch_.values, batch_.value_offsets, value_width_)};
+    }
+
+    std::string_view item(const uint8_t *data, const uint32_t *offsets, size_t width) const noexcept {
+        const char *bytes = reinterpret_cast<const char *>(data);
+        if (!offsets) return {bytes + at_ * width, width};
+        return {bytes + offsets[at_], size_t{offsets[at_ + 1] - offsets[at_]}};
+    }
+
+    cutdeck_batch batch_ = sized<cutdeck_batch>();
+    size_t at_ = 0, key_width_ = 0, value_width_ = 0;
+};
+
+// The maps or partitions [start, end).
+struct range {
+    uint32_t start, end;
+};
+
+inline constexpr range all_maps{0, INT32_MAX};
+
+// Handles, map statuses and lists of blocks are strings of bytes, which a host may copy and send as it likes.
+class manager {
+public:
+    using option = std::pair<std::string_view, std::string_view>;
+
+    manager(std::initializer_list<option> options = {}) : manager(options.begin(), options.end()) {}
+
+    // From any pairs of strings, such as a map's.
+    template <class Iterator, class = decltype(std::declval<Iterator>()->second)> manager(Iterator first, Iterator last) {
+        const detail::owner<cutdeck_options, &cutdeck_api::options_free> options(
+            detail::result<cutdeck_options *>(api().options_new));
+        for (; first != last; ++first) {
+            const std::string_view key = first->first, value = first->second;
+            call(api().options_set, options.get(), key.data(), key.size(), value.data(), value.size());
+        }
+        object_.reset(detail::result<cutdeck_manager *>(api().manager_new, options.get()));
+    }
+
+    cutdeck_manager *get() const noexcept { return object_.get(); }
+
+    // Gives the handle.
+    [[nodiscard]] std::string register_shuffle(uint32_t id, uint32_t maps, const cutdeck_dependency &dependency) {
+        return detail::message(api().register_shuffle, get(), id, maps, &dependency);
+    }
+    void unregister_shuffle(std::string_view handle) { call(api().unregister_shuffle, get(), lent(handle).get()); }
+
+    writer get_writer(std::string_view handle, uint32_t map_index, uint64_t map_id,
+                      const cutdeck_task_options *options = nullptr) {
+        return writer(detail::result<cutdeck_writer *>(api().get_writer, get(), lent(handle).get(), map_index, map_id, options));
+    }
+    // Gives the outcome.
+    uint32_t commit_map_status(std::string_view status) {
+        return detail::result<uint32_t>(api().commit_map_status, get(), lent(status).get());
+    }
+
+    reader open_reader(std::string_view handle, range maps, range partitions, const cutdeck_task_options *options = nullptr) {
+        return reader(detail::result<cutdeck_reader *>(api().open_reader, get(), lent(handle).get(), maps.start,
+                                                       maps.end, partitions.start, partitions.end, options));
+    }
+    // Gives the list of blocks, for open_block_reader in another process.
+    std::string plan_read(std::string_view handle, range maps, range partitions) {
+        return detail::message(api().plan_read, get(), lent(handle).get(), maps.start, maps.end, partitions.start, partitions.end);
+    }
+    reader open_block_reader(std::string_view handle, std::string_view blocks, const cutdeck_task_options *options = nullptr) {
+        return reader(detail::result<cutdeck_reader *>(api().open_block_reader, get(), lent(handle).get(), lent(blocks).get(), options));
+    }
+
+    // Both give the number of outputs forgotten.
+    uint32_t report_lost_output(std::string_view handle, uint64_t map_id) {
+        return detail::result<uint32_t>(api().report_lost_output, get(), lent(handle).get(), map_id);
+    }
+    uint32_t report_lost_location(std::string_view handle, std::string_view location) {
+        return detail::result<uint32_t>(api().report_lost_location, get(), lent(handle).get(), location.data(), location.size());
+    }
+    std::vector<uint32_t> missing_maps(std::string_view handle) {
+        // Another thread may lose more outputs between two calls.
+        for (std::vector<uint32_t> indexes;;) {
+            const size_t room = indexes.size();
+            indexes.resize(detail::result<size_t>(api().missing_maps, get(), lent(handle).get(), indexes.data(), room));
+            if (indexes.size() <= room) return indexes;
+        }
+    }
+
+private:
+    using lent = detail::lent;
+
+    detail::owner<cutdeck_manager, &cutdeck_api::manager_free> object_;
+};
+
+} // namespace cutdeck
+
+#endif
