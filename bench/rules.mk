@@ -12,6 +12,10 @@ target/bench/host: $(addprefix bench/c/,host.c harness.c table.c tally.c) $(wild
 	mkdir -p $(@D)
 	$(CC) $(BENCH_CFLAGS) -o $@ $(filter %.c,$^) -pthread -ldl -lz
 
+target/bench/arrow_host.so: bench/c/arrow_host.cpp include/cutdeck.h include/cutdeck.hpp | library
+	mkdir -p $(@D)
+	$(CXX) -std=c++17 -O2 -g $(WARNINGS) -Iinclude -shared -fPIC -o $@ $< -L$(dir $(LIBRARY)) -lcutdeck -Wl,-rpath,'$$ORIGIN/../release'
+
 target/bench/three_files: bench/c/three_files.c bench/c/harness.c bench/c/harness.h
 	mkdir -p $(@D)
 	$(CC) $(BENCH_CFLAGS) -o $@ $(filter %.c,$^)
@@ -34,6 +38,7 @@ test-bench: library target/bench/host
 	PYTHONPATH=bench python3 -m unittest discover tests/bench
 
 lint: lint-bench
+lint-bench: target/bench/arrow_host.so
 lint-bench: target/bench/host target/bench/net target/bench/counter target/bench/three_files target/bench/harness.jar
 	bin=$$(tools/venv lint)/bin && "$$bin/ruff" check $(BENCH_PYTHON) tests/bench && \
 		"$$bin/ruff" format --check $(BENCH_PYTHON) tests/bench && MYPYPATH=bench "$$bin/mypy" $(BENCH_PYTHON)
