@@ -1,0 +1,19 @@
+.PHONY: command install install-jar tarball dist
+
+PREFIX ?= /usr/local
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
+
+command:
+	cargo build --release --locked -p cutdeck -p cutdeck-cli
+
+# Not every shell expands the tilde of PREFIX=~/folder.
+install: command
+	prefix="$(PREFIX)"; packaging/install $(VERSION) "$(RELEASE)" "$(DESTDIR)$${prefix/#\~/$$HOME}"
+
+install-jar: jni
+	$(MVN) install -Dmaven.test.skip --projects wrapper --also-make
+
+dist: tarball
+tarball: command
+	packaging/tarball $(VERSION) "$(RELEASE)"

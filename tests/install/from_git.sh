@@ -1,0 +1,25 @@
+#!/bin/bash
+# Installs the last commit from a git URL, in each way that the manual gives. It compiles everything anew.
+. tests/install/common.sh
+. tools/cache.sh
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$cache/install-check-target}
+git init --quiet --bare --initial-branch main "$work/cutdeck.git"
+git push --quiet "$work/cutdeck.git" HEAD:refs/heads/main
+url=file://$work/cutdeck.git
+
+git clone --quiet "$url" "$work/clone"
+make --no-print-directory --directory "$work/clone" install PREFIX="$work/prefix"
+rm -rf "$work/clone"
+check_prefix "$work/prefix"
+
+cd "$work"
+cargo install --quiet --locked --git "$url" --root cargo cutdeck-cli
+cargo/bin/cutdeck verify --help >/dev/null
+echo "ok cargo install"
+
+cargo new --quiet --vcs none engine
+cd engine
+cargo add --quiet --git "$url" --no-default-features cutdeck
+cp "$root/examples/hello.rs" src/main.rs
+counts "a new crate" cargo run --quiet --
+if grep -E '^name = "(arrow|hyper|tokio)' Cargo.lock; then exit 1; fi
