@@ -51,8 +51,8 @@ struct words {
 
 static void run_map(cutdeck::manager &manager, const std::string &handle, uint64_t map_id, uint32_t count) {
     cutdeck::writer writer = manager.get_writer(handle, 0, map_id);
-    CHECK_EQ(writer.write(words(count).from(0)), count);
-    manager.commit_map_status(writer.commit());
+    writer.write(words(count).from(0));
+    CHECK(manager.commit_map_status(writer.commit()) != CUTDECK_COMMIT_RERUN_READERS);
     CHECK_EQ(writer.figure(CUTDECK_FIGURE_RECORDS_WRITTEN), count);
 }
 
@@ -68,6 +68,11 @@ static void a_loop_sees_every_record() {
         due += 2;
     }
     CHECK_EQ(due, count + 1);
+    cutdeck::reader mixed = manager.open_reader(handle, cutdeck::all_maps, {0, 1});
+    const size_t first = mixed.next()->count;
+    CHECK((*mixed.begin()).key == std::to_string(2 * first));
+    CHECK_EQ(thrown_by([&] { mixed.next(); }).status(), CUTDECK_INVALID_STATE);
+    CHECK_EQ(first + 1 + std::distance(mixed.begin(), mixed.end()), count / 2);
     cutdeck::reader empty = manager.open_reader(handle, cutdeck::all_maps, {2, 3});
     CHECK(empty.begin() == empty.end());
     manager.unregister_shuffle(handle);
@@ -123,11 +128,11 @@ static void tasks_go_on_after_grants() {
     const std::string handle = manager.register_shuffle(0, 1, dependency);
     cutdeck::writer writer = manager.get_writer(handle, 0, 0, &options);
     const words input(count);
-    size_t taken = writer.write(input.from(0));
+    size_t taken = writer.write_some(input.from(0));
     CHECK(taken < count && writer.memory_needed() > 0 && writer.memory_reserved() > 0);
     writer.spill();
-    for (; taken < count; taken += writer.write(input.from(taken))) writer.grant(1 << 20);
-    manager.commit_map_status(writer.commit());
+    for (; taken < count; taken += writer.write_some(input.from(taken))) writer.grant(1 << 20);
+    CHECK(manager.commit_map_status(writer.commit()) != CUTDECK_COMMIT_RERUN_READERS);
 
     cutdeck::reader reader = manager.open_reader(handle, cutdeck::all_maps, {0, 2}, &options);
     CHECK_EQ(thrown_by([&] { reader.begin(); }).status(), CUTDECK_NEED_MEMORY);
@@ -153,8 +158,8 @@ static void arrow_batches_outlive_their_stream_and_reader() {
     dependency.arrow_schema = &schema;
     const std::string handle = manager.register_shuffle(0, 1, dependency);
     cutdeck::writer writer = manager.get_writer(handle, 0, 0);
-    CHECK_EQ(writer.write(schema, batch, input.partitions.data()), 10000);
-    manager.commit_map_status(writer.commit());
+    writer.write(schema, batch, input.partitions.data());
+    CHECK(manager.commit_map_status(writer.commit()) != CUTDECK_COMMIT_RERUN_READERS);
 
     cutdeck::reader reader = manager.open_reader(handle, cutdeck::all_maps, {0, 1});
     CHECK_EQ(thrown_by([&] { reader.begin(); }).status(), CUTDECK_INVALID_ARGUMENT);

@@ -205,15 +205,25 @@ class writer : public detail::task<cutdeck_writer, &cutdeck_api::writer_free, &c
 public:
     using task::task;
 
-    // Both give the number of records taken: all, unless a writer with host memory needs a grant or a spill.
-    size_t write(const cutdeck_batch &batch) { return detail::result<size_t>(api().write_records, get(), &batch); }
-    size_t write(const ArrowSchema &schema, const ArrowArray &batch, const uint32_t *partitions = nullptr,
-                 size_t first_row = 0) {
+    // Both take the whole batch, or throw.
+    void write(const cutdeck_batch &batch) { took_all(write_some(batch), batch.count); }
+    void write(const ArrowSchema &schema, const ArrowArray &batch, const uint32_t *partitions = nullptr) {
+        took_all(write_some(schema, batch, partitions, 0), batch.length);
+    }
+    // For a writer with host memory. Both give the records taken: if that is not all, it needs a grant or a spill.
+    [[nodiscard]] size_t write_some(const cutdeck_batch &batch) { return detail::result<size_t>(api().write_records, get(), &batch); }
+    [[nodiscard]] size_t write_some(const ArrowSchema &schema, const ArrowArray &batch, const uint32_t *partitions,
+                                    size_t first_row) {
         return detail::result<size_t>(api().write_arrow, get(), &schema, &batch, partitions, first_row);
     }
     // Gives the map status, for manager::commit_map_status.
     [[nodiscard]] std::string commit() { return detail::message(api().writer_commit, get()); }
     void abort() { call(api().writer_abort, get()); }
+
+private:
+    static void took_all(size_t taken, size_t count) {
+        if (taken < count) throw error(CUTDECK_NEED_MEMORY, "the writer took only part of the batch: use write_some");
+    }
 };
 
 // A range of records, to be walked once. A loop that ends without an exception has seen them all.
@@ -229,8 +239,10 @@ public:
 
     // The next batch, or null at the end. It is valid until the next call.
     const cutdeck_batch *next() {
-        at_ = batch_.count = 0;
-        return detail::delivered(call(api().reader_next, get(), &batch_)) ? &batch_ : nullptr;
+        if (at_ + 1 < batch_.count) throw error(CUTDECK_INVALID_STATE, "a loop left records unread: go on with a loop");
+        if (!fetch()) return nullptr;
+        at_ = batch_.count - 1;
+        return &batch_;
     }
 
     // The next batch of the Arrow layout, or nothing at the end.
@@ -250,9 +262,14 @@ public:
 private:
     friend iterator;
 
+    bool fetch() {
+        at_ = batch_.count = 0;
+        return detail::delivered(call(api().reader_next, get(), &batch_));
+    }
+
     bool advance() {
         if (++at_ < batch_.count) return true;
-        if (!next()) return false;
+        if (!fetch()) return false;
         key_width_ = batch_.keys_len / batch_.count;
         value_width_ = batch_.values_len / batch_.count;
         return true;
@@ -309,8 +326,8 @@ public:
                       const cutdeck_task_options *options = nullptr) {
         return writer(detail::result<cutdeck_writer *>(api().get_writer, get(), lent(handle).get(), map_index, map_id, options));
     }
-    // Gives the outcome.
-    uint32_t commit_map_status(std::string_view status) {
+    // Gives the outcome, which may ask for readers to be rerun.
+    [[nodiscard]] uint32_t commit_map_status(std::string_view status) {
         return detail::result<uint32_t>(api().commit_map_status, get(), lent(status).get());
     }
 

@@ -70,7 +70,7 @@ struct in_cpp {
     static void write(run &run, cutdeck::manager &manager, const std::string &handle) {
         cutdeck::writer writer = manager.get_writer(handle, 0, 0);
         for (size_t at = 0; at < run.batch_count; at++) writer.write(*run.schema, *run.batches[at]);
-        manager.commit_map_status(writer.commit());
+        (void)manager.commit_map_status(writer.commit());
         run.bytes = writer.figure(CUTDECK_FIGURE_BYTES_WRITTEN);
     }
 

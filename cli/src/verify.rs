@@ -58,15 +58,21 @@ impl Verifier {
                 Ok(entry) => {
                     let name = entry.file_name().as_encoded_bytes();
                     let is_index = name.starts_with(b"shuffle_") && name.ends_with(b".index");
-                    if entry.file_type().is_file() && (is_index || entry.depth() == 0) {
+                    let named_data = entry.depth() == 0 && name.ends_with(b".data");
+                    if entry.file_type().is_file() && (is_index || named_data) {
                         let data = entry.path().with_extension("data").metadata();
-                        outputs.push((entry.into_path(), data.map_or(0, |data| data.len())));
+                        outputs.push((
+                            entry.path().with_extension("index"),
+                            data.map_or(0, |data| data.len()),
+                        ));
                     }
                 }
                 Err(loop_) if loop_.loop_ancestor().is_some() => {}
                 Err(error) => self.report(format!("cannot search: {error}"))?,
             }
         }
+        outputs.sort();
+        outputs.dedup();
         Ok(outputs)
     }
 

@@ -164,6 +164,12 @@ fn verify_names_each_damaged_file_and_partition() {
         matches!(run("verify", root.path(), &[]), (0, text) if text.starts_with("checked 2 map outputs"))
     );
 
+    let files = fs::read_dir(sound.parent().unwrap()).unwrap().map(|file| file.unwrap().path());
+    let names: Vec<_> = files.map(|path| path.to_str().unwrap().to_owned()).collect();
+    let (status, text) =
+        run("verify", &sound, &names.iter().map(String::as_str).collect::<Vec<_>>());
+    assert!(status == 0 && text.starts_with("checked 1 map output,"), "{text}");
+
     let (index, checksums) =
         (data.with_extension("index"), data.with_extension("checksum.ADLER32"));
     type Damage = fn(&mut Vec<u8>);

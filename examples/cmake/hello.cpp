@@ -23,7 +23,7 @@ int main(int argc, char **argv) try {
 
     cutdeck::writer writer = manager.get_writer(handle, 0, 0);
     writer.write(batch);
-    manager.commit_map_status(writer.commit());
+    (void)manager.commit_map_status(writer.commit()); // only a rerun's outcome needs acting on
 
     for (uint32_t partition = 0; partition < words.num_partitions; partition++) {
         for (auto [word, value] : manager.open_reader(handle, cutdeck::all_maps, {partition, partition + 1})) {

@@ -126,10 +126,6 @@ impl<P: Producer> Delivery<P> {
         }
         self.running.call(|producer, task| batcher.next(producer, task, rows, check_text))
     }
-
-    fn schema(&self) -> Result<&Schema> {
-        self.running.task.shape.as_ref().map(|shape| &shape.schema).ok_or_else(Error::not_arrow)
-    }
 }
 
 macro_rules! arrow_methods {
@@ -148,7 +144,11 @@ macro_rules! arrow_methods {
 
             /// The schema of its batches, in the Arrow layout.
             pub fn arrow_schema(&self) -> Result<&Schema> {
-                self.$delivery.schema()
+                self.shape().map(|shape| &shape.schema)
+            }
+
+            pub(crate) fn shape(&self) -> Result<&Shape> {
+                self.$delivery.running.task.shape.as_deref().ok_or_else(Error::not_arrow)
             }
         }
     };

@@ -34,6 +34,13 @@ pub(super) enum Store {
 }
 
 impl Store {
+    pub fn release(&mut self, task: &mut Task) -> Result<()> {
+        match self {
+            Store::Partitioned(store) => store.release(task),
+            Store::Sorted(sorter) => sorter.release(task),
+        }
+    }
+
     pub fn admit(&mut self, task: &mut Task, size: usize) -> Result<Result<()>> {
         match self {
             Self::Partitioned(store) => store.admit(task, size),
@@ -150,10 +157,7 @@ impl Engine {
     }
 
     pub fn release(&mut self, task: &mut Task) -> Result<()> {
-        match &mut self.store {
-            Store::Partitioned(store) => store.release(task),
-            Store::Sorted(sorter) => sorter.release(task),
-        }
+        self.store.release(task)
     }
 
     /// Writes the data file, which the caller must then keep.

@@ -110,6 +110,19 @@ impl Partitioned {
         Ok(at)
     }
 
+    /// Spills and starts afresh if the blocks were sized for rows that no longer come. Sizes that
+    /// keep changing get only so many tries.
+    #[cfg(feature = "arrow")]
+    pub fn refit_blocks(&mut self, task: &mut Task) -> Result<()> {
+        const MOST_RUNS: usize = 16;
+        let blocks = self.stores.buckets.as_mut().and_then(|buckets| buckets.blocks());
+        if self.spills.len() < MOST_RUNS && blocks.is_some_and(|blocks| blocks.is_outgrown()) {
+            self.spill(task, true)?;
+            self.buckets_at = Some(self.stores.partitions as usize * BYTES_BEFORE_BUCKETS);
+        }
+        Ok(())
+    }
+
     /// Takes Arrow rows from `first` on until one needs [`Self::insert`], if there are blocks to take them.
     #[cfg(feature = "arrow")]
     pub fn push_rows(

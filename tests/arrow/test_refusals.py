@@ -48,6 +48,11 @@ class Refusals(unittest.TestCase):
             shuffle.commit(writer)
             self.assertEqual(shuffle.read(0)[0].to_pylist(), rows)
 
+    def test_nulls_are_refused_where_the_schema_has_none(self):
+        with Shuffle(pa.schema([pa.field("id", pa.int64(), nullable=False)]), 1) as shuffle:
+            batch = pa.record_batch({"id": [1, None]})
+            self.fails(INVALID, '"id" of the batch has nulls', shuffle.write, shuffle.writer(), batch, [0, 0])
+
     def test_damaged_arrays_write_nothing(self):
         rows, words = 20_000, ["a string of some length"] * 20_000
         late, choices = rows - 5, pa.array([0] * rows, pa.int8())
@@ -108,7 +113,11 @@ class Refusals(unittest.TestCase):
         batch = pa.record_batch({"blob": [b"small", bytes(20 << 20)]})
         with Shuffle(batch.schema, 1, options={"spark.cutdeck.memory.budget": "16m"}) as shuffle:
             writer = shuffle.writer()
+            before, after = c.c_size_t(), c.c_size_t()
+            call("writer_memory", writer, None, c.byref(before))
             self.fails(constant("OUT_OF_MEMORY"), "memory.budget", shuffle.write, writer, batch, [0, 0])
+            call("writer_memory", writer, None, c.byref(after))
+            self.assertEqual(after.value, before.value)
             shuffle.write(writer, batch.slice(0, 1), [0])
             shuffle.commit(writer)
             self.assertEqual(shuffle.read(0), [batch.slice(0, 1)])

@@ -128,6 +128,35 @@ class RoundTrips(unittest.TestCase):
             shuffle.run_map([batch], [[0] * 5])
             self.assertEqual(shuffle.read(0)[0]["size"].dictionary.to_pylist(), ["small", "large", "huge"])
 
+    def test_two_ordered_dictionaries_never_meet_in_a_batch(self):
+        columns = [pa.DictionaryArray.from_arrays([0], ["high"], ordered=True)]
+        columns += [pa.DictionaryArray.from_arrays([1], ["low", "mid"], ordered=True)]
+        batches = [pa.record_batch({"level": column}) for column in columns]
+        with Shuffle(batches[0].schema, 1) as shuffle:
+            shuffle.run_map(batches, [[0], [0]])
+            self.assertEqual([batch["level"].dictionary.to_pylist() for batch in shuffle.read(0)], [["high"], ["mid"]])
+
+    def test_a_dictionary_keeps_its_extension_type(self):
+        ids = pa.ExtensionArray.from_storage(pa.uuid(), pa.array([bytes(16)], pa.binary(16)))
+        batch = pa.record_batch({"id": pa.DictionaryArray.from_arrays([0, 0], ids)})
+        with Shuffle(batch.schema, 1) as shuffle:
+            shuffle.run_map([batch], [[0, 0]])
+            self.assertEqual(shuffle.read(0), [batch])
+
+    def test_a_full_writer_spills_for_a_large_row(self):
+        small = pa.record_batch({"blob": [random.Random(n).randbytes(100) for n in range(8192)]})
+        large = pa.record_batch({"blob": [bytes(9 << 20)]})
+        with Shuffle(small.schema, 1, options={"spark.cutdeck.memory.budget": "64m"}) as shuffle:
+            shuffle.run_map([small] * 45 + [large], [[0] * 8192] * 45 + [[0]])
+            self.assertEqual(sum(map(len, shuffle.read(0))), 45 * 8192 + 1)
+
+    def test_long_rows_at_the_start_do_not_make_every_frame_small(self):
+        long, short = pa.record_batch({"text": ["x" * 3000] * 160}), pa.record_batch({"text": ["y"] * 200_000})
+        with Shuffle(long.schema, 1) as shuffle:
+            writer = shuffle.run_map([long, short], [[0] * 160, [0] * 200_000])
+            self.assertLess(figure(writer, "BYTES_WRITTEN"), 50_000)
+            self.assertTrue(pa.Table.from_batches(shuffle.read(0)).equals(pa.Table.from_batches([long, short])))
+
     def test_a_writer_with_host_memory_goes_on_after_each_grant(self):
         batch, ids = sales(300_000), [n % 5 for n in range(300_000)]
         options = (c.c_size_t * 2)(16, constant("TASK_HOST_MEMORY"))

@@ -4,7 +4,6 @@ use std::ffi::{CString, c_char, c_int};
 
 use arrow_data::ArrayData;
 use arrow_data::ffi::FFI_ArrowArray;
-use arrow_schema::ffi::FFI_ArrowSchema;
 
 use super::{ArrowArray, ArrowArrayStream, ArrowSchema};
 use crate::error::{Error, ErrorKind, Result};
@@ -123,8 +122,7 @@ unsafe extern "C" fn get_schema(stream: *mut ArrowArrayStream, out: *mut ArrowSc
     // SAFETY: the rules of the C stream interface. Both schema structs are the C data interface's.
     unsafe {
         callback(stream, |reader, _| {
-            let schema =
-                FFI_ArrowSchema::try_from(reader.arrow_schema()?).map_err(Error::argument)?;
+            let schema = reader.shape()?.export_schema()?;
             required(std::ptr::NonNull::new(out), "out")?.cast().write(schema);
             Ok(CUTDECK_OK)
         })

@@ -175,8 +175,10 @@ pub(in crate::ffi) unsafe fn dependency(
     schema: *const ArrowSchema,
 ) -> Result<Dependency> {
     required((!schema.is_null()).then_some(()), "arrow_schema")?;
-    // SAFETY: the caller's promise.
-    Dependency::arrow(partitions, &unsafe { parse_schema(schema) }?)
+    // SAFETY: the caller's promise. Both structs are the C data interface's.
+    unsafe {
+        check_schema(schema, 0).and_then(|()| Dependency::of_exported(partitions, &*schema.cast()))
+    }
 }
 
 /// # Safety

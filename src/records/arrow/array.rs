@@ -31,6 +31,16 @@ impl<'a> From<&'a ArrayData> for Array<'a> {
 }
 
 impl Array<'_> {
+    /// A hash of its bytes, which tells one dictionary from another.
+    pub(super) fn fingerprint(&self, seed: u64) -> u64 {
+        let place = [self.offset, self.len].map(usize::to_le_bytes);
+        let validity = self.validity.map_or(&[][..], |(bitmap, _)| bitmap);
+        let parts =
+            [place.as_flattened(), validity].into_iter().chain(self.buffers.iter().copied());
+        let own = parts.fold(seed, twox_hash::XxHash64::oneshot);
+        self.children.iter().fold(own, |seed, child| child.fingerprint(seed))
+    }
+
     /// The places among `picks` that are null.
     pub(super) fn nulls(&self, picks: &Picks) -> Vec<usize> {
         let Some((bitmap, offset)) = self.validity.filter(|_| picks.len() > 0) else {

@@ -16,7 +16,8 @@ use crate::codec::simd::vectorized;
 use crate::error::{Error, Result};
 
 enum Stop {
-    /// An offset, a run end or a dictionary index is too narrow for so many rows.
+    /// An offset, a run end or a dictionary index is too narrow for so many rows, or they come
+    /// from several ordered dictionaries.
     Overflow,
     Failed(Error),
 }
@@ -263,17 +264,26 @@ impl Assembler<'_> {
                 entries.len() - 1
             })
         });
-        let mut indexes: Vec<_> = indexes.collect();
+        let mut indexes: Vec<_> = indexes.map(|index| index as u32).collect();
         check_fits(entries.len().saturating_sub(1) >> u32::from(!signed), width)?;
         if let Some(ranks) = ranks.filter(|_| !entries.is_empty()) {
+            // Two ordered dictionaries have no common order, so a batch takes its rows from one.
+            let marks = picks
+                .iter()
+                .map(|at| unsigned(table.streams[ranks], 8, at))
+                .filter(|rank| *rank != 0);
+            let first = unsigned(table.streams[ranks], 8, entries[0]);
+            if marks.fold(0, |bits, rank| bits | (rank ^ first)) >> 32 != 0 {
+                return Err(Stop::Overflow);
+            }
             let mut order: Vec<_> = (0..entries.len()).collect();
             order.sort_by_key(|&entry| unsigned(table.streams[ranks], 8, entries[entry]));
             let mut places = vec![0; order.len()];
-            order.iter().enumerate().for_each(|(place, &entry)| places[entry] = place);
-            indexes.iter_mut().for_each(|index| *index = places[*index]);
+            order.iter().enumerate().for_each(|(place, &entry)| places[entry] = place as u32);
+            indexes.iter_mut().for_each(|index| *index = places[*index as usize]);
             entries = order.into_iter().map(|entry| entries[entry]).collect();
         }
-        let indexes = self.numbers(width, indexes.into_iter().map(|index| index as u64))?;
+        let indexes = self.numbers(width, indexes.into_iter().map(u64::from))?;
         Ok(array.add_buffer(indexes).add_child_data(self.array(values, &Picks::Each(entries))?))
     }
 

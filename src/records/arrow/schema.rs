@@ -63,14 +63,29 @@ fn nest(entries: &mut std::vec::IntoIter<Entry>, depth: usize) -> Result<FFI_Arr
     unsafe { node.with_metadata(entry.metadata) }.map_err(invalid)
 }
 
+fn export(serialized: &[u8]) -> Result<FFI_ArrowSchema> {
+    let entries: Vec<Entry> = postcard::from_bytes(serialized).map_err(invalid)?;
+    nest(&mut entries.into_iter(), 0)
+}
+
+impl Shape {
+    /// The schema as it was registered.
+    pub fn export_schema(&self) -> Result<FFI_ArrowSchema> {
+        export(&self.original)
+    }
+}
+
 impl Dependency {
     /// A plain shuffle of Arrow record batches, whose host gives the partition ids.
     pub fn arrow(partitions: u32, schema: &Schema) -> Result<Self> {
         Shape::new(schema.clone())?;
-        let (exported, mut entries) =
-            (FFI_ArrowSchema::try_from(schema).map_err(invalid)?, Vec::new());
-        flatten(&exported, &mut entries).map_err(invalid)?;
-        let layout = Layout::Arrow { columns: schema.fields().len() as u32 };
+        Self::of_exported(partitions, &FFI_ArrowSchema::try_from(schema).map_err(invalid)?)
+    }
+
+    pub(crate) fn of_exported(partitions: u32, schema: &FFI_ArrowSchema) -> Result<Self> {
+        let (shape, mut entries) = (Shape::new(import_schema(schema)?)?, Vec::new());
+        flatten(schema, &mut entries).map_err(invalid)?;
+        let layout = Layout::Arrow { columns: shape.root.children.len() as u32 };
         let mut dependency = Self::new(partitions, layout);
         dependency.schema.bytes = postcard::to_stdvec(&entries).map_err(invalid)?;
         Ok(dependency)
@@ -86,9 +101,9 @@ impl Dependency {
         let shape = match self.schema.shape.get() {
             Some(shape) => shape,
             None => {
-                let entries: Vec<Entry> =
-                    postcard::from_bytes(&self.schema.bytes).map_err(invalid)?;
-                let shape = Shape::new(import_schema(&nest(&mut entries.into_iter(), 0)?)?)?;
+                let original = self.schema.bytes.clone();
+                let shape = Shape::new(import_schema(&export(&original)?)?)?;
+                let shape = Shape { original, ..shape };
                 self.schema.shape.get_or_init(|| Arc::new(shape))
             }
         };

@@ -104,7 +104,8 @@ pub(crate) enum Kind {
         ids: Vec<i8>,
         dense: bool,
     },
-    /// The child has the value of each item. For an ordered dictionary, `ranks` has its index.
+    /// The child has the value of each item. For an ordered dictionary, `ranks` has 1 plus its
+    /// index, below 32 bits that tell the dictionary from others.
     Dictionary {
         width: usize,
         signed: bool,
@@ -122,6 +123,7 @@ pub(crate) struct Node {
     pub path: String,
     pub data_type: DataType,
     pub kind: Kind,
+    pub(super) nullable: bool,
     pub children: Vec<Node>,
     pub(super) mask: usize,
     pub(super) bit: usize,
@@ -134,6 +136,7 @@ impl Node {
         Self {
             path: self.path.clone(),
             data_type: DataType::Null,
+            nullable: false,
             kind,
             children: Vec::new(),
             mask: 0,
@@ -144,6 +147,8 @@ impl Node {
 
 pub(crate) struct Shape {
     pub schema: Schema,
+    /// The schema as the host gave it, serialized. That has metadata for which `schema` has no place.
+    pub(super) original: Vec<u8>,
     /// The struct of all columns.
     pub root: Node,
     pub(super) streams: Vec<Stream>,
@@ -170,7 +175,7 @@ impl Shape {
             streams[head].place = head_bytes;
             head_bytes += streams[head].width;
         }
-        Ok(Self { schema, root, streams, levels, heads, tails, head_bytes })
+        Ok(Self { schema, original: Vec::new(), root, streams, levels, heads, tails, head_bytes })
     }
 
     /// Refuses a batch of any other type, naming the field.
@@ -267,11 +272,13 @@ impl Builder {
             let fields = inner_fields(data_type).into_iter().skip(run_ends);
             let nodes = fields.map(|field| {
                 let (path, ordered) = (inner_path(&path, field.name()), field.dict_is_ordered());
-                self.node(path, field.data_type(), ordered == Some(true), level, depth + 1)
+                let node =
+                    self.node(path, field.data_type(), ordered == Some(true), level, depth + 1)?;
+                Ok(Node { nullable: field.is_nullable(), ..node })
             });
             nodes.collect::<Result<_>>()?
         };
-        Ok(Node { path, data_type: data_type.clone(), kind, children, mask, bit })
+        Ok(Node { path, data_type: data_type.clone(), nullable: true, kind, children, mask, bit })
     }
 
     fn kind(&mut self, data_type: &DataType, ordered: bool, level: usize) -> Option<Kind> {

@@ -33,6 +33,13 @@ fn invalid(node: &Node, problem: &str) -> Stop {
     Stop::Invalid(Error::argument(format_args!("field \"{}\" of the batch {problem}", node.path)))
 }
 
+fn check_bounds(node: &Node, array: &Array, picks: &Picks) -> Step {
+    if picks.within(array.len) {
+        return Ok(());
+    }
+    Err(invalid(node, "is shorter than its parent's length, offsets or indexes need"))
+}
+
 impl Shredder {
     /// The streams of `rows`, or `None` if they would take more than about `memory` bytes to make,
     /// or more than one record may hold.
@@ -116,13 +123,11 @@ impl<'a> Work<'a, '_> {
     }
 
     fn field(&mut self, node: &Node, array: &Array<'a>, picks: &Picks) -> Step {
-        if !picks.within(array.len) {
-            return Err(invalid(
-                node,
-                "is shorter than its parent's length, offsets or indexes need",
-            ));
-        }
+        check_bounds(node, array, picks)?;
         let (count, mut nulls) = (picks.len(), array.nulls(picks));
+        if !node.nullable && !nulls.is_empty() {
+            return Err(invalid(node, "has nulls, but the shuffle's schema says that it cannot"));
+        }
         if let (Kind::Dictionary { .. }, Picks::Each(each)) = (&node.kind, picks) {
             // An empty value here would take a place in the reader's dictionary, which may be full.
             nulls.extend((0..count).filter(|at| each[*at] == ABSENT));
@@ -179,6 +184,7 @@ impl<'a> Work<'a, '_> {
                     Some(run) => Picks::Run(run),
                     None => self.list_items(node, array, level, extent, &valid())?,
                 };
+                check_bounds(&node.children[0], &array.children[0], &items)?;
                 self.open_level(level, items.len())?;
                 self.field(&node.children[0], &array.children[0], &items)?;
             }
@@ -201,7 +207,10 @@ impl<'a> Work<'a, '_> {
                     indexes.push(index);
                 }
                 if let Some(ranks) = ranks {
-                    let each = indexes.iter().map(|index| index.wrapping_add(1) as u64);
+                    let mark = array.children[0].fingerprint(0) << 32;
+                    let each = indexes.iter().map(|&index| {
+                        if index == ABSENT { 0 } else { mark | u64::from(index as u32 + 1) }
+                    });
                     fill(self.make(ranks, count)?, 8, each);
                 }
                 self.field(&node.children[0], &array.children[0], &Picks::Each(indexes))?;
@@ -357,6 +366,8 @@ impl<'a> Work<'a, '_> {
                 })?,
             );
         }
+        let end = lists.iter().filter(|list| !list.is_empty()).map(|list| list.end).max();
+        check_bounds(&node.children[0], &array.children[0], &Picks::Run(0..end.unwrap_or(0)))?;
         let total = self.counts(level, extent, lists.iter().map(Range::len))?;
         self.spend(total, size_of::<usize>())?;
         let mut items = Vec::with_capacity(total);

@@ -21,6 +21,24 @@ pub(in crate::write) struct BlockBuckets {
     /// Where each partition's next row goes.
     next: Vec<Slot>,
     slots: Vec<Slot>,
+    /// The most bytes in a bucket.
+    limit: usize,
+    recent: Recent,
+}
+
+/// The frames since the buckets' fit was last judged.
+#[derive(Default)]
+struct Recent {
+    frames: usize,
+    rows: usize,
+    tail_bytes: usize,
+}
+
+impl Recent {
+    fn add(&mut self, rows: usize, tail_bytes: usize) {
+        (self.frames, self.rows, self.tail_bytes) =
+            (self.frames + 1, self.rows + rows, self.tail_bytes + tail_bytes);
+    }
 }
 
 impl BlockBuckets {
@@ -41,7 +59,15 @@ impl BlockBuckets {
         let mut pages = Region::default();
         pages.grow(partitions as usize * geometry.stride)?;
         let next = (0..partitions).map(|partition| empty(&geometry, partition)).collect();
-        Ok(Some(Self { shape, geometry, pages, next, slots: vec![Slot::default(); SLOTS] }))
+        Ok(Some(Self {
+            shape,
+            geometry,
+            pages,
+            next,
+            slots: vec![Slot::default(); SLOTS],
+            limit: capacity - 2 * SPOILED,
+            recent: Recent::default(),
+        }))
     }
 
     /// Takes rows from `first` on until one does not fit its bucket, and returns how many.
@@ -65,8 +91,21 @@ impl BlockBuckets {
         taken
     }
 
+    /// Whether rows have changed so much that new buckets would hold several times as many.
+    pub fn is_outgrown(&mut self) -> bool {
+        if self.recent.frames < self.next.len().max(64) {
+            return false;
+        }
+        let Recent { frames, rows, tail_bytes } = std::mem::take(&mut self.recent);
+        Geometry::new(&self.shape, self.limit, tail_bytes / rows)
+            .is_some_and(|better| better.rows > 3 * rows / frames)
+    }
+
     fn push_record(&mut self, partition: u32, record: &[u8]) -> bool {
         let tail = record.len() - self.shape.head_bytes;
+        if tail > self.geometry.end - self.geometry.tails {
+            self.recent.add(1, tail);
+        }
         let Some(slot) = claim(&self.geometry, &mut self.next[partition as usize], tail) else {
             return false;
         };
@@ -136,6 +175,7 @@ impl BucketStore for BlockBuckets {
             std::mem::replace(&mut self.next[partition as usize], empty(&self.geometry, partition));
         let start = next.block as usize - Geometry::START;
         (next.row > 0).then(|| {
+            self.recent.add(next.row as usize, next.tail as usize - start - self.geometry.tails);
             let block = self.geometry.seal(&mut self.pages[start..], next.tail as usize - start);
             (FrameInfo::new(partition, next.row as usize), block)
         })

@@ -12,7 +12,6 @@ pub(super) use buckets::BlockBuckets;
 use super::engine::{Engine, Store};
 use super::{OutputWriter, Writer};
 use crate::error::{Error, Result};
-use crate::memory::LargeRecords;
 use crate::metrics::task::Figure;
 use crate::records::arrow::{Array, Rows, Shape, Shredder, Table};
 use crate::records::{BatchBuf, Dependency, KeyField, Layout, MAX_RECORD_BYTES, Placer};
@@ -31,8 +30,6 @@ pub(super) struct Intake {
     key: Vec<KeyField>,
     shredder: Shredder,
     scratch: usize,
-    /// Copies of a large row: as streams, as a key and as a record.
-    large: LargeRecords,
     /// The rows in a chunk, which halves whenever they do not fit the scratch memory.
     chunk_rows: usize,
 }
@@ -48,53 +45,81 @@ impl Intake {
             key: dependency.key.clone(),
             shredder: Shredder::default(),
             scratch,
-            large: LargeRecords::new(PIECE_BYTES, 3),
             chunk_rows: CHUNK_ROWS,
         })))
     }
 
     /// Shreds as many of `rows` as fit, at least one, and hands them to `take`.
     /// The inner error is a refusal of the batch.
-    fn chunk<T>(
+    fn chunk(
         &mut self,
         task: &mut Task,
+        store: &mut Store,
         batch: &Array,
         rows: Range<usize>,
-        take: impl FnOnce(&mut Task, &Rows, &[KeyField]) -> Result<Result<T>>,
-    ) -> Result<Result<T>> {
-        let mut memory = self.scratch;
-        loop {
+        take: impl FnOnce(&mut Task, &mut Store, &Rows, &[KeyField]) -> Result<()>,
+    ) -> Result<Result<()>> {
+        let (mut memory, mut loan) = (self.scratch, Loan(0));
+        let outcome = loop {
             task.canceller.check()?;
             let end = rows.end.min(rows.start + self.chunk_rows);
-            let refusal = match self.shredder.shred(&self.shape, batch, rows.start..end, memory) {
+            match self.shredder.shred(&self.shape, batch, rows.start..end, memory) {
                 Ok(Some(table)) => {
                     let rows = Rows::new(&table);
                     // Rows may get smaller again.
                     self.chunk_rows =
                         CHUNK_ROWS.min(self.chunk_rows + self.chunk_rows.div_ceil(16));
-                    return match self.large.admit(&mut task.memory, rows.largest()) {
-                        Ok(()) => take(task, &rows, &self.key),
-                        Err(refusal) => Ok(Err(refusal)),
-                    };
+                    // A large row is copied as a key, or as a record.
+                    let largest = rows.largest();
+                    let mut admitted =
+                        loan.raise(task, store, largest.saturating_sub(PIECE_BYTES))?;
+                    if admitted.is_ok() {
+                        admitted = store.admit(task, largest)?;
+                    }
+                    if admitted.is_ok() {
+                        take(task, store, &rows, &self.key)?;
+                    }
+                    break admitted;
                 }
-                Ok(None) if end - rows.start > 1 => {
-                    self.chunk_rows = (end - rows.start) / 2;
-                    continue;
+                Ok(None) if end - rows.start > 1 => self.chunk_rows = (end - rows.start) / 2,
+                Ok(None) if memory > 2 * MAX_RECORD_BYTES => {
+                    break Err(Error::limit(format_args!(
+                        "row {} is past the limit of {MAX_RECORD_BYTES} bytes",
+                        rows.start
+                    )));
                 }
-                Ok(None) if memory > 2 * MAX_RECORD_BYTES => Err(Error::limit(format_args!(
-                    "row {} is past the limit of {MAX_RECORD_BYTES} bytes",
-                    rows.start
-                ))),
-                Ok(None) => {
-                    memory *= 2;
-                    self.large.admit(&mut task.memory, memory / 2)
-                }
-                Err(refusal) => Err(refusal),
-            };
-            if let Err(refusal) = refusal {
+                Ok(None) => match loan.raise(task, store, memory)? {
+                    Ok(()) => memory *= 2,
+                    refusal => break refusal,
+                },
+                Err(refusal) => break Err(refusal),
+            }
+        };
+        if memory > self.scratch {
+            self.shredder = Shredder::default();
+        }
+        if loan.0 > 0 {
+            task.memory.return_spare(loan.0);
+        }
+        Ok(outcome)
+    }
+}
+
+/// The bytes by which a large row has raised the task's floor, until it is written or refused.
+struct Loan(usize);
+
+impl Loan {
+    /// Spills first if that helps. The inner error is a refusal.
+    fn raise(&mut self, task: &mut Task, store: &mut Store, bytes: usize) -> Result<Result<()>> {
+        let require = |task: &mut Task| task.memory.require(bytes, 0, "a large row");
+        if bytes > 0 && require(task).is_err() {
+            store.release(task)?;
+            if let Err(refusal) = require(task) {
                 return Ok(Err(refusal));
             }
         }
+        self.0 += bytes;
+        Ok(Ok(()))
     }
 }
 
@@ -114,24 +139,23 @@ impl Engine {
             return Ok(Err(refusal));
         }
         // Every chunk is checked before the first is written. A batch of one chunk needs only one pass.
-        let (mut checked, mut at) = (first, first);
+        // One that is resumed was checked by the call that began it.
+        let (mut checked, mut at) = (if first == 0 { 0 } else { batch.len }, first);
         while at < batch.len && task.memory_needed == 0 {
             let writing = checked == batch.len;
             let start = if writing { at } else { checked };
-            let step = intake.chunk(task, batch, start..batch.len, |task, rows, key| {
-                if let Err(refusal) = store.admit(task, rows.largest())? {
-                    return Ok(Err(refusal));
-                }
-                checked = checked.max(start + rows.table.rows);
-                if writing || (start == first && checked == batch.len) {
-                    let ids = match given {
-                        Some(given) => &given[at..at + rows.table.rows],
-                        None => place(placer, key, rows, ids).map(|()| &ids[..])?,
-                    };
-                    at += insert(task, store, *layout, rows, ids)?;
-                }
-                Ok(Ok(()))
-            })?;
+            let step =
+                intake.chunk(task, store, batch, start..batch.len, |task, store, rows, key| {
+                    checked = checked.max(start + rows.table.rows);
+                    if writing || (start == first && checked == batch.len) {
+                        let ids = match given {
+                            Some(given) => &given[at..at + rows.table.rows],
+                            None => place(placer, key, rows, ids).map(|()| &ids[..])?,
+                        };
+                        at += insert(task, store, *layout, rows, ids)?;
+                    }
+                    Ok(())
+                })?;
             match step {
                 Err(refusal) if at == first => return Ok(Err(refusal)),
                 step => step?,
@@ -174,7 +198,10 @@ fn insert(
     let (mut records, mut at) = (BatchBuf::new(layout), 0);
     while at < ids.len() && task.memory_needed == 0 {
         let scattered = match store {
-            Store::Partitioned(store) => store.push_rows(rows, at, &ids[at..]),
+            Store::Partitioned(store) => {
+                store.refit_blocks(task)?;
+                store.push_rows(rows, at, &ids[at..])
+            }
             Store::Sorted(_) => None,
         };
         at += scattered.unwrap_or(0);
