@@ -45,7 +45,7 @@ def repartition(source: pq.ParquetFile, keys: list[int], partitions: int, out: P
     cutdeck.cutdeck_options_free(options)
 
     schema = source.schema_arrow.__arrow_c_schema__()
-    key_fields = (c.c_uint32 * 3 * len(keys))(*((position, 0, 0) for position in keys))
+    key_fields = (c.c_uint32 * (3 * len(keys)))(*(word for position in keys for word in (position, 0, 0)))
     dependency = Dependency(c.sizeof(Dependency), partitions, LAYOUT_ARROW, partitioner=PARTITIONER_HASH)
     dependency.key_fields, dependency.num_key_fields = c.addressof(key_fields), len(keys)
     dependency.arrow_schema = capsule_pointer(schema, b"arrow_schema")

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs a shuffle through the tarball, and through the jar as Maven installs it.
+# Runs a shuffle through the tarball, through `make install`, and through the jar as Maven installs it.
 . tests/install/common.sh
 version=${1:?usage: built.sh VERSION}
 
@@ -10,6 +10,10 @@ ffi-tests/check_library.sh "$prefix/lib/libcutdeck.so"
 newest=$(objdump -T "$prefix/lib/libcutdeck.so" "$prefix/bin/cutdeck" | grep -o 'GLIBC_[0-9.]*' | sort -V | tail -n 1)
 [ "$(printf '%s\n' "$newest" GLIBC_2.17 | sort -V | tail -n 1)" = GLIBC_2.17 ] || { echo "the tarball needs $newest" >&2; exit 1; }
 check_prefix "$prefix"
+
+make --silent --no-print-directory install DESTDIR="$work" PREFIX="/a prefix"
+mv "$work/a prefix" "$work/installed"
+check_prefix "$work/installed"
 
 # A repository of its own keeps the jar out of the user's.
 . tools/cache.sh
@@ -25,4 +29,5 @@ if cargo tree --locked -p cutdeck --no-default-features --edges normal,build --p
     echo "these are compiled even without the default features" >&2
     exit 1
 fi
-counts "Rust" cargo run --quiet --locked --features fault-injection --example hello --
+cargo build --quiet --locked --workspace --features fault-injection --examples
+counts "Rust" target/debug/examples/hello
