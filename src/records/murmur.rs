@@ -33,10 +33,12 @@ pub(crate) fn partition_all(hashes: &mut [u32], partitions: u32) {
     /// Adding this rounds a double to an integer, and leaves that in the low bits.
     const ROUND: f64 = (3u64 << 51) as f64;
     let inverse = 1.0 / f64::from(partitions);
-    crate::codec::simd::vectorized!(for hash in hashes {
-        let nearest = (f64::from(*hash as i32) * inverse + ROUND).to_bits() as u32;
-        let rest = hash.wrapping_sub(nearest.wrapping_mul(partitions));
-        *hash = if (rest as i32) < 0 { rest.wrapping_add(partitions) } else { rest };
+    crate::codec::float_mode::in_default_mode(|| {
+        crate::codec::simd::vectorized!(for hash in hashes {
+            let nearest = (f64::from(*hash as i32) * inverse + ROUND).to_bits() as u32;
+            let rest = hash.wrapping_sub(nearest.wrapping_mul(partitions));
+            *hash = if (rest as i32) < 0 { rest.wrapping_add(partitions) } else { rest };
+        });
     });
 }
 
