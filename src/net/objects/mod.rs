@@ -56,7 +56,7 @@ impl Objects {
     }
 
     fn folder(&self, url: &str, key: ShuffleKey) -> Result<Folder> {
-        let (bucket, prefix) = split(url).map_err(|why| Error::argument(why))?;
+        let (bucket, prefix) = split(url).map_err(Error::argument)?;
         let mut buckets = lock(&self.buckets);
         if !buckets.contains_key(bucket) {
             let store = self.builder.clone().with_bucket_name(bucket).build().map_err(failed)?;
