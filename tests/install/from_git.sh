@@ -22,4 +22,5 @@ cd engine
 cargo add --quiet --git "$url" --no-default-features cutdeck
 cp "$root/examples/hello.rs" src/main.rs
 counts "a new crate" cargo run --quiet --
-if grep -E '^name = "(arrow|hyper|tokio)' Cargo.lock; then exit 1; fi
+compiled=$(cargo tree --prefix none)
+if grep -E '^(arrow|hyper|tokio)' <<<"$compiled"; then exit 1; fi
