@@ -1,5 +1,8 @@
 # Shared by the scripts in this folder, which install things outside the work tree.
 
+# Without this, a fill that fails inside $(...) would be marked complete.
+shopt -s inherit_errexit
+
 cache=${CUTDECK_CACHE:-$HOME/.cache/cutdeck}
 
 # provide NAME COMMAND...: runs `COMMAND... FOLDER` to fill the cache's folder NAME unless that
