@@ -4,6 +4,7 @@ import org.apache.spark.ShuffleDependency;
 import org.apache.spark.SparkConf;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
+import org.apache.spark.shuffle.BaseShuffleHandle;
 import org.apache.spark.shuffle.ShuffleHandle;
 import org.apache.spark.shuffle.ShuffleReadMetricsReporter;
 import org.apache.spark.shuffle.ShuffleReader;
@@ -60,7 +61,7 @@ public class CutdeckShuffleManager extends SortShuffleManager {
       ShuffleHandle handle, long mapId, TaskContext context, ShuffleWriteMetricsReporter metrics) {
     // This also notes the map for clean-up, and starts the storage plugin. An unused writer holds nothing.
     ShuffleWriter<K, V> stock = super.getWriter(handle, mapId, context, metrics);
-    if (handle instanceof CutdeckShuffleHandle) {
+    if (isOurs(handle)) {
       return new CutdeckShuffleWriter<>(engine, shuffleBlockResolver(), own(handle), mapId, context, metrics);
     }
     return stock;
@@ -69,7 +70,7 @@ public class CutdeckShuffleManager extends SortShuffleManager {
   @Override
   public <K, C> ShuffleReader<K, C> getReader(ShuffleHandle handle, int startMap, int endMap,
       int startPartition, int endPartition, TaskContext context, ShuffleReadMetricsReporter metrics) {
-    if (!(handle instanceof CutdeckShuffleHandle)) {
+    if (!isOurs(handle)) {
       return super.getReader(handle, startMap, endMap, startPartition, endPartition, context, metrics);
     }
     CutdeckShuffleHandle<K, Object, C> own = own(handle);
@@ -85,8 +86,15 @@ public class CutdeckShuffleManager extends SortShuffleManager {
     super.stop();
   }
 
+  /** By name: with spark.executor.userClassPathFirst, a task loads the handle from a second copy of the jar. */
+  private static boolean isOurs(ShuffleHandle handle) {
+    return handle.getClass().getName().equals(CutdeckShuffleHandle.class.getName());
+  }
+
   @SuppressWarnings("unchecked")
   private static <K, V, C> CutdeckShuffleHandle<K, V, C> own(ShuffleHandle handle) {
-    return (CutdeckShuffleHandle<K, V, C>) handle;
+    return handle instanceof CutdeckShuffleHandle
+        ? (CutdeckShuffleHandle<K, V, C>) handle
+        : new CutdeckShuffleHandle<>(handle.shuffleId(), ((BaseShuffleHandle<K, V, C>) handle).dependency());
   }
 }
