@@ -1,0 +1,23 @@
+# The plugin inside real Spark. `tests/spark/run 4.3.0 test_local.Adaptive` runs one class.
+.PHONY: test-spark soak-spark-plugin lint-spark
+
+SPARK_HELPERS := target/spark-tests/helpers.jar
+
+$(SPARK_HELPERS): $(wildcard tests/spark/jvm/*.java) | dist
+	$(call bench_jar,$$(tools/spark-home 3.5.10)/jars/*:$(SPARK_JAR))
+
+test: test-spark
+test-spark: dist $(SPARK_HELPERS)
+	tests/spark/run 4.3.0 test_local test_settings test_failures.Damage test_cluster.Results
+	tests/spark/run 3.5.10 test_local test_failures.Damage test_cluster.Results
+
+soak: soak-spark-plugin
+soak-spark-plugin: dist $(SPARK_HELPERS)
+	for version in 3.5.10 4.0.5 4.1.4 4.2.1 4.3.0; do \
+		SEEDS=40 tests/spark/run $$version test_local test_settings test_failures test_cluster test_submit; done
+	EXITS=50 tests/spark/run 4.3.0 test_submit
+	tests/spark/run 3.5.0 spark_suites
+
+lint: lint-spark
+lint-spark: $(SPARK_HELPERS)
+	ruff=$$(tools/venv lint)/bin/ruff && "$$ruff" check tests/spark && "$$ruff" format --check tests/spark

@@ -1,0 +1,56 @@
+"""Spark's own suites, from its published test jars. docs/spark.md explains each test that cannot apply."""
+
+import os
+import re
+import subprocess
+import unittest
+
+from harness import HERE, HOME, MANAGER, PLUGIN, SHORT_LIVED_JVM, VERSION, tool
+
+ADAPTIVE = "org.apache.spark.sql.execution.adaptive.AdaptiveQueryExecSuite"
+CANNOT_APPLY = {
+    "cutdeck.test.CutdeckShuffleSuite": set(),
+    ADAPTIVE: {
+        "SPARK-29544: adaptive skew join with different join types",
+        "metrics of the shuffle read",
+        "SPARK-35264: Support AQE side shuffled hash join formula",
+        "SPARK-35725: Support optimize skewed partitions in RebalancePartitions",
+        "SPARK-37357: Add small partition factor for rebalance partitions",
+    },
+}
+
+
+class SparkSuites(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        jars = tool("tests/spark/suite-jars", os.environ["SPARK_VERSION"], "2.13" if VERSION >= (4, 0) else "2.12")
+        cls.path = f"{HOME}/classes:{HOME}/jars/*:{jars}:{PLUGIN}"
+        source = HERE / "suites/CutdeckShuffleSuite.java"
+        subprocess.run(["javac", "-proc:none", "-cp", cls.path, "-d", HOME / "classes", source], check=True)
+
+    def assert_passes(self, suite, least_tests, least_shuffles):
+        settings = {"spark.shuffle.manager": MANAGER, "spark.executor.extraJavaOptions": SHORT_LIVED_JVM}
+        settings |= {"spark.ui.enabled": "false", "spark.unsafe.exceptionOnMemoryLeak": "true"}
+        log = HOME / "suite.log"
+        options = f"{SHORT_LIVED_JVM} -Xss4m -Dspark.testing=true -Dspark.test.home={HOME} -Dsuite.log={log}"
+        options += f" -Dlog4j2.configurationFile={HERE}/suites/log4j2.properties"
+        command = [HOME / "bin/spark-submit", "--driver-memory", "3g", "--driver-java-options", options]
+        command += [f"--conf={key}={value}" for key, value in settings.items()]
+        command += ["--class", "org.scalatest.tools.Runner", "spark-internal", "-oW", "-s", suite]
+        environment = os.environ | {"SPARK_DIST_CLASSPATH": self.path}
+        report = HOME / "report.txt"
+        with report.open("w") as output:
+            subprocess.run(command, env=environment, stdout=output, stderr=output)
+        text = report.read_text()
+
+        failed = set(re.findall(r"^- (.*) \*\*\* FAILED \*\*\*", text, re.MULTILINE))
+        self.assertEqual(failed, CANNOT_APPLY[suite], text)
+        self.assertIn("aborted 0", text)
+        self.assertGreaterEqual(int(re.search(r"Tests: succeeded (\d+)", text)[1]), least_tests)
+        self.assertGreaterEqual(log.read_text().count("goes through cutdeck"), least_shuffles)
+
+    def test_shuffle_suite(self):
+        self.assert_passes("cutdeck.test.CutdeckShuffleSuite", 21, 1)
+
+    def test_adaptive_query_exec_suite(self):
+        self.assert_passes(ADAPTIVE, 88, 700)
