@@ -9,7 +9,8 @@ $(SPARK_HELPERS): $(wildcard tests/spark/jvm/*.java) | dist
 test: test-spark
 test-spark: dist $(SPARK_HELPERS)
 	tests/spark/run 4.3.0 test_local test_settings test_failures.Damage test_cluster.Results
-	tests/spark/run 3.5.10 test_local test_failures.Damage test_cluster.Results
+	tests/spark/run 3.5.10 test_local test_failures.Damage test_cluster.Results \
+		test_cluster.Deployments.test_authentication_and_encryption_with_the_jar_in_two_class_loaders
 
 soak: soak-spark-plugin
 soak-spark-plugin: dist $(SPARK_HELPERS)

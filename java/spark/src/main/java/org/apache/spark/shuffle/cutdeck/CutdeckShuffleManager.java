@@ -86,7 +86,10 @@ public class CutdeckShuffleManager extends SortShuffleManager {
     super.stop();
   }
 
-  /** By name: with spark.executor.userClassPathFirst, a task loads the handle from a second copy of the jar. */
+  /**
+   * By name: with spark.executor.userClassPathFirst, a task loads the handle from a second copy of the jar.
+   * Spark's writer must never get such a handle, since it would keep references to SQL's one reused row.
+   */
   private static boolean isOurs(ShuffleHandle handle) {
     return handle.getClass().getName().equals(CutdeckShuffleHandle.class.getName());
   }
