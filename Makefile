@@ -7,6 +7,8 @@ export CUTDECK_CACHE ?= $(HOME)/.cache/cutdeck
 LIBRARY := target/release/libcutdeck.so
 WARNINGS := -Wall -Wextra -Werror
 CFLAGS ?= -O2 -g
+# FEATURES=s3 adds object storage.
+CARGO_RELEASE = cargo build --release --locked $(if $(FEATURES),--features "$(addprefix cutdeck/,$(FEATURES))")
 
 .PHONY: all library header test test-rust test-header lint lint-rust soak clean
 
@@ -14,7 +16,7 @@ all: library
 
 library:
 	@command -v cargo >/dev/null || { echo "cutdeck needs Rust 1.95 or later: see https://rustup.rs" >&2; exit 1; }
-	cargo build --release --locked --lib
+	$(CARGO_RELEASE) --lib
 	@ln -sf libcutdeck.so $(LIBRARY).1
 
 header:

@@ -5,7 +5,7 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 
 command:
-	cargo build --release --locked -p cutdeck -p cutdeck-cli
+	$(CARGO_RELEASE) -p cutdeck -p cutdeck-cli
 
 # Not every shell expands the tilde of PREFIX=~/folder.
 install: command
