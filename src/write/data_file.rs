@@ -88,10 +88,12 @@ impl<'a> DataFile<'a> {
 
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.summary.lengths[self.partition as usize] += bytes.len() as u64;
+        // Copying first brings a held frame back into the cache faster than the checksum would.
+        self.file.append(bytes)?;
         if let Some(checksum) = &mut self.checksum {
             checksum.update(bytes);
         }
-        self.file.append(bytes)
+        Ok(())
     }
 }
 
