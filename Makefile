@@ -10,7 +10,7 @@ CFLAGS ?= -O2 -g
 # FEATURES=s3 adds object storage.
 CARGO_RELEASE = cargo build --release --locked $(if $(FEATURES),--features "$(addprefix cutdeck/,$(FEATURES))")
 
-.PHONY: all library header test test-rust test-header lint lint-rust soak clean
+.PHONY: all library header test test-tools test-rust test-header lint lint-rust soak clean
 
 all: library
 
@@ -23,7 +23,13 @@ header:
 	cargo run -q --locked -p cutdeck-header > target/cutdeck.h
 	cp target/cutdeck.h include/cutdeck.h
 
-test: test-rust test-header
+test: test-tools test-rust test-header
+
+# Names everything that is missing at once, before the long builds.
+test-tools:
+	@missing=$$(for tool in cargo $(CC) $(CXX) javac mvn python3 micromamba cmake pkg-config valgrind curl openssl; do \
+		command -v $$tool >/dev/null || echo $$tool; done); \
+	[ -z "$$missing" ] || { echo "the tests need:" $$missing >&2; exit 1; }
 
 test-rust:
 	cargo test --locked --workspace --features fault-injection
