@@ -4,6 +4,7 @@ SHELL := bash
 .DELETE_ON_ERROR:
 
 export CUTDECK_CACHE ?= $(HOME)/.cache/cutdeck
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 LIBRARY := target/release/libcutdeck.so
 WARNINGS := -Wall -Wextra -Werror
 CFLAGS ?= -O2 -g

@@ -1,6 +1,5 @@
 .PHONY: jni dist demo-spark soak-spark-memory test-java lint-java
 
-VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 MVN := mvn --batch-mode --quiet --file java/pom.xml
 JNI_ARCH := $(shell uname -m)
 JNI_LIBRARY := target/java/native/linux-$(JNI_ARCH)/libcutdeck_jni.so

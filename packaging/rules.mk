@@ -1,7 +1,6 @@
 .PHONY: command install install-jar tarball dist
 
 PREFIX ?= /usr/local
-VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 
 command:
