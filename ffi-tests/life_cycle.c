@@ -16,6 +16,8 @@ static uint32_t round_trip(cutdeck_manager *manager, cutdeck_dependency dependen
     SIZED(cutdeck_shuffle_info, info);
     OK(describe_shuffle, &handle, &info);
     CHECK(info.shuffle_id == 7 && info.num_maps == MAPS && info.num_partitions == partitions);
+    CHECK_EQ(info.key_width, dependency.layout == CUTDECK_LAYOUT_ROWS ? CUTDECK_WIDTH_NONE : dependency.key_width);
+    CHECK_EQ(info.value_width, dependency.value_width);
     for (uint32_t map = 0; map < MAPS; map++) {
         maps[map] = random_records(&dependency, map == 1 ? 0 : count, map);
         run_map(manager, &handle, map, &maps[map], &dependency, NULL);

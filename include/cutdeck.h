@@ -606,6 +606,10 @@ typedef struct cutdeck_shuffle_info {
     uint32_t num_partitions;
     // The CUTDECK_WRITER_ that registration chose.
     uint32_t writer;
+    // The size of every key that writers take, or a CUTDECK_WIDTH_.
+    uint32_t key_width;
+    // The same for values.
+    uint32_t value_width;
 } cutdeck_shuffle_info;
 
 // The keys `INSTANCE.sink.NAME.OPTION` of one sink, or those of one source. All texts are NUL-terminated.

@@ -105,6 +105,14 @@ pub struct cutdeck_key_field {
     pub flags: u32,
 }
 
+pub(super) fn width_code(width: Width) -> u32 {
+    match width {
+        Width::Variable => CUTDECK_WIDTH_VARIABLE,
+        Width::Fixed(0) => CUTDECK_WIDTH_NONE,
+        Width::Fixed(width) => width,
+    }
+}
+
 /// What a shuffle moves, and how. Zero is each field's default; only num_partitions has none.
 #[repr(C)]
 #[derive(Clone, Copy)]

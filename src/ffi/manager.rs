@@ -2,7 +2,7 @@
 
 use super::args::{Out, OutStruct, SizePrefixed};
 use super::bytes::{cutdeck_bytes, parse_handle};
-use super::dependency::{cutdeck_dependency, parse_dependency};
+use super::dependency::{cutdeck_dependency, parse_dependency, width_code};
 use super::error::cutdeck_error;
 use super::figures::copy_figures;
 use super::guard::{Shared, call, call_on, free, object};
@@ -31,6 +31,10 @@ pub struct cutdeck_shuffle_info {
     pub num_partitions: u32,
     /// The CUTDECK_WRITER_ that registration chose.
     pub writer: u32,
+    /// The size of every key that writers take, or a CUTDECK_WIDTH_.
+    pub key_width: u32,
+    /// The same for values.
+    pub value_width: u32,
 }
 
 // SAFETY: plain numbers, with no padding.
@@ -134,6 +138,8 @@ pub unsafe extern "C" fn cutdeck_describe_shuffle(
                 WriterKind::Serialized => CUTDECK_WRITER_SERIALIZED,
                 WriterKind::Sort => CUTDECK_WRITER_SORT,
             },
+            key_width: width_code(handle.dependency().layout.key()),
+            value_width: width_code(handle.dependency().layout.value()),
         });
         Ok(())
     })
