@@ -35,6 +35,7 @@ mod faults;
 #[doc(hidden)]
 pub mod ffi;
 pub mod inspect;
+mod lock;
 mod manager;
 mod memory;
 pub mod metrics;

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::metrics::lock;
+use crate::lock::lock;
 use crate::metrics::task::Figures;
 use crate::net::{is_object_store, is_url};
 use crate::options::{ENCRYPTION_KEY, LEASE, Options};
@@ -226,7 +226,7 @@ impl Manager {
     /// Removes a shuffle's files from this manager's directories. On the driver, also forgets its
     /// statuses and removes the files that they name, where it can reach them. Safe to repeat.
     pub fn unregister_shuffle(&self, handle: &Handle) -> Result<()> {
-        self.quotas().remove(&handle.key);
+        lock(&self.quotas).remove(&handle.key);
         let mut roots = self.tracker.unregister(handle.key);
         let remotely = self.context.network.unregister(handle.key, &roots);
         roots.retain(|root| !is_url(root) && !self.context.local_dirs.contains(root));
@@ -316,13 +316,9 @@ impl Manager {
 
     fn disk(&self, handle: &Handle) -> Disk {
         let quota = |limit| {
-            Arc::clone(self.quotas().entry(handle.key).or_insert_with(|| Quota::new(limit)))
+            Arc::clone(lock(&self.quotas).entry(handle.key).or_insert_with(|| Quota::new(limit)))
         };
         Disk { quota: self.context.disk_limit.map(quota), ..self.context.disk.clone() }
-    }
-
-    fn quotas(&self) -> MutexGuard<'_, HashMap<ShuffleKey, Arc<Quota>>> {
-        self.quotas.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A fresh name in a random local directory, which spreads spills over the disks.

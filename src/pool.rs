@@ -1,10 +1,11 @@
 //! Background threads that tasks borrow. A task that finds none idle does the work itself.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crossbeam::channel::{self, Receiver, Sender};
 
+use crate::lock::lock;
 use crate::thread::Thread;
 
 type Work = Box<dyn FnOnce() + Send>;
@@ -32,7 +33,7 @@ impl Pool {
     /// not own the pool.
     pub fn try_start(&self, work: impl FnOnce() + Send + 'static) -> bool {
         let (sender, receiver) = &self.queue;
-        let mut threads = self.threads.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut threads = lock(&self.threads);
         let idle = self.idle.load(Ordering::Acquire);
         if idle == 0 {
             return false;

@@ -1,12 +1,13 @@
 //! The boundary that every export runs inside: no panic leaves it, and objects guard their own use.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use super::args::required;
 use super::error::{CUTDECK_OK, cutdeck_error, status_of};
 use crate::error::{Error, ErrorKind, Result};
 use crate::faults::{self, Point};
+use crate::lock::lock;
 
 /// What a successful call returns: nothing, or a status that is not an error.
 pub(super) trait Success {
@@ -96,7 +97,7 @@ impl<T> Exclusive<T> {
         if self.holder.load(Ordering::Relaxed) == thread {
             return Err(Error::state("a callback must not call the object that called it"));
         }
-        let mut value = self.value.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut value = lock(&self.value);
         self.holder.store(thread, Ordering::Relaxed);
         let result = Error::catch_panic(|| work(&mut value));
         self.holder.store(0, Ordering::Relaxed);

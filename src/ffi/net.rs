@@ -10,7 +10,7 @@ use super::error::cutdeck_error;
 use super::guard::{call_mut, call_on};
 use super::manager::cutdeck_manager;
 use super::reader::cutdeck_reader;
-use crate::metrics::lock;
+use crate::lock::lock;
 
 /// Fills `url` with the URL of the block server that serves this manager's output, which has the real
 /// port if the server is inside the manager. It is not NUL-terminated, and is empty if there is no server.

@@ -4,9 +4,10 @@
 //! buffer records take *extra* memory, up to an equal share. Extras leave part of the budget free,
 //! so that one busy task cannot keep the next from opening.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::lock::lock;
 use crate::options::MEMORY_BUDGET;
 
 /// The part of a floor that is for buffered records.
@@ -44,7 +45,7 @@ impl Budget {
     }
 
     fn usage(&self) -> MutexGuard<'_, Usage> {
-        self.usage.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.usage)
     }
 }
 

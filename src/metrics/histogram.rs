@@ -9,7 +9,7 @@ use std::collections::BinaryHeap;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use super::lock;
+use crate::lock::lock;
 
 const SAMPLE_SIZE: usize = 1028;
 const DECAY: f64 = 0.015;

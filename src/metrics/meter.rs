@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::{Distribution, Histogram, lock};
+use super::{Distribution, Histogram};
+use crate::lock::lock;
 
 const TICK_SECONDS: u64 = 5;
 const WINDOW_SECONDS: [f64; 3] = [60.0, 300.0, 900.0];

@@ -13,8 +13,3 @@ pub use meter::{Meter, Rates, Timer};
 pub use registry::Registry;
 pub(crate) use registry::check_name;
 pub use snapshot::{Reading, Snapshot, Value};
-
-/// Locks `mutex` even after a panic: figures that are one update behind are still worth having.
-pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use super::{Counter, Histogram, Meter, Reading, Timer, Value, lock};
+use super::{Counter, Histogram, Meter, Reading, Timer, Value};
 use crate::error::{Error, Result};
+use crate::lock::lock;
 
 /// Longer names are refused, so that any line about a metric fits in a datagram.
 const MAX_NAME_BYTES: usize = 4096;

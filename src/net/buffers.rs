@@ -4,7 +4,7 @@
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
-use crate::metrics::lock;
+use crate::lock::lock;
 
 /// The most that idle buffers hold.
 const SPARE_BYTES: usize = 8 << 20;

@@ -8,7 +8,7 @@ use super::protocol::Action;
 use super::runtime::Pending;
 use super::{Network, is_server};
 use crate::error::Result;
-use crate::metrics::lock;
+use crate::lock::lock;
 use crate::tracker::{Handle, ShuffleKey};
 
 /// A lease outlasts three renewals in a row that fail.

@@ -25,7 +25,7 @@ use tokio_rustls::rustls::pki_types::ServerName;
 use super::buffers::{Buffer, Buffers};
 use super::origin::Origin;
 use super::security;
-use crate::metrics::lock;
+use crate::lock::lock;
 
 type Connection = SendRequest<Full<Bytes>>;
 

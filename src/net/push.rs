@@ -13,7 +13,7 @@ use super::protocol::{Action, ENTRY_HEADER, MAX_BODY, SegmentId, take};
 use super::runtime::Pending;
 use super::{Commit, Network};
 use crate::error::{Error, Result};
-use crate::metrics::lock;
+use crate::lock::lock;
 use crate::options::{MAX_PUSHED_BLOCK, Options};
 use crate::store::ReadFile;
 use crate::tracker::Handle;

@@ -16,9 +16,10 @@ use super::sinks::{Sink, slf4j};
 use super::sources::executor::ExecutorSource;
 use super::sources::{Sources, process, shuffle};
 use crate::error::{Error, Result};
+use crate::lock::lock;
 use crate::memory::Budget;
 use crate::metrics::task::Totals;
-use crate::metrics::{Registry, Snapshot, check_name, lock};
+use crate::metrics::{Registry, Snapshot, check_name};
 use crate::options::Options;
 use crate::thread;
 

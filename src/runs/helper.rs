@@ -1,7 +1,7 @@
 //! A pool thread that encodes a pipe's frames in jobs, and gives them back in order.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use crossbeam::channel::{self, Receiver, Sender};
 
@@ -9,6 +9,7 @@ use super::encoder::FrameEncoder;
 use super::{FrameInfo, FrameSink, Purpose};
 use crate::error::{Error, ErrorKind, Result};
 use crate::faults::{self, Point};
+use crate::lock::lock;
 use crate::task::Task;
 
 const JOB_BYTES: usize = 256 << 10;
@@ -161,10 +162,6 @@ impl Helper {
         self.spare.push(job);
         Ok(())
     }
-}
-
-fn lock(encoder: &Mutex<FrameEncoder>) -> MutexGuard<'_, FrameEncoder> {
-    encoder.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn gone() -> Error {

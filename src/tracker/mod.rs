@@ -8,7 +8,7 @@ mod wire;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 pub(crate) use blocks::Block;
 #[cfg(feature = "net")]
@@ -22,6 +22,7 @@ pub(crate) use status::BlockSize;
 pub use status::MapStatus;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::lock::lock;
 
 type Shuffles = HashMap<u32, (ShuffleKey, Arc<Mutex<MapOutputs>>)>;
 
@@ -32,7 +33,7 @@ pub(crate) struct Tracker(Mutex<Shuffles>);
 impl Tracker {
     pub fn register(&self, handle: &Handle) -> Result<()> {
         let outputs = Arc::new(Mutex::new(MapOutputs::new(handle.clone())));
-        match self.shuffles().entry(handle.key.id) {
+        match lock(&self.0).entry(handle.key.id) {
             Entry::Vacant(entry) => entry.insert((handle.key, outputs)),
             Entry::Occupied(entry) => {
                 return Err(Error::state(format_args!(
@@ -46,12 +47,11 @@ impl Tracker {
 
     /// Forgets a shuffle, and returns the locations of its outputs.
     pub fn unregister(&self, key: ShuffleKey) -> Vec<String> {
-        let removed = match self.shuffles().entry(key.id) {
+        let removed = match lock(&self.0).entry(key.id) {
             Entry::Occupied(entry) if entry.get().0 == key => entry.remove().1,
             _ => return Vec::new(),
         };
-        let outputs = removed.lock().unwrap_or_else(PoisonError::into_inner);
-        outputs.locations().map(str::to_owned).collect()
+        lock(&removed).locations().map(str::to_owned).collect()
     }
 
     pub fn with<T>(
@@ -59,10 +59,10 @@ impl Tracker {
         key: ShuffleKey,
         work: impl FnOnce(&mut MapOutputs) -> Result<T>,
     ) -> Result<T> {
-        let found = self.shuffles().get(&key.id).cloned();
+        let found = lock(&self.0).get(&key.id).cloned();
         let why = match found {
             Some((registered, outputs)) if registered == key => {
-                return work(&mut outputs.lock().unwrap_or_else(PoisonError::into_inner));
+                return work(&mut lock(&outputs));
             }
             Some(_) => {
                 "is registered with this manager, but this is another registration of that id"
@@ -70,9 +70,5 @@ impl Tracker {
             None => "is not registered with this manager",
         };
         Err(Error::new(ErrorKind::NotFound, format_args!("shuffle {} {why}", key.id)))
-    }
-
-    fn shuffles(&self) -> MutexGuard<'_, Shuffles> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

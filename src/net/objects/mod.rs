@@ -19,7 +19,7 @@ use super::pool::Pool;
 use super::protocol::Piece;
 use super::runtime::Runtime;
 use crate::error::{Error, ErrorKind, Result};
-use crate::metrics::lock;
+use crate::lock::lock;
 use crate::options::{self, Options, S3_ACCESS_KEY, S3_ENDPOINT, S3_SECRET_KEY, S3_URL};
 use crate::store::{Committed, ReadFile};
 use crate::tracker::ShuffleKey;

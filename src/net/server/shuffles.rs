@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use super::merge::Merge;
 use super::meters::Meters;
 use crate::error::{Error, ErrorKind, Result};
-use crate::metrics::lock;
+use crate::lock::lock;
 use crate::net::protocol::SegmentId;
 use crate::options::MAX_MERGED_BYTES;
 use crate::store::{Disk, ShuffleDir};

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::error::{Error, Result};
+use crate::lock::lock;
 use crate::metrics::task::Figure::{self, *};
 use crate::metrics::task::Totals;
-use crate::metrics::{Reading, Registry, Value, lock};
+use crate::metrics::{Reading, Registry, Value};
 use crate::options::{FILE_SYSTEM_SCHEMES, Options};
 
 /// What only the host knows about a task that has ended.

@@ -10,7 +10,8 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use regex::{Captures, Regex};
 
-use crate::metrics::{Registry, Snapshot, lock};
+use crate::lock::lock;
+use crate::metrics::{Registry, Snapshot};
 use crate::options::{APP_ID, EXECUTOR_ID, METRICS_NAMESPACE, Options};
 
 /// Registries by source name. Clones share them.
