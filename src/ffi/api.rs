@@ -24,8 +24,8 @@ struct Slot(*const ());
 unsafe impl Sync for Slot {}
 
 macro_rules! table {
-    ($($module:ident::$function:ident,)*) => {
-        static TABLE: &[Slot] = &[$(Slot(super::$module::$function as *const ())),*];
+    ($($($path:ident)::+,)*) => {
+        static TABLE: &[Slot] = &[$(Slot(super::$($path)::+ as *const ())),*];
     };
 }
 
@@ -100,17 +100,17 @@ table! {
     metrics::cutdeck_metrics_read,
     metrics::cutdeck_metrics_stop,
     metrics::cutdeck_metrics_free,
-    metrics_executor::cutdeck_metrics_task_started,
-    metrics_executor::cutdeck_metrics_task_ended,
-    metrics_executor::cutdeck_metrics_pool_size,
-    metrics_executor::cutdeck_metrics_file_system_used,
-    metrics_registry::cutdeck_registry_new,
-    metrics_registry::cutdeck_registry_metric,
-    metrics_registry::cutdeck_registry_gauge,
-    metrics_registry::cutdeck_registry_remove,
-    metrics_registry::cutdeck_registry_free,
-    metrics_registry::cutdeck_metric_update,
-    metrics_registry::cutdeck_metric_free,
+    metrics::executor::cutdeck_metrics_task_started,
+    metrics::executor::cutdeck_metrics_task_ended,
+    metrics::executor::cutdeck_metrics_pool_size,
+    metrics::executor::cutdeck_metrics_file_system_used,
+    metrics::registry::cutdeck_registry_new,
+    metrics::registry::cutdeck_registry_metric,
+    metrics::registry::cutdeck_registry_gauge,
+    metrics::registry::cutdeck_registry_remove,
+    metrics::registry::cutdeck_registry_free,
+    metrics::registry::cutdeck_metric_update,
+    metrics::registry::cutdeck_metric_free,
     decoder::cutdeck_decoder_last_partition,
     arrow::cutdeck_write_arrow,
     arrow::cutdeck_reader_next_arrow,

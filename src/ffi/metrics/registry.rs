@@ -5,13 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::args::{Out, required, text};
-use super::error::{CUTDECK_OK, cutdeck_error};
-use super::guard::{Shared, call, call_on, free, object, or};
-use super::metrics_callbacks::{
-    UserData, cutdeck_gauge_callback, cutdeck_release_callback, read_gauge,
-};
+use super::callbacks::{UserData, cutdeck_gauge_callback, cutdeck_release_callback, read_gauge};
 use crate::error::{Error, Result};
+use crate::ffi::args::{Out, required, text};
+use crate::ffi::error::{CUTDECK_OK, cutdeck_error};
+use crate::ffi::guard::{Shared, call, call_on, free, object, or};
 use crate::metrics::{Counter, Histogram, Meter, Registry, Timer, Value};
 
 /// Metric type: a value. An update sets it.

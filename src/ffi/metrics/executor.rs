@@ -2,10 +2,10 @@
 
 use std::ffi::c_char;
 
-use super::args::{SizePrefixed, flags, read_struct, text};
-use super::error::cutdeck_error;
-use super::guard::call_on;
-use super::metrics::cutdeck_metrics;
+use super::cutdeck_metrics;
+use crate::ffi::args::{SizePrefixed, flags, read_struct, text};
+use crate::ffi::error::cutdeck_error;
+use crate::ffi::guard::call_on;
 use crate::report::{FileSystemReport, TaskReport};
 
 /// Task report flag: the task failed or was killed. As in Spark, its other figures then do not count.

@@ -1,20 +1,25 @@
 //! The metrics system: its life cycle, sources and sinks.
 
+pub mod callbacks;
+pub mod executor;
+pub mod reading;
+pub mod registry;
+
 use std::ffi::{c_char, c_void};
 use std::time::Duration;
 
-use super::args::{Out, required, text};
-use super::bytes::cutdeck_bytes;
-use super::error::cutdeck_error;
-use super::guard::{Shared, call, call_on, free, object};
-use super::manager::cutdeck_manager;
-use super::metrics_callbacks::{
+use self::callbacks::{
     SinkClass, UserData, cutdeck_release_callback, cutdeck_report_callback, cutdeck_sink_class,
     cutdeck_source_callback, deliver, make_source,
 };
-use super::metrics_registry::cutdeck_registry;
-use super::options::{copy_options, cutdeck_options};
+use self::registry::cutdeck_registry;
 use crate::error::Error;
+use crate::ffi::args::{Out, required, text};
+use crate::ffi::bytes::cutdeck_bytes;
+use crate::ffi::error::cutdeck_error;
+use crate::ffi::guard::{Shared, call, call_on, free, object};
+use crate::ffi::manager::cutdeck_manager;
+use crate::ffi::options::{copy_options, cutdeck_options};
 use crate::report::MetricsSystem;
 
 /// The sources and sinks of one instance; see docs/metrics.md. Calls on it run at once on any threads.

@@ -3,14 +3,12 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use super::args::{SizePrefixed, read_struct, required, slice};
-use super::callbacks::cutdeck_reply;
-use super::guard::Shared;
-use super::metrics_reading::{
-    cutdeck_report, cutdeck_section, cutdeck_value, with_report, with_section,
-};
-use super::metrics_registry::cutdeck_registry;
+use super::reading::{cutdeck_report, cutdeck_section, cutdeck_value, with_report, with_section};
+use super::registry::cutdeck_registry;
 use crate::error::{Error, ErrorKind, Result};
+use crate::ffi::args::{SizePrefixed, read_struct, required, slice};
+use crate::ffi::callbacks::cutdeck_reply;
+use crate::ffi::guard::Shared;
 use crate::metrics::{Registry, Snapshot, Value};
 use crate::report::{Section, Sink};
 

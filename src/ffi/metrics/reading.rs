@@ -3,9 +3,9 @@
 use std::ffi::{CString, c_char};
 use std::time::SystemTime;
 
-use super::args::text;
-use super::error::c_text;
 use crate::error::{Error, Result};
+use crate::ffi::args::text;
+use crate::ffi::error::c_text;
 use crate::metrics::{Reading, Snapshot, Value};
 
 /// Gauge value: none, which leaves the gauge out of this report.
