@@ -116,7 +116,7 @@ struct ArrowArrayStream {
 // Partitioner: equal numbers of records, placed the same way whatever order they arrive in.
 #define CUTDECK_PARTITIONER_ROUND_ROBIN 3
 
-// Ordering: readers deliver by map, then by partition, then in the order written.
+// Ordering: the records that one map gave one partition keep their order. Local blocks come by map, then by partition.
 #define CUTDECK_ORDERING_NONE 0
 
 // Ordering: readers sort by the key fields. The sort is stable.
@@ -443,7 +443,7 @@ typedef struct cutdeck_metric cutdeck_metric;
 // The sources and sinks of one instance; see docs/metrics.md. Calls on it run at once on any threads.
 typedef struct cutdeck_metrics cutdeck_metrics;
 
-// Settings for a manager, as strings. docs/options.md lists them.
+// Settings for a manager or a metrics system, as strings. docs/options.md lists them.
 typedef struct cutdeck_options cutdeck_options;
 
 // Delivers one reduce task's records. Calls on it take turns, and may come from any thread.

@@ -1,4 +1,4 @@
-//! Turns C arguments into Rust values. Every read through a raw pointer is here.
+//! Turns C arguments into Rust values, and checks what can be checked of their pointers.
 
 use std::ffi::{CStr, c_char};
 

@@ -1,10 +1,7 @@
 //! Batches of records, in both directions.
 
 use super::args::{OutStruct, SizePrefixed, read_struct, slice, slice_mut};
-use super::error::{
-    CUTDECK_DONE, CUTDECK_NEED_INPUT, CUTDECK_NEED_MEMORY, CUTDECK_NEED_ROOM, CUTDECK_OK,
-    CUTDECK_WOULD_BLOCK,
-};
+use super::error::status_of_next;
 use crate::error::{Error, Result};
 use crate::read::Next;
 use crate::records::{Batch, BatchBuffers, Column, ColumnBuffer, Layout, Width};
@@ -184,17 +181,12 @@ pub(super) unsafe fn fill(
 }
 
 fn deliver(out: OutStruct<'_, cutdeck_batch>, next: Next<cutdeck_batch>) -> i32 {
-    let (status, batch) = match next {
-        Next::Records(batch) => (CUTDECK_OK, batch),
-        Next::NeedRoom { key, value } => (
-            CUTDECK_NEED_ROOM,
-            cutdeck_batch { keys_len: key, values_len: value, ..Default::default() },
-        ),
-        Next::End => return CUTDECK_DONE,
-        Next::NeedInput => return CUTDECK_NEED_INPUT,
-        Next::WouldBlock => return CUTDECK_WOULD_BLOCK,
-        Next::NeedMemory => return CUTDECK_NEED_MEMORY,
-    };
-    out.set(&batch);
-    status
+    match &next {
+        Next::Records(batch) => out.set(batch),
+        &Next::NeedRoom { key, value } => {
+            out.set(&cutdeck_batch { keys_len: key, values_len: value, ..Default::default() });
+        }
+        _ => {}
+    }
+    status_of_next(&next)
 }

@@ -24,6 +24,35 @@ pub struct cutdeck_reply {
     pub order: i64,
 }
 
+impl cutdeck_reply {
+    /// Runs the host's callback `name`, and returns its reply unless it failed.
+    #[inline]
+    pub(super) fn of(name: &str, callback: impl FnOnce(&mut Self) -> i32) -> Result<Self> {
+        let mut reply = Self::default();
+        match callback(&mut reply) {
+            0 => Ok(reply),
+            code => Err(reply.failure(name, code)),
+        }
+    }
+
+    #[inline]
+    fn bytes(&self) -> Result<&[u8]> {
+        // SAFETY: the host promised that its reply is readable.
+        unsafe { slice(self.data, self.len, "the reply's data") }
+    }
+
+    #[cold]
+    fn failure(&self, name: &str, code: i32) -> Error {
+        let detail = match self.bytes() {
+            Ok([]) => String::new(),
+            Ok(message) => format!(": {}", String::from_utf8_lossy(message)),
+            Err(cause) => format!(": {cause}"),
+        };
+        let message = format_args!("the host's {name} callback failed with code {code}{detail}");
+        Error::new(ErrorKind::CallbackFailed, message)
+    }
+}
+
 /// A comparator or a step of a combiner. It returns 0, or any other code to fail the task.
 /// It runs on the thread that called the task, only during that call, and must not call that task,
 /// throw or longjmp. It may be called again with the same arguments, which may be unaligned.
@@ -79,33 +108,13 @@ impl Host {
         right: &[u8],
         out: &mut Vec<u8>,
     ) -> Result<i64> {
-        let (callback, mut reply) =
-            (callback.expect("checked with the options"), cutdeck_reply::default());
-        // SAFETY: the host promised that the callback has this type, and that its reply is readable.
-        let (code, bytes) = unsafe {
-            let code = callback(
-                self.0.user_data,
-                left.as_ptr(),
-                left.len(),
-                right.as_ptr(),
-                right.len(),
-                &mut reply,
-            );
-            (code, slice(reply.data, reply.len, "the reply's data"))
-        };
-        let problem = match (code, bytes) {
-            (0, Ok(bytes)) => {
-                out.extend_from_slice(bytes);
-                return Ok(reply.order);
-            }
-            (_, Ok([])) => format!("code {code}"),
-            (_, Ok(message)) => format!("code {code}: {}", String::from_utf8_lossy(message)),
-            (_, Err(cause)) => format!("code {code}: {cause}"),
-        };
-        Err(Error::new(
-            ErrorKind::CallbackFailed,
-            format_args!("the host's {name} callback failed with {problem}"),
-        ))
+        let (callback, data) = (callback.expect("checked with the options"), self.0.user_data);
+        // SAFETY: the host promised that the callback has this type.
+        let reply = cutdeck_reply::of(name, |reply| unsafe {
+            callback(data, left.as_ptr(), left.len(), right.as_ptr(), right.len(), reply)
+        })?;
+        out.extend_from_slice(reply.bytes().map_err(|_| reply.failure(name, 0))?);
+        Ok(reply.order)
     }
 }
 

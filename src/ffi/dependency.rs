@@ -31,7 +31,7 @@ pub const CUTDECK_PARTITIONER_RANGE: u32 = 2;
 /// Partitioner: equal numbers of records, placed the same way whatever order they arrive in.
 pub const CUTDECK_PARTITIONER_ROUND_ROBIN: u32 = 3;
 
-/// Ordering: readers deliver by map, then by partition, then in the order written.
+/// Ordering: the records that one map gave one partition keep their order. Local blocks come by map, then by partition.
 pub const CUTDECK_ORDERING_NONE: u32 = 0;
 /// Ordering: readers sort by the key fields. The sort is stable.
 pub const CUTDECK_ORDERING_KEY: u32 = 1;

@@ -5,6 +5,7 @@ use std::ffi::{CString, c_char};
 use super::args::{OutStruct, SizePrefixed, required};
 use super::guard::{call, or};
 use crate::error::{Error, ErrorKind};
+use crate::read::Next;
 
 /// Success.
 pub const CUTDECK_OK: i32 = 0;
@@ -67,6 +68,17 @@ pub(super) fn status_of(error: &Error) -> i32 {
         ErrorKind::CallbackFailed => CUTDECK_CALLBACK_FAILED,
         ErrorKind::Overflow => CUTDECK_OVERFLOW,
         ErrorKind::Panic => CUTDECK_PANIC,
+    }
+}
+
+pub(super) fn status_of_next<T>(next: &Next<T>) -> i32 {
+    match next {
+        Next::Records(_) => CUTDECK_OK,
+        Next::End => CUTDECK_DONE,
+        Next::NeedMemory => CUTDECK_NEED_MEMORY,
+        Next::NeedInput => CUTDECK_NEED_INPUT,
+        Next::NeedRoom { .. } => CUTDECK_NEED_ROOM,
+        Next::WouldBlock => CUTDECK_WOULD_BLOCK,
     }
 }
 

@@ -27,11 +27,10 @@ impl Success for i32 {
 }
 
 fn report(error: Option<&mut *mut cutdeck_error>, result: Result<impl Success>) -> i32 {
-    let status = result.as_ref().err().map(status_of);
     if let Some(out) = error {
         *out = result.as_ref().err().map_or(std::ptr::null_mut(), cutdeck_error::boxed);
     }
-    status.or(result.ok().map(Success::status)).expect("one of the two is there")
+    result.map_or_else(|error| status_of(&error), Success::status)
 }
 
 fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {

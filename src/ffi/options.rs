@@ -1,4 +1,4 @@
-//! Options for a manager.
+//! Options for a manager or a metrics system.
 
 use std::ffi::c_char;
 
@@ -8,7 +8,7 @@ use super::guard::{Exclusive, Shared, call, call_mut, free, object};
 use crate::error::Result;
 use crate::options::Options;
 
-/// Settings for a manager, as strings. docs/options.md lists them.
+/// Settings for a manager or a metrics system, as strings. docs/options.md lists them.
 pub struct cutdeck_options(Shared<Exclusive<Options>>);
 object!(cutdeck_options, "options", Exclusive<Options>);
 

@@ -18,7 +18,7 @@ pub(crate) const METRICS_KEY_PREFIX: &str = "spark.metrics.conf.";
 const METRICS_PREFIXES: [&str; 3] =
     ["spark.metrics.", "spark.cutdeck.metrics.", "spark.executor.metrics."];
 
-/// Settings for a manager. Every key is honoured or refused.
+/// Settings for a manager or a metrics system. Every key is honoured or refused.
 #[derive(Clone, Default)]
 pub struct Options {
     values: BTreeMap<String, String>,

@@ -9,27 +9,20 @@ use super::{ArrowArray, ArrowArrayStream, ArrowSchema};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ffi::args::required;
 use crate::ffi::error::{
-    CUTDECK_DONE, CUTDECK_NEED_INPUT, CUTDECK_NEED_MEMORY, CUTDECK_OK, CUTDECK_WOULD_BLOCK,
+    CUTDECK_NEED_MEMORY, CUTDECK_OK, CUTDECK_WOULD_BLOCK, c_text, status_of_next,
 };
 use crate::ffi::guard::{Object, free, run_on};
 use crate::ffi::reader::cutdeck_reader;
 use crate::read::{Decoder, Next, Reader};
 
 fn deliver(next: Next<ArrayData>, out: &mut ArrowArray) -> i32 {
-    match next {
-        Next::Records(batch) => {
-            // SAFETY: both structs are the C data interface's. `out` now owns the batch.
-            *out = unsafe {
-                std::mem::transmute::<FFI_ArrowArray, ArrowArray>(FFI_ArrowArray::new(&batch))
-            };
-            CUTDECK_OK
-        }
-        Next::End => CUTDECK_DONE,
-        Next::NeedInput => CUTDECK_NEED_INPUT,
-        Next::NeedMemory => CUTDECK_NEED_MEMORY,
-        Next::WouldBlock => CUTDECK_WOULD_BLOCK,
-        Next::NeedRoom { .. } => unreachable!("batches bring their own room"),
+    if let Next::Records(batch) = &next {
+        // SAFETY: both structs are the C data interface's. `out` now owns the batch.
+        *out = unsafe {
+            std::mem::transmute::<FFI_ArrowArray, ArrowArray>(FFI_ArrowArray::new(batch))
+        };
     }
+    status_of_next(&next)
 }
 
 pub(super) fn next_of_reader(
@@ -114,7 +107,7 @@ unsafe fn callback(
             (code, error.to_string())
         }
     };
-    stream.last_error = CString::new(message.replace('\0', " ")).ok();
+    stream.last_error = Some(c_text(&message));
     code
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::reading::{cutdeck_report, cutdeck_section, cutdeck_value, with_report, with_section};
 use super::registry::cutdeck_registry;
-use crate::error::{Error, ErrorKind, Result};
-use crate::ffi::args::{SizePrefixed, read_struct, required, slice};
+use crate::error::Result;
+use crate::ffi::args::{SizePrefixed, read_struct, required};
 use crate::ffi::callbacks::cutdeck_reply;
 use crate::ffi::guard::Shared;
 use crate::metrics::{Registry, Snapshot, Value};
@@ -92,22 +92,6 @@ impl Drop for UserData {
     }
 }
 
-/// Runs a callback, and turns its code and reply into a result.
-fn outcome(name: &str, callback: impl FnOnce(&mut cutdeck_reply) -> i32) -> Result<()> {
-    let mut reply = cutdeck_reply::default();
-    let code = callback(&mut reply);
-    if code == 0 {
-        return Ok(());
-    }
-    // SAFETY: the host promised that its reply is readable.
-    let message =
-        String::from_utf8_lossy(unsafe { slice(reply.data, reply.len, "the reply's data") }?);
-    let separator = if message.is_empty() { "" } else { ": " };
-    let message =
-        format_args!("the host's {name} callback failed with code {code}{separator}{message}");
-    Err(Error::new(ErrorKind::CallbackFailed, message))
-}
-
 pub(super) fn read_gauge(read: cutdeck_gauge_callback, data: &UserData) -> Option<Value> {
     let mut value = cutdeck_value::default();
     // SAFETY: the host promised that the callback has this type, and that its text is readable.
@@ -126,7 +110,7 @@ pub(super) fn deliver(
     let callback = required(report, "report")?;
     with_report(snapshot, |report| {
         // SAFETY: the host promised that the callback has this type.
-        outcome("report", |reply| unsafe { callback(user_data, report, reply) })
+        cutdeck_reply::of("report", |reply| unsafe { callback(user_data, report, reply) }).map(drop)
     })
 }
 
@@ -139,7 +123,9 @@ pub(super) fn make_source(
     let lent = cutdeck_registry(Shared::new(registry.clone()));
     with_section(section.name(), section.options(), |section| {
         // SAFETY: the host promised that the callback has this type.
-        outcome("source", |reply| unsafe { callback(data.pointer, section, &lent, reply) })
+        cutdeck_reply::of("source", |reply| unsafe {
+            callback(data.pointer, section, &lent, reply)
+        })
     })?;
     Ok(registry)
 }
@@ -172,7 +158,7 @@ impl SinkClass {
         if let Some(open) = self.open {
             with_section(name, options, |section| {
                 // SAFETY: the host promised that the callback has this type.
-                outcome("open", |reply| unsafe {
+                cutdeck_reply::of("open", |reply| unsafe {
                     open(self.data.pointer, section, &mut state, reply)
                 })
             })?;
