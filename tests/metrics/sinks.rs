@@ -72,6 +72,26 @@ fn no_name_or_value_escapes_the_csv_directory_or_its_cell() {
 }
 
 #[test]
+fn a_removed_metric_is_forgotten_and_the_others_keep_their_csv_files() {
+    let directory = tempfile::tempdir().unwrap();
+    let (system, registry) =
+        started("CsvSink", &[("directory", directory.path().to_str().unwrap())]);
+    let report_with = |name, count| {
+        registry.counter(name).unwrap().add(count);
+        system.report().unwrap();
+    };
+    report_with("a.b.c", 1);
+    report_with("a/b.c", 2);
+    registry.remove("a.b.c");
+    report_with("a/b/c", 3);
+    system.stop().unwrap();
+
+    let text = std::fs::read_to_string(directory.path().join("app.a.b.c.csv")).unwrap();
+    let counts: Vec<_> = text.lines().map(|line| line.split_once(',').unwrap().1).collect();
+    assert_eq!(counts, ["count", "1", "1", "3", "3"]);
+}
+
+#[test]
 fn a_link_in_the_csv_directory_is_not_followed() {
     let directory = tempfile::tempdir().unwrap();
     let (system, registry) =

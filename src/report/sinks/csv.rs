@@ -1,6 +1,6 @@
 //! The Csv sink: a file for each metric, and a row in it for each report.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -23,8 +23,8 @@ const DIGEST_BYTES: usize = "-01234567".len();
 struct Csv {
     section: Section,
     directory: PathBuf,
-    /// For each file that has been written, the metric in it.
-    owners: HashMap<String, String>,
+    /// The file of each metric in the last report.
+    files: HashMap<String, String>,
 }
 
 pub(super) fn make(section: &Section) -> Result<Box<dyn Sink>> {
@@ -35,7 +35,7 @@ pub(super) fn make(section: &Section) -> Result<Box<dyn Sink>> {
     Ok(Box::new(Csv {
         section: section.clone(),
         directory: directory.into(),
-        owners: HashMap::new(),
+        files: HashMap::new(),
     }))
 }
 
@@ -51,10 +51,10 @@ impl Sink for Csv {
     }
 
     fn report(&mut self, snapshot: &Snapshot) -> Result<()> {
+        self.assign_files(snapshot);
         let mut outcome = Ok(());
         for (name, reading) in snapshot.readings() {
-            let file = self.stem(name) + ".csv";
-            let path = self.directory.join(file);
+            let path = self.directory.join(&self.files[name]);
             let written = append(&path, &columns(reading, snapshot.unix_seconds()));
             outcome = outcome.and(written.map_err(|cause| Error::io("write", &path, cause)));
         }
@@ -63,18 +63,29 @@ impl Sink for Csv {
 }
 
 impl Csv {
-    /// Spark's file name for a metric, with a digest if that is too long or is another metric's.
-    fn stem(&mut self, name: &str) -> String {
-        let stem =
-            name.strip_prefix('/').unwrap_or(name).replace('/', ".").replace(char::is_control, "-");
-        if stem.len() <= MAX_STEM_BYTES
-            && self.owners.entry(stem.clone()).or_insert_with(|| name.to_owned()) == name
-        {
-            return stem;
+    /// Metrics keep their files for as long as they are reported, and are then forgotten.
+    fn assign_files(&mut self, snapshot: &Snapshot) {
+        let names = || snapshot.readings().iter().map(|(name, _)| name);
+        self.files = names().filter_map(|name| self.files.remove_entry(name)).collect();
+        let mut taken: HashSet<String> = self.files.values().cloned().collect();
+        for name in names() {
+            if !self.files.contains_key(name) {
+                self.files.insert(name.clone(), claim_file(name, &mut taken));
+            }
         }
-        let kept = &stem[..stem.floor_char_boundary(MAX_STEM_BYTES - DIGEST_BYTES)];
-        format!("{kept}-{:08x}", twox_hash::XxHash64::oneshot(0, name.as_bytes()) as u32)
     }
+}
+
+/// Spark's file name for a metric, with a digest if that is too long or is another metric's.
+fn claim_file(name: &str, taken: &mut HashSet<String>) -> String {
+    let stem =
+        name.strip_prefix('/').unwrap_or(name).replace('/', ".").replace(char::is_control, "-");
+    let file = format!("{stem}.csv");
+    if stem.len() <= MAX_STEM_BYTES && taken.insert(file.clone()) {
+        return file;
+    }
+    let kept = &stem[..stem.floor_char_boundary(MAX_STEM_BYTES - DIGEST_BYTES)];
+    format!("{kept}-{:08x}.csv", twox_hash::XxHash64::oneshot(0, name.as_bytes()) as u32)
 }
 
 fn columns(reading: &Reading, time: u64) -> Vec<(&'static str, String)> {

@@ -1,6 +1,6 @@
 //! The StatsD sink: a datagram for each value.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::Sink;
 use super::fields::Field;
@@ -29,12 +29,15 @@ pub(super) fn make(section: &Section) -> Result<Box<dyn Sink>> {
 
 impl Sink for Statsd {
     fn report(&mut self, snapshot: &Snapshot) -> Result<()> {
-        let socket = self.remote.datagrams()?;
-        let send = |text: String| self.remote.send(&socket, &text);
+        let Self { remote, sent } = self;
+        let readings: Vec<_> = remote.select(snapshot, RESERVED).collect();
+        let names: HashSet<_> = readings.iter().map(|(name, _)| name).collect();
+        sent.retain(|name, _| names.contains(name));
+        let socket = remote.datagrams()?;
+        let send = |text: String| remote.send(&socket, &text);
         // Counters whose names are the same on the wire are one counter to the server.
         let mut totals = HashMap::new();
-        let mut sent = self.sent.clone();
-        let outcome = self.remote.select(snapshot, RESERVED).try_for_each(|(name, reading)| {
+        readings.into_iter().try_for_each(|(name, reading)| {
             if let Reading::Counter(count) = reading {
                 let total: &mut i64 = totals.entry(name.clone()).or_default();
                 *total = total.wrapping_add(*count);
@@ -57,11 +60,6 @@ impl Sink for Statsd {
                     Some(_) => format!("{path}:{value}|ms"),
                 })
             })
-        });
-        if outcome.is_ok() {
-            sent.retain(|name, _| totals.contains_key(name));
-        }
-        self.sent = sent;
-        outcome
+        })
     }
 }
