@@ -60,14 +60,19 @@ struct Switch(RwLock<Option<Arc<dyn Log>>>);
 
 static SWITCH: Switch = Switch(RwLock::new(None));
 
+impl Switch {
+    fn current(&self) -> Option<Arc<dyn Log>> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
 impl Log for Switch {
-    fn enabled(&self, _: &Metadata<'_>) -> bool {
-        true
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        self.current().is_some_and(|logger| logger.enabled(metadata))
     }
 
     fn log(&self, record: &Record<'_>) {
-        let current = self.0.read().unwrap_or_else(PoisonError::into_inner).clone();
-        current.inspect(|logger| logger.log(record));
+        self.current().inspect(|logger| logger.log(record));
     }
 
     fn flush(&self) {}

@@ -56,7 +56,7 @@ settings! {
     SYNC: "spark.shuffle.sync", Kind::Switch, Some("false"),
         "Whether a commit waits until its files are on the disk.";
     DISK_LIMIT: "spark.cutdeck.disk.limitPerShuffle", Kind::Size(1), None,
-        "The most bytes of output and spills that one shuffle may hold through one manager. Default: no limit.";
+        "The most bytes of output and spills that one shuffle may hold through one manager. An output writer counts only its own files. Default: no limit.";
     FILE_MODE: "spark.cutdeck.file.mode", Kind::Mode, Some("600"),
         "Permissions of new files, before the umask. Directories follow.";
     MMAP: "spark.cutdeck.read.mmap", Kind::Switch, Some("false"),
@@ -164,6 +164,10 @@ pub(crate) const NETWORK_SETTINGS: &[&Setting] = &[
     MAX_PUSHED_BLOCK,
     BRIEF_TIMEOUT,
 ];
+
+/// What a metrics system refuses in such a build.
+#[cfg(not(feature = "net"))]
+pub(crate) const SERVLET_SETTINGS: &[&Setting] = &[METRICS_ADDRESS, METRICS_TOKEN];
 
 /// What a build without the `s3` feature refuses.
 #[cfg(not(feature = "s3"))]

@@ -73,13 +73,7 @@ impl MetricsSystem {
             )));
         }
         #[cfg(not(feature = "net"))]
-        for setting in [crate::options::METRICS_ADDRESS, crate::options::METRICS_TOKEN] {
-            if options.is_set(setting) {
-                let message =
-                    format_args!("option {} needs a build with the net feature", setting.key);
-                return Err(Error::new(crate::error::ErrorKind::Unsupported, message));
-            }
-        }
+        options.refuse_without("net", crate::options::SERVLET_SETTINGS)?;
         let sources = Sources::new(instance, options);
         let health = Registry::new();
         sources.add("process", &process::registry());

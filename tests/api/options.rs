@@ -95,3 +95,14 @@ fn each_codec_is_honoured() {
     assert!(none >= 2000 * 42 && compressed.iter().all(|bytes| *bytes < none / 2));
     assert!(compressed[1] < compressed[0] && compressed[3] < compressed[2], "{compressed:?}");
 }
+
+#[test]
+fn the_zstd_level_is_honoured() {
+    let mut input = records(0, 2000, 0, 0..1);
+    input.iter_mut().for_each(|record| record.pair.1 = record.pair.0.repeat(2));
+    let [quick, thorough] = ["-7", "9"].map(|level| {
+        let site = Site::new(&[(CODEC, "zstd"), ("spark.io.compression.zstd.level", level)]);
+        site.attempt(&site.plain(1, 1), 0, 0, &input).unwrap().bytes()
+    });
+    assert!(thorough < quick, "{thorough} {quick}");
+}

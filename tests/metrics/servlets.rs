@@ -33,9 +33,13 @@ fn nothing_listens_without_an_address() {
     assert!(warnings.len() == 1 && warnings[0].contains("spark.cutdeck.metrics.address"));
     assert_eq!(system.address(), None);
 
-    let bad = options(&[("spark.cutdeck.metrics.address", "70000")]);
-    let error = MetricsSystem::new("driver", &bad).err().unwrap().to_string();
-    assert!(error.contains("spark.cutdeck.metrics.address"), "{error}");
+    for bad in [("spark.cutdeck.metrics.address", "70000"), ("spark.cutdeck.metrics.token", "t")] {
+        let error = MetricsSystem::new("driver", &options(&[bad])).err().unwrap().to_string();
+        assert!(
+            error.contains(bad.0) && error.contains("spark.cutdeck.metrics.address"),
+            "{error}"
+        );
+    }
 }
 
 #[test]

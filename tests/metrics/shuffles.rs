@@ -142,7 +142,7 @@ fn a_manager_takes_no_work_until_a_system_honours_its_metrics_options() -> Resul
         "spark.metrics.conf.*.sink.csv.period",
         "spark.executor.metrics.fileSystemSchemes",
         #[cfg(feature = "net")]
-        "spark.cutdeck.metrics.token",
+        "spark.cutdeck.metrics.address",
     ] {
         let shared = options(&[local, (key, "5")]);
         let (manager, task) = (Manager::new(&shared)?, TaskOptions::default());

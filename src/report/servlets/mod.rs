@@ -81,6 +81,11 @@ impl Endpoint {
                 "a token has only visible ASCII characters",
             ));
         }
+        if token.is_some() && address.is_none() {
+            let problem =
+                format_args!("it is for servlets, but {} is not set", METRICS_ADDRESS.key);
+            return Err(Error::option(METRICS_TOKEN.key, problem));
+        }
         Ok(Self { address: address.transpose()?, token })
     }
 
