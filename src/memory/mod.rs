@@ -1,6 +1,8 @@
 //! The memory budget, and the pages that writers and sorters fill.
 
 mod budget;
+#[cfg(test)]
+pub(crate) mod counting;
 mod machine;
 mod region;
 

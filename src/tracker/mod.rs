@@ -3,6 +3,8 @@
 mod blocks;
 mod handle;
 mod outputs;
+#[cfg(test)]
+mod scale;
 mod status;
 mod wire;
 

@@ -1,5 +1,7 @@
 //! The shuffle through the Rust API, against simple models and against what real Spark computed.
 
+#[cfg(feature = "arrow")]
+mod arrow;
 mod blocks;
 mod commit;
 mod host_memory;

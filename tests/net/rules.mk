@@ -13,4 +13,4 @@ lint-s3:
 
 soak: soak-tracker
 soak-tracker:
-	CUTDECK_TEST_MAPS=100000 cargo test --locked --release --test tracker_scale -- --nocapture
+	CUTDECK_TEST_MAPS=100000 cargo test --locked --release --lib tracker::scale -- --nocapture

@@ -7,8 +7,9 @@ use std::process::Command;
 use cutdeck::*;
 use tempfile::TempDir;
 
+use crate::CUTDECK;
+use crate::serve::{Served, run};
 use crate::support::*;
-use crate::{CUTDECK, Served, run};
 
 const SECRET: (&str, &str) = ("spark.authenticate.secret", "for the namespaces");
 /// Set in the copy of a test that runs in a namespace.

@@ -1,4 +1,4 @@
-//! `cutdeck metrics-config`, run as an operator would.
+//! `cutdeck metrics-config`.
 
 use std::process::Command;
 
@@ -20,7 +20,7 @@ sink.servlet.path=/metrics/json
 fn run(file: impl AsRef<[u8]>, instance: &str, more: &[&str]) -> (i32, String, String) {
     let dir = tempfile::tempdir().unwrap();
     std::fs::write(dir.path().join("m.properties"), file).unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_cutdeck"));
+    let mut command = Command::new(crate::CUTDECK);
     command.current_dir(&dir).args(["metrics-config", "m.properties", "--instance", instance]);
     let output = command.args(more).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();

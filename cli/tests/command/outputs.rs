@@ -60,12 +60,7 @@ const ROWS: Layout = Layout::Rows { fields: 3 };
 
 /// The exit status, and standard output followed by standard error.
 fn run(verb: &str, path: &Path, more: &[&str]) -> (i32, String) {
-    let output = Command::new(env!("CARGO_BIN_EXE_cutdeck"))
-        .arg(verb)
-        .arg(path)
-        .args(more)
-        .output()
-        .unwrap();
+    let output = Command::new(crate::CUTDECK).arg(verb).arg(path).args(more).output().unwrap();
     (
         output.status.code().unwrap(),
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),

@@ -1,5 +1,4 @@
 //! The Arrow layout through the Rust API. `tests/arrow` covers the rest, through C.
-#![cfg(feature = "arrow")]
 
 use cutdeck::arrow_data::ArrayData;
 use cutdeck::arrow_schema::{DataType, Field, Schema};

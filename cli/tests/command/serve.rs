@@ -1,26 +1,22 @@
 //! `cutdeck serve`, as a process of its own.
 
-mod namespaces;
-#[path = "../../../tests/net/support.rs"]
-mod support;
-
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use support::*;
 use tempfile::TempDir;
 
-const CUTDECK: &str = env!("CARGO_BIN_EXE_cutdeck");
+use crate::CUTDECK;
+use crate::support::*;
 
 /// A running server, which is killed when dropped.
-struct Served {
-    process: Child,
+pub struct Served {
+    pub process: Child,
     url: String,
 }
 
 impl Served {
-    fn start(mut command: Command, dir: &Path, arguments: &[&str]) -> Self {
+    pub fn start(mut command: Command, dir: &Path, arguments: &[&str]) -> Self {
         command.args(["serve", "--dir"]).arg(dir).args(arguments).env("CUTDECK_LOG", "error");
         let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
         let url = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
@@ -36,7 +32,7 @@ impl Drop for Served {
 }
 
 /// Runs a command whose words are separated by spaces, and returns its output.
-fn run(line: &str) -> String {
+pub fn run(line: &str) -> String {
     let (program, arguments) = line.split_once(' ').unwrap();
     let output = Command::new(program).args(arguments.split(' ')).output().unwrap();
     assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
