@@ -10,6 +10,8 @@ use cutdeck::{Layout, Width};
 use indicatif::{HumanBytes, HumanCount};
 use serde_json::json;
 
+use crate::text::one_line;
+
 const BAR_CELLS: u64 = 30;
 
 /// Shows a map output's partitions, skew and frames, and each column's encoding and size.
@@ -133,7 +135,7 @@ impl Report {
         let (records, frames) = (self.total(|each| each.records), self.total(|each| each.frames));
         let (empty, (median, largest, skew)) =
             (self.total(|each| (each.bytes == 0).into()), self.skew());
-        writeln!(out, "File        {}", self.file.escape_debug())?;
+        writeln!(out, "File        {}", one_line(&self.file))?;
         writeln!(out, "Records     {} in {} frames", HumanCount(records), HumanCount(frames))?;
         let share = 100.0 * ratio(bytes, decoded);
         writeln!(

@@ -3,6 +3,7 @@
 mod inspect;
 mod metrics_config;
 mod serve;
+mod text;
 mod verify;
 
 use std::io;

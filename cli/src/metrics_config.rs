@@ -3,9 +3,13 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use cutdeck::metrics::{Registry, Snapshot};
 use cutdeck::{MetricsSystem, Options};
+
+use crate::text::{one_line, setting};
+
+const FILE_OPTION: &str = "spark.metrics.conf";
 
 /// Print an instance's resolved metrics configuration, and report its mistakes.
 ///
@@ -29,11 +33,11 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let mut options = Options::new();
     for pair in &args.conf {
-        let (key, value) =
-            pair.split_once('=').with_context(|| format!("--conf {pair} is not KEY=VALUE"))?;
+        let (key, value) = setting(pair)?;
+        ensure!(key.trim() != FILE_OPTION, "{FILE_OPTION} is given by FILE, not by --conf");
         options.set(key, value)?;
     }
-    options.set("spark.metrics.conf", &args.file)?;
+    options.set(FILE_OPTION, &args.file)?;
     let system = MetricsSystem::new(&args.instance, &options)?;
     for class in &args.host_class {
         system.define_sink(class, |_| Ok(Box::new(|_: &Snapshot| Ok(()))))?;
@@ -48,10 +52,4 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     findings.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     findings.errors.iter().for_each(|error| eprintln!("error: {error}"));
     Ok(if findings.errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-fn one_line(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
-        .collect()
 }

@@ -9,6 +9,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use crate::text::setting;
+
 /// Serve the map outputs in some directories, and merge pushed blocks.
 ///
 /// Prints the server's URL once it listens, and runs until SIGTERM or SIGINT. Log lines go to
@@ -35,8 +37,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     // Writers are told this server's URL beforehand, so another port would not do.
     options.set("spark.port.maxRetries", "0")?;
     for pair in &args.conf {
-        // The text is not repeated, as it may be a secret.
-        let (key, value) = pair.split_once('=').context("a --conf is not KEY=VALUE")?;
+        let (key, value) = setting(pair)?;
         if ["spark.local.dir", "spark.cutdeck.server.address"].contains(&key.trim()) {
             anyhow::bail!("{key} is given by --dir or --listen, not by --conf");
         }

@@ -9,6 +9,8 @@ use cutdeck::inspect::MapOutput;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use walkdir::WalkDir;
 
+use crate::text::one_line;
+
 /// Checks every map output under some directories. It names each damaged file and partition, and
 /// then exits with status 1.
 #[derive(clap::Args)]
@@ -96,7 +98,7 @@ impl Verifier {
     /// Prints one line, whatever a file's name holds.
     fn report(&mut self, problem: String) -> Result<()> {
         self.problems += 1;
-        let line = problem.replace(char::is_control, "?");
+        let line = one_line(&problem);
         Ok(self.progress.suspend(|| writeln!(io::stdout(), "{line}"))?)
     }
 }
