@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::codec::frame::{Content, Envelope};
 use crate::error::{Error, ErrorKind, Result};
 pub use crate::records::payload::ColumnReport;
-use crate::records::payload::{MAX_FRAME_BYTES, Survey};
+use crate::records::payload::Survey;
 use crate::records::{Layout, MAX_PARTITIONS};
 use crate::store::{ChecksumAlgorithm, SegmentChecksum};
 
@@ -197,9 +197,6 @@ impl Frames<'_> {
             };
             match envelope.content {
                 Content::Records { count, decoded_len } => {
-                    if !(1..=MAX_FRAME_BYTES).contains(&count) {
-                        return Err(Error::corrupt(format_args!("a frame claims {count} records")));
-                    }
                     self.open_records += count as u64;
                     self.report.frames += 1;
                     self.report.decoded_bytes += decoded_len as u64;

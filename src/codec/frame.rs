@@ -20,6 +20,9 @@ pub(crate) const MAX_OVERHEAD: usize = MAX_HEADER + cipher::OVERHEAD + CHECKSUM_
 /// buffers what it claims.
 pub(crate) const LARGE_BODY: usize = 192 << 10;
 
+/// The most records in a frame.
+const MAX_RECORDS: u64 = 1 << 16;
+
 /// The checksum of frames, and of the messages that pass between processes.
 #[inline]
 pub(crate) fn checksum(bytes: &[u8]) -> [u8; CHECKSUM_LEN] {
@@ -147,6 +150,8 @@ impl Envelope {
         let body_len = numbers[2] as usize;
         let content = if flags == END {
             Content::SegmentEnd { partition: numbers[0], records: numbers[1] }
+        } else if !(1..=MAX_RECORDS).contains(&numbers[0]) {
+            return Err(Error::corrupt(format_args!("a frame claims {} records", numbers[0])));
         } else if numbers.iter().all(|number| u32::try_from(*number).is_ok()) {
             Content::Records { count: numbers[0] as usize, decoded_len: numbers[1] as usize }
         } else {

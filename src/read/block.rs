@@ -13,7 +13,6 @@ use crate::task::Task;
 
 /// The input buffer holds any frame but a large record's.
 const INPUT_BYTES: usize = LARGE_BODY + MAX_OVERHEAD;
-const MAX_FRAME_RECORDS: usize = 1 << 16;
 /// A batch is handed out at this size, while it is still in cache. Small frames are joined up to it.
 const BATCH_BYTES: usize = 24 << 10;
 const BATCH_RECORDS: usize = 4096;
@@ -130,7 +129,7 @@ impl BlockDecoder {
                     } else {
                         MAX_FRAME_BYTES
                     };
-                    if !(1..=MAX_FRAME_RECORDS).contains(&count) || decoded_len > most {
+                    if decoded_len > most {
                         return Err(Error::corrupt(format_args!(
                             "a frame claims {count} records in {decoded_len} bytes"
                         )));
