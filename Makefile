@@ -11,7 +11,7 @@ CFLAGS ?= -O2 -g
 # FEATURES=s3 adds object storage.
 CARGO_RELEASE = cargo build --release --locked $(if $(FEATURES),--features "$(addprefix cutdeck/,$(FEATURES))")
 
-.PHONY: all library header test test-tools test-rust test-header lint lint-rust soak clean
+.PHONY: all library header test test-tools test-rust test-header lint lint-rust lint-imports lint-python soak clean
 
 all: library
 
@@ -38,11 +38,18 @@ test-rust:
 test-header:
 	cargo run -q --locked -p cutdeck-header | diff include/cutdeck.h - || { echo "run make header" >&2; exit 1; }
 
-lint: lint-rust
+lint: lint-imports lint-python lint-rust
 
 lint-rust:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --features fault-injection -- -D warnings
+	cargo clippy --locked --no-default-features -- -D warnings
+
+lint-imports:
+	python3 tools/imports.py
+
+lint-python:
+	bin=$$(tools/venv lint)/bin && "$$bin/ruff" check && "$$bin/ruff" format --check && "$$bin/mypy"
 
 soak:
 

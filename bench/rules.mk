@@ -3,7 +3,6 @@
 SUITE ?= engine
 RUNS ?= 5
 BENCH_CFLAGS = -std=gnu11 -O2 -g $(WARNINGS) -Iinclude
-BENCH_PYTHON = bench tools tests/spark_rows
 
 bench:
 	@PYTHONPATH=bench python3 -m runner '$(SUITE)' --cases '$(CASES)' --systems '$(SYSTEMS)' --runs '$(RUNS)'
@@ -40,5 +39,3 @@ test-bench: library target/bench/host
 lint: lint-bench
 lint-bench: target/bench/arrow_host.so
 lint-bench: target/bench/host target/bench/net target/bench/counter target/bench/three_files target/bench/harness.jar
-	bin=$$(tools/venv lint)/bin && "$$bin/ruff" check $(BENCH_PYTHON) tests/bench && \
-		"$$bin/ruff" format --check $(BENCH_PYTHON) tests/bench && MYPYPATH=bench "$$bin/mypy" $(BENCH_PYTHON)

@@ -57,7 +57,6 @@ lint: lint-java
 lint-java: target/java/include/org_cutdeck_Manager.h
 	$(CC) $(JNI_CFLAGS) -fsyntax-only $(JNI_SOURCES)
 	$(MVN) test-compile
-	bin=$$(tools/venv lint)/bin && "$$bin/ruff" check java && "$$bin/ruff" format --check java && "$$bin/mypy" java/demo java/soak
 
 # The JVM parts of the `spark` suite, and of the `engine` suite's system `java`.
 # $(call bench_jar,CLASS PATH) compiles the rule's Java files into its target.

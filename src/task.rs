@@ -198,11 +198,11 @@ pub trait TaskControl {
 macro_rules! task_control {
     ($type:ty, $($running:tt).+) => {
         impl $crate::task::TaskControl for $type {
-            fn grant_memory(&mut self, bytes: usize) -> $crate::Result<()> {
+            fn grant_memory(&mut self, bytes: usize) -> $crate::error::Result<()> {
                 self.$($running).+.task.memory.grant(bytes)
             }
 
-            fn spill(&mut self) -> $crate::Result<usize> {
+            fn spill(&mut self) -> $crate::error::Result<usize> {
                 self.$($running).+.spill(|state, task| state.release(task))
             }
 
@@ -214,11 +214,11 @@ macro_rules! task_control {
                 self.$($running).+.task.memory.reserved()
             }
 
-            fn figures(&self) -> $crate::Figures {
+            fn figures(&self) -> $crate::metrics::task::Figures {
                 self.$($running).+.task.figures
             }
 
-            fn canceller(&self) -> $crate::Canceller {
+            fn canceller(&self) -> $crate::task::Canceller {
                 self.$($running).+.task.canceller.clone()
             }
         }

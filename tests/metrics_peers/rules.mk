@@ -13,4 +13,3 @@ lint: lint-metrics-peers
 lint-metrics-peers: target/metrics_peers/demo
 	javac -Xlint:all,-path -Werror -proc:none -cp "$$(tools/spark-home 4.3.0)/jars/*" \
 		-d target/metrics_peers tests/metrics_peers/SparkSide.java
-	ruff=$$(tools/venv lint)/bin/ruff && "$$ruff" check tests/metrics_peers && "$$ruff" format --check tests/metrics_peers

@@ -21,4 +21,3 @@ soak-spark-plugin: dist $(SPARK_HELPERS)
 
 lint: lint-spark
 lint-spark: $(SPARK_HELPERS)
-	ruff=$$(tools/venv lint)/bin/ruff && "$$ruff" check tests/spark && "$$ruff" format --check tests/spark
