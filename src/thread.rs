@@ -1,9 +1,11 @@
 //! The library's own threads: named, deaf to SIGPIPE, and joined when their owner goes.
+//! A forked child has none of them, so whatever holds one remembers its [`Process`].
 
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
 use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::thread::{Builder, JoinHandle};
 
 use crate::error::{Error, ErrorKind, Result};
@@ -12,10 +14,39 @@ thread_local! {
     static OURS: Cell<bool> = const { Cell::new(false) };
 }
 
+/// How many forks led to this process, since cutdeck first asked.
+static FORKS: AtomicU32 = AtomicU32::new(0);
+
+/// Tells a process from its forked children, without the system call that asking for its id costs.
+#[derive(Clone, Copy)]
+pub(crate) struct Process(u32);
+
+impl Process {
+    pub(crate) fn current() -> Self {
+        extern "C" fn forked() {
+            FORKS.fetch_add(1, Ordering::Relaxed);
+        }
+        // Not a `Once`, which a child could inherit half done. Counting a fork twice is harmless.
+        static WATCHING: AtomicBool = AtomicBool::new(false);
+        if !WATCHING.load(Ordering::Acquire) {
+            // SAFETY: the handler only adds to an atomic, which a forked child may do.
+            let status = unsafe { libc::pthread_atfork(None, None, Some(forked)) };
+            WATCHING.fetch_or(status == 0, Ordering::Release);
+        }
+        Self(FORKS.load(Ordering::Relaxed))
+    }
+
+    /// Whether the caller is in a process that was forked from this one.
+    #[inline]
+    pub(crate) fn is_ancestor(self) -> bool {
+        self.0 != FORKS.load(Ordering::Relaxed)
+    }
+}
+
 /// A running thread. Dropping it waits for its end, so tell it to stop first.
 pub(crate) struct Thread {
     handle: Option<JoinHandle<()>>,
-    process: u32,
+    process: Process,
 }
 
 impl Thread {
@@ -28,14 +59,14 @@ impl Thread {
         let handle = started.map_err(|cause| {
             Error::new(ErrorKind::Io, format_args!("cannot start the {role} thread: {cause}"))
         })?;
-        Ok(Self { handle: Some(handle), process: std::process::id() })
+        Ok(Self { handle: Some(handle), process: Process::current() })
     }
 }
 
 impl Drop for Thread {
     fn drop(&mut self) {
         let Some(handle) = self.handle.take() else { return };
-        if self.process != std::process::id() {
+        if self.process.is_ancestor() {
             // A forked child has the handle but not the thread.
             std::mem::forget(handle);
         } else if handle.thread().id() != std::thread::current().id() && handle.join().is_err() {

@@ -8,6 +8,7 @@ use super::error::{CUTDECK_OK, cutdeck_error, status_of};
 use crate::error::{Error, ErrorKind, Result};
 use crate::faults::{self, Point};
 use crate::lock::lock;
+use crate::thread::Process;
 
 /// What a successful call returns: nothing, or a status that is not an error.
 pub(super) trait Success {
@@ -56,25 +57,21 @@ pub(super) fn or<T>(fallback: T, work: impl FnOnce() -> T) -> T {
 /// An object that any number of threads may use at once. A panic poisons it, and it alone.
 pub(super) struct Shared<T> {
     value: T,
-    pid: u32,
+    process: Process,
     poison: OnceLock<Error>,
 }
 
 impl<T> Shared<T> {
     pub fn new(value: T) -> Self {
-        Self { value, pid: std::process::id(), poison: OnceLock::new() }
+        Self { value, process: Process::current(), poison: OnceLock::new() }
     }
 
     /// The value, for a call that belongs to another object.
     pub fn get(&self) -> Result<&T> {
-        if self.is_inherited() {
+        if self.process.is_ancestor() {
             return Err(Error::state("this object belongs to the process that forked this one"));
         }
         self.poison.get().map_or(Ok(&self.value), |panic| Err(panic.clone()))
-    }
-
-    fn is_inherited(&self) -> bool {
-        self.pid != std::process::id()
     }
 }
 
@@ -157,7 +154,7 @@ pub(super) fn call_mut<T, S: Success>(
 /// Frees an object. A forked child only forgets it, since its threads and files are the parent's.
 pub(super) fn free(object: Option<Box<impl Object>>) {
     match object {
-        Some(object) if object.shared().is_inherited() => std::mem::forget(object),
+        Some(object) if object.shared().process.is_ancestor() => std::mem::forget(object),
         object => or((), move || drop(object)),
     }
 }

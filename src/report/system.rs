@@ -21,7 +21,7 @@ use crate::memory::Budget;
 use crate::metrics::task::Totals;
 use crate::metrics::{Registry, Snapshot, check_name};
 use crate::options::Options;
-use crate::thread;
+use crate::thread::{self, Process};
 
 const LONGEST_PERIOD: Duration = Duration::from_secs(u32::MAX as u64);
 
@@ -40,7 +40,7 @@ pub struct MetricsSystem {
     state: Mutex<State>,
     /// Held through `start` and `stop`, so that neither returns while the other is half done.
     transition: Mutex<()>,
-    process: u32,
+    process: Process,
 }
 
 enum State {
@@ -89,7 +89,7 @@ impl MetricsSystem {
             executor_shown: Once::new(),
             state: Mutex::new(State::New(Classes::default())),
             transition: Mutex::default(),
-            process: std::process::id(),
+            process: Process::current(),
         };
         if instance == "executor" {
             system.executor();
@@ -286,7 +286,7 @@ impl MetricsSystem {
     }
 
     fn refuse_after_fork(&self) -> Result<()> {
-        if self.process == std::process::id() {
+        if !self.process.is_ancestor() {
             return Ok(());
         }
         Err(Error::state("this metrics system belongs to the process that was forked"))

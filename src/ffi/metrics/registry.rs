@@ -30,8 +30,7 @@ object!(cutdeck_registry, "registry", Registry);
 /// A way to update one metric. Calls on it run at once on any threads.
 pub struct cutdeck_metric(Target);
 
-/// The types that take a lock are `Shared`, which refuses a forked child. The others are spared
-/// the system call that this costs.
+/// The types that take a lock are `Shared`, which refuses a forked child.
 enum Target {
     Gauge(Arc<AtomicI64>),
     Counter(Counter),
