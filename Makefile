@@ -4,12 +4,15 @@ SHELL := bash
 .DELETE_ON_ERROR:
 
 export CUTDECK_CACHE ?= $(HOME)/.cache/cutdeck
+# The rules and the tests look for builds in target/.
+unexport CARGO_TARGET_DIR
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 LIBRARY := target/release/libcutdeck.so
 WARNINGS := -Wall -Wextra -Werror
 CFLAGS ?= -O2 -g
 # FEATURES=s3 adds object storage.
-CARGO_RELEASE = cargo build --release --locked $(if $(FEATURES),--features "$(addprefix cutdeck/,$(FEATURES))")
+RELEASE_OPTIONS = --release --locked $(if $(FEATURES),--features "$(addprefix cutdeck/,$(FEATURES))")
+CARGO_RELEASE = cargo build $(RELEASE_OPTIONS)
 
 .PHONY: all library header test test-tools test-rust test-header lint lint-rust lint-imports lint-python soak clean
 
@@ -21,6 +24,7 @@ library:
 	@ln -sf libcutdeck.so $(LIBRARY).1
 
 header:
+	@mkdir -p target
 	cargo run -q --locked -p cutdeck-header > target/cutdeck.h
 	cp target/cutdeck.h include/cutdeck.h
 

@@ -1,18 +1,17 @@
 .PHONY: command install install-jar tarball dist
 
 PREFIX ?= /usr/local
-RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 
 command:
 	$(CARGO_RELEASE) -p cutdeck -p cutdeck-cli
 
 # Not every shell expands the tilde of PREFIX=~/folder.
 install: command
-	prefix="$(PREFIX)"; packaging/install $(VERSION) "$(RELEASE)" "$(DESTDIR)$${prefix/#\~/$$HOME}"
+	prefix="$(PREFIX)"; packaging/install $(VERSION) target/release "$(DESTDIR)$${prefix/#\~/$$HOME}"
 
 install-jar: jni
 	$(MVN) install -Dmaven.test.skip --projects wrapper --also-make
 
 dist: tarball
 tarball: command
-	packaging/tarball $(VERSION) "$(RELEASE)"
+	packaging/tarball $(VERSION) $(RELEASE_OPTIONS)

@@ -8,6 +8,8 @@ git push --quiet "$work/cutdeck.git" HEAD:refs/heads/main
 url=file://$work/cutdeck.git
 
 git clone --quiet "$url" "$work/clone"
+mkdir -p "$CARGO_TARGET_DIR"
+ln -s "$CARGO_TARGET_DIR" "$work/clone/target"
 make --no-print-directory --directory "$work/clone" install PREFIX="$work/prefix"
 rm -rf "$work/clone"
 check_prefix "$work/prefix"
@@ -22,5 +24,4 @@ cd engine
 cargo add --quiet --git "$url" --no-default-features cutdeck
 cp "$root/examples/hello.rs" src/main.rs
 counts "a new crate" cargo run --quiet --
-compiled=$(cargo tree --prefix none)
-if grep -E '^(arrow|hyper|tokio)' <<<"$compiled"; then exit 1; fi
+check_lean
