@@ -37,8 +37,8 @@ int main(int argc, char **argv) {
     for (uint32_t partition = 0; partition < words.num_partitions; partition++) {
         cutdeck_reader *reader;
         cutdeck_batch batch = {.struct_size = sizeof batch};
-        check(cutdeck->open_reader(manager, &handle, 0, INT32_MAX, partition, partition + 1, NULL, &reader, &error),
-              &error);
+        check(cutdeck->open_reader(manager, &handle, 0, CUTDECK_ALL_MAPS, partition, partition + 1, NULL, &reader,
+                                   &error), &error);
         while (check(cutdeck->reader_next(reader, &batch, &error), &error) != CUTDECK_DONE) {
             for (size_t i = 0; i < batch.count; i++) {
                 int64_t count;

@@ -25,4 +25,4 @@ done
 if "$bin/wordcount" "$work/clean" "$work/absent" 2>"$work/message"; then exit 1; fi
 grep -q "absent: No such file" "$work/message"
 rmdir "$work/shuffle" # fails if a shuffle left anything
-echo "examples: 10 passed, 0 failed"
+echo "ok the word count and sort examples"

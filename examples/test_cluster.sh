@@ -17,4 +17,4 @@ for flags in "" -p -k -pk; do
         rmdir "$TMPDIR" # fails if the shuffle left anything
     fi
 done
-echo "cluster example: 4 passed, 0 failed"
+echo "ok the cluster example"

@@ -294,7 +294,7 @@ struct range {
     uint32_t start, end;
 };
 
-inline constexpr range all_maps{0, INT32_MAX};
+inline constexpr range all_maps{0, CUTDECK_ALL_MAPS};
 
 // Handles, map statuses and lists of blocks are strings of bytes, which a host may copy and send as it likes.
 class manager {

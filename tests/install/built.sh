@@ -24,10 +24,6 @@ cp -r examples/java "$work"
 mvn --batch-mode --quiet --file "$work/java/pom.xml" compile
 counts "a Maven project" java -cp "$work/java/target/classes:$cache/maven-install-check/org/cutdeck/cutdeck/$version/cutdeck-$version.jar" Hello
 
-if cargo tree --locked -p cutdeck --no-default-features --edges normal,build --prefix none |
-    grep -E '^(arrow|hyper|tokio|rustls|object_store)'; then
-    echo "these are compiled even without the default features" >&2
-    exit 1
-fi
+check_lean --locked -p cutdeck --no-default-features
 cargo build --quiet --locked --workspace --features fault-injection --examples
 counts "Rust" target/debug/examples/hello

@@ -10,6 +10,16 @@ counts() {
     echo "ok $1"
 }
 
+# check_lean ARGUMENT...: the crate that these arguments of `cargo tree` choose has neither Arrow nor a network stack.
+check_lean() {
+    local compiled
+    compiled=$(cargo tree "$@" --edges normal,build --prefix none)
+    if grep -E '^(arrow|hyper|tokio|rustls|object_store)' <<<"$compiled"; then
+        echo "these are compiled even without the default features" >&2
+        exit 1
+    fi
+}
+
 # Builds and runs the C and C++ examples against nothing but a prefix.
 check_prefix() {
     local prefix=$1 strict=(-Wall -Wextra -Werror) flags
