@@ -1,4 +1,4 @@
-.PHONY: jni dist demo-spark soak-spark-memory test-java lint-java
+.PHONY: jni jars dist demo-spark soak-spark-memory test-java lint-java
 
 MVN := mvn --batch-mode --quiet --file java/pom.xml
 JNI_ARCH := $(shell uname -m)
@@ -35,7 +35,7 @@ $(SPARK_JAR): $(JNI_LIBRARY) $(wildcard java/pom.xml java/*/pom.xml) $(WRAPPER_S
 	cp java/wrapper/target/cutdeck-$(VERSION).jar $(WRAPPER_JAR)
 	cp java/spark/target/cutdeck-spark-$(VERSION)-shaded.jar $@
 
-dist: $(SPARK_JAR)
+dist jars: $(SPARK_JAR)
 
 QUIET_SPARK := -Dlog4j.configurationFile=bench/jvm/log4j2.properties
 WITH_PLUGIN := --jars $(SPARK_JAR) --conf spark.shuffle.manager=org.apache.spark.shuffle.cutdeck.CutdeckShuffleManager

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from spark_rows import capturing_session
+from spark_rows import capturing_session, save_table
 
 
 def main(tpch: str, tpcds: str, out: str) -> None:
@@ -25,12 +25,7 @@ def main(tpch: str, tpcds: str, out: str) -> None:
             ),
         }
         for name, table in tables.items():
-            key = "ss_item_sk" if name == "tpcds" else table.columns[0]
-            Path(out, f"{name}.rows").write_bytes(capture(table))
-            Path(out, f"{name}.fields").write_text(f"{len(table.columns)}\n")
-            # A row of one int is five 32-bit words: size, two of null bits, the value, padding.
-            words = memoryview(capture(table.selectExpr(f"hash({key})"))).cast("i")
-            Path(out, f"{name}.hashes").write_bytes(words[3::5].tobytes())
+            save_table(capture, table, "ss_item_sk" if name == "tpcds" else table.columns[0], Path(out, name))
 
 
 if __name__ == "__main__":

@@ -41,3 +41,12 @@ def capturing_session() -> Iterator[tuple[SparkSession, Callable[[DataFrame], by
             yield spark, capture
         finally:
             spark.stop()
+
+
+def save_table(capture: Callable[[DataFrame], bytes], table: DataFrame, key: str, stem: Path) -> None:
+    """Writes the three files that `tools/dataset` describes."""
+    stem.with_suffix(".rows").write_bytes(capture(table))
+    stem.with_suffix(".fields").write_text(f"{len(table.columns)}\n")
+    # A row of one int is five 32-bit words: size, two of null bits, the value, padding.
+    words = memoryview(capture(table.selectExpr(f"hash(`{key}`)"))).cast("i")
+    stem.with_suffix(".hashes").write_bytes(words[3::5].tobytes())

@@ -4,7 +4,7 @@
 
 #include "table.h"
 
-enum { MAX_KEY = 64 };
+enum { MAX_KEY = 256 };
 
 typedef struct {
     uint64_t records, sum, digest, descents;

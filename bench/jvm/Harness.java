@@ -71,23 +71,29 @@ public abstract class Harness {
 
     private String shuffle(boolean checking) throws Exception {
         Tally[] tallies = new Tally[load.number("partitions")];
-        long start = System.nanoTime();
-        register();
-        long bytes = runTasks(load.number("maps"), this::map);
-        long written = System.nanoTime();
-        runTasks(
-                tallies.length,
-                partition -> {
-                    tallies[partition] = new Tally(checking);
-                    reduce(partition, tallies[partition]);
-                    return 0;
-                });
-        long end = System.nanoTime();
-        unregister();
+        int repeat = load.number("repeat");
+        long nanos = 0;
+        long writing = 0;
+        long bytes = 0;
+        for (int round = 0; round < repeat; round++) {
+            long start = System.nanoTime();
+            register();
+            bytes = runTasks(load.number("maps"), this::map);
+            writing += System.nanoTime() - start;
+            runTasks(
+                    tallies.length,
+                    partition -> {
+                        tallies[partition] = new Tally(checking);
+                        reduce(partition, tallies[partition]);
+                        return 0;
+                    });
+            nanos += System.nanoTime() - start;
+            unregister();
+        }
         return String.join(
                 "\t",
-                "seconds=" + (end - start) / 1e9,
-                "write=" + (written - start) / 1e9,
+                "seconds=" + nanos / 1e9 / repeat,
+                "write=" + writing / 1e9 / repeat,
                 "bytes=" + bytes,
                 "sum=" + Long.toUnsignedString(Arrays.stream(tallies).mapToLong(t -> t.sum).sum()),
                 "descents=" + Arrays.stream(tallies).mapToLong(t -> t.descents).sum(),

@@ -24,7 +24,7 @@ import scala.Tuple2;
 import scala.collection.Iterator;
 import scala.reflect.ClassTag;
 
-/** Drives Spark's own shuffle writers and reader as its tasks do, without the scheduler's costs. */
+/** Drives a shuffle manager's writers and reader as Spark's tasks do, without the scheduler's costs. */
 public final class SparkHarness extends Harness {
     private static final ClassTag<Object> ANY = ClassTag.AnyRef();
 
@@ -70,6 +70,10 @@ public final class SparkHarness extends Harness {
                         ANY,
                         ANY,
                         ANY);
+        String handle = dependency.shuffleHandle().getClass().getSimpleName();
+        if (env.conf().contains("spark.shuffle.manager") && !handle.startsWith("Cutdeck")) {
+            throw new IllegalStateException("the plugin left this shuffle to Spark's own code");
+        }
         tracker.registerShuffle(
                 dependency.shuffleId(), stage.getNumPartitions(), records.partitioner.numPartitions());
     }

@@ -3,16 +3,12 @@ package cutdeck.bench;
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
 import java.util.Arrays;
-import java.util.stream.IntStream;
 import org.apache.spark.Aggregator;
 import org.apache.spark.HashPartitioner;
-import org.apache.spark.PartitionIdPassthrough;
 import org.apache.spark.Partitioner;
 import org.apache.spark.SparkConf;
 import org.apache.spark.serializer.KryoSerializer;
 import org.apache.spark.serializer.Serializer;
-import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
-import org.apache.spark.sql.execution.UnsafeRowSerializer;
 import org.apache.spark.unsafe.Platform;
 import org.apache.spark.util.MutablePair;
 import scala.Product2;
@@ -26,7 +22,7 @@ abstract class SparkRecords {
     final Partitioner partitioner;
     final Serializer serializer;
 
-    private SparkRecords(Table table, Partitioner partitioner, Serializer serializer) {
+    SparkRecords(Table table, Partitioner partitioner, Serializer serializer) {
         this.table = table;
         this.partitioner = partitioner;
         this.serializer = serializer;
@@ -35,8 +31,7 @@ abstract class SparkRecords {
     static SparkRecords of(Request load, Table table, SparkConf conf) {
         int partitions = load.number("partitions");
         return switch (load.text("operation")) {
-            case "move" -> new Rows(table, partitions, load.number("fields"));
-            case "sort" -> new Sorted(table, partitions, load.number("key"), load.number("value"), conf);
+            case "move", "sort" -> load.number("key") == 0 ? new SparkRows(load, table) : new Pairs(load, table, conf);
             case "count" -> new Words(table, partitions, conf);
             case "sum" -> new Sums(table, partitions, conf);
             default -> throw new IllegalArgumentException(load.text("operation"));
@@ -56,7 +51,7 @@ abstract class SparkRecords {
         return null;
     }
 
-    final Iterator<Object> input(int map) {
+    Iterator<Object> input(int map) {
         return new AbstractIterator<>() {
             private final MutablePair<Object, Object> pair = new MutablePair<>();
             private final int end = table.first(map + 1);
@@ -75,7 +70,12 @@ abstract class SparkRecords {
         };
     }
 
-    private static long word(byte[] bytes, int offset) {
+    /** The range of a key, from a binary search of distinct bounds. */
+    static int range(int found) {
+        return found < 0 ? -found - 1 : found;
+    }
+
+    static long word(byte[] bytes, int offset) {
         return Platform.getLong(bytes, (long) Platform.BYTE_ARRAY_OFFSET + offset);
     }
 
@@ -85,80 +85,58 @@ abstract class SparkRecords {
         return bytes;
     }
 
-    /** A SQL exchange: the key is the partition id, and the value one reused row. */
-    private static final class Rows extends SparkRecords {
-        private static final byte[] NO_KEY = {};
+    /** partitionBy, or repartitionAndSortWithinPartitions, on byte arrays. */
+    private static final class Pairs extends SparkRecords {
+        private final boolean sorted;
 
-        private final int fields;
-        private final Integer[] ids;
-
-        Rows(Table table, int partitions, int fields) {
-            super(table, new PartitionIdPassthrough(partitions), new UnsafeRowSerializer(fields, null));
-            this.fields = fields;
-            ids = IntStream.range(0, partitions).boxed().toArray(Integer[]::new);
-        }
-
-        @Override
-        void fill(MutablePair<Object, Object> pair, int record) {
-            UnsafeRow row = pair._2() == null ? new UnsafeRow(fields) : (UnsafeRow) pair._2();
-            long offset = (long) Platform.BYTE_ARRAY_OFFSET + table.start(record);
-            row.pointTo(table.data, offset, table.length(record));
-            pair.update(ids[table.partitions[record]], row);
-        }
-
-        @Override
-        void consume(Product2<Object, Object> pair, Tally tally) {
-            UnsafeRow row = (UnsafeRow) pair._2();
-            long end = row.getBaseOffset() + row.getSizeInBytes();
-            tally.add(Platform.getLong(row.getBaseObject(), end - Long.BYTES));
-            if (tally.checking) {
-                tally.check(NO_KEY, row.getBytes());
-            }
-        }
-    }
-
-    /** repartitionAndSortWithinPartitions on byte arrays, in equal ranges of the first byte. */
-    private static final class Sorted extends SparkRecords {
-        private final int keyWidth;
-        private final int valueWidth;
-
-        Sorted(Table table, int partitions, int keyWidth, int valueWidth, SparkConf conf) {
-            super(table, new FirstByteRanges(partitions), new KryoSerializer(conf));
-            this.keyWidth = keyWidth;
-            this.valueWidth = valueWidth;
+        Pairs(Request load, Table table, SparkConf conf) {
+            super(table, new Placement(load, table), new KryoSerializer(conf));
+            sorted = load.text("operation").equals("sort");
         }
 
         @Override
         Ordering<Object> ordering() {
-            return Ordering.comparatorToOrdering((a, b) -> Arrays.compareUnsigned((byte[]) a, (byte[]) b));
+            return sorted ? Ordering.comparatorToOrdering((a, b) -> Arrays.compareUnsigned((byte[]) a, (byte[]) b)) : null;
         }
 
         @Override
         void fill(MutablePair<Object, Object> pair, int record) {
-            if (pair._1() == null) {
-                pair.update(new byte[keyWidth], new byte[valueWidth]);
-            }
-            System.arraycopy(table.data, table.start(record), pair._1(), 0, keyWidth);
-            System.arraycopy(table.data, table.start(record) + keyWidth, pair._2(), 0, valueWidth);
+            int start = table.start(record);
+            int keyLength = table.keyLength(record);
+            ((Placement) partitioner).given.get()[0] = table.partitions[record];
+            pair.update(
+                    copy(start, keyLength, pair._1()),
+                    copy(start + keyLength, table.length(record) - keyLength, pair._2()));
+        }
+
+        private byte[] copy(int start, int length, Object last) {
+            byte[] item = last instanceof byte[] old && old.length == length ? old : new byte[length];
+            System.arraycopy(table.data, start, item, 0, length);
+            return item;
         }
 
         @Override
         void consume(Product2<Object, Object> pair, Tally tally) {
             byte[] value = (byte[]) pair._2();
-            tally.add(word(value, valueWidth - Long.BYTES));
+            tally.add(word(value, value.length - Long.BYTES));
             if (tally.checking) {
                 tally.check((byte[]) pair._1(), value);
             }
         }
     }
 
-    private static final class FirstByteRanges extends Partitioner {
-        private static final long serialVersionUID = 1;
-
+    /** A key's range or, if there are no bounds, the partition that the table gives the thread's latest record. */
+    @SuppressWarnings("serial")
+    private static final class Placement extends Partitioner {
+        final ThreadLocal<int[]> given = ThreadLocal.withInitial(() -> new int[1]);
         private final int partitions;
+        private final byte[][] bounds;
 
-        FirstByteRanges(int partitions) {
-            this.partitions = partitions;
+        Placement(Request load, Table table) {
+            partitions = load.number("partitions");
+            bounds = new byte[load.text("partitioner").equals("range") ? partitions - 1 : 0][];
+            Arrays.setAll(bounds, i -> Arrays.copyOfRange(table.data, table.start(i), table.start(i) + table.keyLength(i)));
+            Arrays.sort(bounds, Arrays::compareUnsigned);
         }
 
         @Override
@@ -168,7 +146,7 @@ abstract class SparkRecords {
 
         @Override
         public int getPartition(Object key) {
-            return Byte.toUnsignedInt(((byte[]) key)[0]) * partitions / 256;
+            return bounds.length == 0 ? given.get()[0] : range(Arrays.binarySearch(bounds, (byte[]) key, Arrays::compareUnsigned));
         }
     }
 

@@ -15,11 +15,15 @@ public final class Table {
     public final int[] partitions;
     private final int[] offsets;
     private final int maps;
+    private final int keyWidth;
+    private final int valueWidth;
 
     Table(Request load) throws IOException {
         int records = load.number("records");
         int partitionCount = load.number("partitions");
         maps = load.number("maps");
+        keyWidth = load.number("key");
+        valueWidth = load.number("value");
         data = read(load.text("table") + ".rows");
         offsets = new int[records + 1];
         partitions = new int[records];
@@ -49,6 +53,11 @@ public final class Table {
 
     public int length(int record) {
         return offsets[record + 1] - start(record);
+    }
+
+    /** The part of the record's length that is its key. */
+    public int keyLength(int record) {
+        return keyWidth < 0 ? length(record) - valueWidth : keyWidth;
     }
 
     long bytes() {

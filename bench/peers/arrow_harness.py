@@ -2,6 +2,8 @@
 
 import ctypes as c
 import sys
+from statistics import mean
+from typing import Any
 
 import pyarrow as pa
 
@@ -30,10 +32,10 @@ class Run(c.Structure):
 class Host:
     def __init__(self, settings: dict[str, str]) -> None:
         self.settings = settings
-        self.table = pa.ipc.open_stream(settings["table"]).read_all()
-        self.capsules = [batch.__arrow_c_array__() for batch in self.table.to_batches()]
+        self.table = pa.ipc.open_stream(settings["table"]).read_all()[: int(settings["records"])]
+        self.capsules = [batch.__arrow_c_array__() for batch in self.table.to_batches(int(settings["batch"]))]
 
-    def shuffle(self, keep: object) -> dict[str, object]:
+    def shuffle(self, keep: object) -> dict[str, Any]:
         partitions, arrays = int(self.settings["partitions"]), [array for _, array in self.capsules]
         run = Run(
             directory=self.settings["directory"].encode(),
@@ -50,6 +52,10 @@ class Host:
         counts = ",".join(map(str, run.counts[:partitions]))
         return {"seconds": run.seconds, "write": run.write, "bytes": run.bytes, "sum": run.sum, "counts": counts}
 
+    def run(self) -> dict[str, object]:
+        rounds = [self.shuffle(Keep()) for _ in range(int(self.settings["repeat"]))]
+        return rounds[-1] | {time: mean(each[time] for each in rounds) for time in ("seconds", "write")}
+
     def check(self, output: str) -> dict[str, object]:
         schema = self.table.schema
         with pa.ipc.new_stream(output, schema) as stream:
@@ -64,7 +70,7 @@ def main() -> None:
             host = Host(settings)
             reply: dict[str, object] = {"input": host.table.nbytes}
         else:
-            reply = host.check(settings["output"]) if verb == "check" else host.shuffle(Keep())
+            reply = host.check(settings["output"]) if verb == "check" else host.run()
         print(*(f"{key}={value}" for key, value in reply.items()), sep="\t", flush=True)
 
 

@@ -1,6 +1,6 @@
-"""Checks a shuffle of Arrow batches by any hash of one key column. Usage: INPUT OUTPUT KEY COUNTS
+"""Checks a shuffle of Arrow batches by any hash of one key column. Usage: INPUT OUTPUT KEY COUNTS RECORDS
 
-OUTPUT holds the partitions in order, and COUNTS their sizes. It prints the sum of the keys.
+OUTPUT holds the partitions of the first RECORDS rows in order, and COUNTS their sizes. It prints the sum of the keys.
 """
 
 import sys
@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 
-def main(input_path: str, output_path: str, key: str, counts: str) -> None:
+def main(input_path: str, output_path: str, key: str, counts: str, records: str) -> None:
     written, read = (pa.ipc.open_stream(pa.memory_map(path)).read_all() for path in (input_path, output_path))
+    written = written[: int(records)]
     sizes = np.array(counts.split(","), int)
     keys = written[int(key)].to_numpy()
     # Each key belongs where it was first read. Within a partition, rows keep their order.

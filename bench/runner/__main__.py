@@ -11,6 +11,7 @@ from pathlib import Path
 from runner import report
 from runner.measure import BenchError, Contender, Result, measure
 from runner.paths import OUTPUT, ROOT
+from runner.summary import summary
 
 MODULES = sorted(path.stem for path in (ROOT / "bench/suites").glob("[a-z]*.py"))
 
@@ -41,6 +42,8 @@ def run_suite(suite: str, contenders: list[Contender], runs: int, scratch: Path)
         print(report.table_rows(measured), flush=True)
         results += measured
         report.write_tsv(OUTPUT / f"{suite}.tsv", results)
+    if suite == "sweep":
+        print(summary(results))
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import zlib
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -23,10 +24,22 @@ class Table:
     name: str
     key: int = 0
     value: int = VARIABLE
+    dataset: str | None = None
 
     @property
     def stem(self) -> Path:
-        return tool("dataset", "keyed" if self.key else "data") / self.name
+        return tool("dataset", self.dataset or ("keyed" if self.key else "data")) / self.name
+
+    @cached_property
+    def fields(self) -> int:
+        return 0 if self.key else int(self.stem.with_suffix(".fields").read_text())
+
+    def key_of(self, record: bytes) -> bytes:
+        """The key, as bytes that sort like it. That of a row is its first field, a long."""
+        if self.key:
+            return record[: len(record) - self.value if self.key == VARIABLE else self.key]
+        slot = (self.fields + 63) // 64 * 8
+        return (int.from_bytes(record[slot : slot + 8], "little") ^ 2**63).to_bytes(8, "big")
 
     def records(self) -> Iterator[tuple[int, bytes]]:
         """Each record, after the hash that picks its partition."""
@@ -46,7 +59,11 @@ class Expected:
 
 @dataclass(frozen=True)
 class Shuffle:
-    """`first` takes only that many records; a timed run is the mean of `repeat` shuffles."""
+    """`first` takes only that many records; a timed run is the mean of `repeat` shuffles.
+
+    `callbacks` has the host compare or add, in place of the built-in ordering or aggregator.
+    The bounds of ranges are the keys of the table's first records.
+    """
 
     table: Table
     partitions: int
@@ -56,6 +73,9 @@ class Shuffle:
     relocatable: bool = True
     first: int | None = None
     repeat: int = 1
+    batch: int = 4096
+    partitioner: Literal["given", "hash", "range", "round-robin"] = "given"
+    callbacks: bool = False
 
     def settings(self) -> dict[str, object]:
         """The shuffle, as the settings of a `load` request."""
@@ -63,7 +83,7 @@ class Shuffle:
         return {
             "table": stem,
             "records": self.first or stem.with_suffix(".hashes").stat().st_size // 4,
-            "fields": 0 if self.table.key else int(stem.with_suffix(".fields").read_text()),
+            "fields": self.table.fields,
             "key": self.table.key,
             "value": self.table.value,
             "maps": self.maps,
@@ -72,12 +92,15 @@ class Shuffle:
             "operation": self.operation,
             "relocatable": int(self.relocatable),
             "repeat": self.repeat,
+            "batch": self.batch,
+            "partitioner": self.partitioner,
+            "callbacks": int(self.callbacks),
         }
 
     @cached_property
     def expected(self) -> Expected:
         """The model's answer, which is kept beside the table because it takes seconds."""
-        question = f"{Path(__file__).read_text()} {self.partitions} {self.operation} {self.first}"
+        question = f"{Path(__file__).read_text()} {self.partitions} {self.operation} {self.first} {self.partitioner}"
         kept = self.table.stem.with_suffix(f".{hashlib.sha256(question.encode()).hexdigest()[:12]}")
         if not kept.exists():
             kept.write_text(json.dumps(asdict(self._model())))
@@ -92,7 +115,11 @@ class Shuffle:
         return Expected(counts, digests, total % 2**64)
 
     def _output(self) -> Iterator[tuple[int, bytes]]:
-        records = itertools.islice(self.table.records(), self.first)
+        records: Iterator[tuple[int, bytes]] = itertools.islice(self.table.records(), self.first)
+        if self.partitioner == "range":
+            key_of = self.table.key_of
+            bounds = sorted(key_of(record) for _, record in itertools.islice(self.table.records(), self.partitions - 1))
+            records = ((bisect_left(bounds, key_of(record)), record) for _, record in records)
         if self.operation in ("move", "sort"):
             return records
         totals: Counter[tuple[int, bytes]] = Counter()

@@ -63,8 +63,16 @@ class Shuffler(Contender):
         return reply
 
     def _compare(self, what: str, reported: str, expected: list[int]) -> None:
-        for partition, (got, wanted) in enumerate(zip(reported.split(","), expected, strict=True)):
-            if int(got) != wanted:
+        figures = list(map(int, reported.split(",")))
+        if self._shuffle.partitioner == "round-robin":
+            # Each system deals in its own way, so only the totals and the evenness are known.
+            if what == "count" and max(figures) - min(figures) > self._shuffle.maps:
+                raise self._wrong(f"partitions have from {min(figures)} to {max(figures)} records")
+            if sum(figures) != sum(expected):
+                raise self._wrong(f"the {what}s add up to {sum(figures)}, not {sum(expected)}")
+            return
+        for partition, (got, wanted) in enumerate(zip(figures, expected, strict=True)):
+            if got != wanted:
                 raise self._wrong(f"the {what} of partition {partition} is {got}, not {wanted}")
 
     def _wrong(self, what: str) -> BenchError:

@@ -1,4 +1,4 @@
-"""The harnesses of cutdeck's C host and of Spark, which several suites share."""
+"""The harnesses of Spark and of cutdeck's interfaces, which several suites share."""
 
 from pathlib import Path
 
@@ -11,12 +11,13 @@ SPARK_VERSION = "4.3.0"
 JVM_OPTIONS = "-Xms8g -XX:+UseParallelGC -XX:+UseTransparentHugePages"
 
 
-def spark_command() -> list[str | Path]:
+def spark_command(*jars: Path) -> list[str | Path]:
     home = tool("spark-home", SPARK_VERSION)
+    class_path = [built("target/bench/harness.jar"), ROOT / "bench/jvm", *jars]
     return [
         *("env", f"SPARK_HOME={home}", "SPARK_LOCAL_IP=127.0.0.1", home / "bin/spark-submit"),
         *("--driver-memory", "8g", "--driver-java-options", JVM_OPTIONS),
-        *("--driver-class-path", f"{built('target/bench/harness.jar')}:{ROOT}/bench/jvm"),
+        *("--driver-class-path", ":".join(map(str, class_path))),
         *("--conf", "spark.ui.enabled=false", "--conf", "spark.kryo.referenceTracking=false"),
         *("--class", "cutdeck.bench.SparkHarness", "spark-internal"),
     ]
@@ -25,14 +26,28 @@ def spark_command() -> list[str | Path]:
 SPARK = {codec: Harness(spark_command, keep_warm=True) for codec in ("lz4", "zstd")}
 
 
+def spark_memory(memory: int) -> dict[str, object]:
+    """Sizes the pool that shuffles draw on apart from the heap, which also holds the input."""
+    return {"spark.testing.memory": memory, "spark.testing.reservedMemory": 0, "spark.memory.fraction": 1}
+
+
 def spark(case: str, shuffle: Shuffle, codec: str = "lz4", memory: int | None = None) -> Shuffler:
-    options: dict[str, object] = {"spark.io.compression.codec": codec}
-    if memory:
-        # Sizes the pool that shuffles draw on apart from the heap, which also holds the input.
-        options["spark.testing.memory"] = memory
-        options["spark.testing.reservedMemory"] = 0
-        options["spark.memory.fraction"] = 1
+    options = {"spark.io.compression.codec": codec, **(spark_memory(memory) if memory else {})}
     return Shuffler(case, f"spark-{codec}", SPARK[codec], shuffle, options)
+
+
+def jar(name: str) -> Path:
+    built("jars")
+    (path,) = (ROOT / "dist").glob(f"{name}-[0-9]*.jar")
+    return path
+
+
+def wrapper_command() -> list[str | Path]:
+    class_path = f"{built('target/bench/wrapper-harness.jar')}:{jar('cutdeck')}"
+    return ["java", *JVM_OPTIONS.split(), "-cp", class_path, "cutdeck.bench.WrapperHarness"]
+
+
+WRAPPER = Harness(wrapper_command, keep_warm=True)
 
 
 def host_command() -> list[Path]:

@@ -31,6 +31,10 @@ fn detect() -> Level {
     #[cfg(target_arch = "x86_64")]
     {
         use std::arch::is_x86_feature_detected as has;
+        // Lets anyone time and test the code that older CPUs run.
+        if std::env::var_os("CUTDECK_NO_AVX2").is_some() {
+            return Level::Portable;
+        }
         if has!("avx2") && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt") {
             // VBMI2 also rules out the early CPUs that slow down for 512-bit work.
             let wide = has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl");
