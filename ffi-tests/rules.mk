@@ -6,7 +6,7 @@ ffi_hosts = $(basename $(patsubst ffi-tests/%,%,$(wildcard ffi-tests/$(1)*.c ffi
 FFI_HOSTS := $(call ffi_hosts,)
 FFI_FAULT_HOSTS := $(call ffi_hosts,faults/)
 FFI_SOAK_HOSTS := $(call ffi_hosts,soak/)
-FFI_HEADERS := $(wildcard ffi-tests/*.h include/*)
+FFI_HEADERS := $(wildcard ffi-tests/*.h ffi-tests/model/*.h include/*)
 FFI_FLAGS = $(CFLAGS) $(WARNINGS) -Iinclude -Iffi-tests $< -o $@ -pthread -ldl -lm
 VALGRIND := valgrind -q --error-exitcode=1 --leak-check=full --show-leak-kinds=definite,indirect \
 	--errors-for-leak-kinds=definite,indirect --fair-sched=yes
@@ -41,3 +41,8 @@ test-ffi: test-ffi-library $(addprefix ffi-,$(FFI_HOSTS) $(FFI_FAULT_HOSTS)) $(a
 
 soak: soak-ffi
 soak-ffi: $(addprefix ffi-,$(FFI_SOAK_HOSTS))
+
+.PHONY: soak-ffi-model
+soak: soak-ffi-model
+soak-ffi-model: target/ffi-tests/model library
+	CUTDECK_LIBRARY=$(LIBRARY) CUTDECK_MODEL_SEEDS=120..2120 $<
