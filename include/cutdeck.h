@@ -278,7 +278,8 @@ struct ArrowArrayStream {
 // Figure: the size of the finished data file.
 #define CUTDECK_FIGURE_BYTES_WRITTEN 3
 
-// Figure: nanoseconds in a writer's calls, spills and commit included.
+// Figure: nanoseconds in a writer's calls, spills and commit included. A write that only buffers
+// four records or fewer is not timed.
 #define CUTDECK_FIGURE_WRITE_NANOS 4
 
 // Figure: nanoseconds in finishing the output and committing it.

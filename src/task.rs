@@ -11,9 +11,9 @@ use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{Reservation, Room};
 use crate::metrics::task::{Figure, Figures};
-use crate::records::Callbacks;
+use crate::records::{Callbacks, Dependency};
 #[cfg(feature = "arrow")]
-use crate::records::{Dependency, Layout, arrow::Shape};
+use crate::records::{Layout, arrow::Shape};
 
 /// How one writer or reader runs.
 #[derive(Clone, Default)]
@@ -58,11 +58,14 @@ pub(crate) struct Task {
     /// If set, the task does not wait for the network, and this is woken instead.
     pub waker: Option<std::task::Waker>,
     folded: Figures,
+    /// When the call in progress began to be timed.
+    timed_from: Option<Instant>,
 }
 
 impl Task {
-    pub fn new(context: &Arc<Context>, host_memory: bool) -> Self {
-        Self {
+    #[cfg_attr(not(feature = "arrow"), expect(unused_variables, unused_mut))]
+    pub fn new(context: &Arc<Context>, dependency: &Dependency, host_memory: bool) -> Result<Self> {
+        let mut task = Self {
             context: Arc::clone(context),
             memory: Reservation::new(&context.budget, host_memory),
             figures: Figures::default(),
@@ -72,22 +75,19 @@ impl Task {
             shape: None,
             waker: None,
             folded: Figures::default(),
-        }
-    }
-
-    /// Gives the task its shape, if the shuffle has the Arrow layout.
-    #[cfg(feature = "arrow")]
-    pub fn adopt_shape(&mut self, dependency: &Dependency) -> Result<()> {
+            timed_from: None,
+        };
+        #[cfg(feature = "arrow")]
         if matches!(dependency.layout, Layout::Arrow { .. }) {
-            let shape = Arc::clone(dependency.shape()?);
-            self.memory.require(shape.memory(), 0, "the schema")?;
-            self.shape = Some(shape);
+            let shape = task.shape.insert(Arc::clone(dependency.shape()?));
+            task.memory.require(shape.memory(), 0, "the schema")?;
         }
-        Ok(())
+        Ok(task)
     }
 
     /// Whether buffers may grow to `total` bytes. Empty ones always may: the floor covers one record.
     pub fn room_for(&mut self, total: usize, empty: bool) -> Room {
+        self.start_clock();
         match self.memory.room_for(total) {
             _ if empty => Room::Granted,
             Room::AskHost(bytes) => {
@@ -104,6 +104,7 @@ impl Task {
         memory_bytes: usize,
         spill: impl FnOnce(&mut Self) -> Result<u64>,
     ) -> Result<()> {
+        self.start_clock();
         let start = Instant::now();
         let disk_bytes = spill(self)?;
         log::debug!("spilled {memory_bytes} bytes of memory as {disk_bytes} on disk");
@@ -114,6 +115,10 @@ impl Task {
         Ok(())
     }
 
+    fn start_clock(&mut self) {
+        self.timed_from.get_or_insert_with(Instant::now);
+    }
+
     fn fold(&mut self) {
         self.figures[Figure::PeakMemory] = self.memory.peak() as u64;
         self.context.totals.fold(&self.figures, &mut self.folded);
@@ -122,6 +127,7 @@ impl Task {
 
 impl Drop for Task {
     fn drop(&mut self) {
+        self.fold();
         self.context.totals.task_peaks.record(self.memory.peak() as i64);
     }
 }
@@ -142,12 +148,24 @@ impl<S> Running<S> {
 
     /// Runs one call. If it fails, so does the task, and every later call gets the same error.
     pub fn call<T>(&mut self, work: impl FnOnce(&mut S, &mut Task) -> Result<T>) -> Result<T> {
+        self.task.start_clock();
+        self.brief_call(work)
+    }
+
+    /// Runs a call that is likely to take less time than reading the clock. It is timed, and its
+    /// figures reach the manager's totals, only if it comes to fill a buffer.
+    #[inline]
+    pub fn brief_call<T>(
+        &mut self,
+        work: impl FnOnce(&mut S, &mut Task) -> Result<T>,
+    ) -> Result<T> {
         let (state, task) = (self.state.as_mut().map_err(|error| error.clone())?, &mut self.task);
-        let start = Instant::now();
         task.memory_needed = 0;
         let result = Error::catch_panic(|| task.canceller.check().and_then(|()| work(state, task)));
-        task.figures.add_time_since(self.clock, start);
-        task.fold();
+        if let Some(start) = task.timed_from.take() {
+            task.figures.add_time_since(self.clock, start);
+            task.fold();
+        }
         result.inspect_err(|error| self.close(error.clone()))
     }
 
@@ -155,6 +173,7 @@ impl<S> Running<S> {
     pub fn close(&mut self, reason: Error) {
         if self.state.is_ok() {
             self.state = Err(reason);
+            self.task.fold();
             self.task.memory.close();
         }
     }

@@ -30,6 +30,12 @@ impl Region {
         if needed > self.len() { self.remap(self.len_for(needed)) } else { Ok(()) }
     }
 
+    /// Returns the pages that the first `needed` bytes do not need.
+    pub fn shrink(&mut self, needed: usize) -> Result<()> {
+        let len = Self::default().len_for(needed.max(1));
+        if len < self.len() { self.remap(len) } else { Ok(()) }
+    }
+
     #[cold]
     fn remap(&mut self, len: usize) -> Result<()> {
         match &mut self.0 {

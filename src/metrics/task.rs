@@ -19,7 +19,8 @@ pub enum Figure {
     RecordsWritten = 2,
     /// The size of the finished data file.
     BytesWritten = 3,
-    /// Nanoseconds in a writer's calls, spills and commit included.
+    /// Nanoseconds in a writer's calls, spills and commit included. A write that only buffers four
+    /// records or fewer is not timed.
     WriteNanos = 4,
     /// Nanoseconds in finishing the output and committing it.
     CommitNanos = 5,

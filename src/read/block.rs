@@ -106,6 +106,14 @@ impl BlockDecoder {
         Ok(count)
     }
 
+    /// Copies in as much of `bytes` as it has room for, and returns how much.
+    pub fn feed(&mut self, bytes: &[u8]) -> Result<usize> {
+        self.receive(bytes.len() as u64, |room| {
+            room.copy_from_slice(&bytes[..room.len()]);
+            Ok(room.len())
+        })
+    }
+
     /// Decodes whole frames into `out`, until it is full or none is left.
     pub fn decode(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<()> {
         while !is_full(out) {

@@ -69,9 +69,7 @@ impl Producer for Fed {
 impl Decoder {
     pub(crate) fn new(context: &Arc<Context>, dependency: &Dependency) -> Result<Self> {
         let (layout, partitions) = (dependency.stored_layout(), dependency.partitions);
-        let mut task = Task::new(context, false);
-        #[cfg(feature = "arrow")]
-        task.adopt_shape(dependency)?;
+        let mut task = Task::new(context, dependency, false)?;
         let block = BlockDecoder::new(&mut task, layout, anything(partitions))?;
         Delivery::new(task, Fed { block, partitions, phase: Phase::Feeding }, layout).map(Self)
     }
@@ -106,11 +104,7 @@ impl Decoder {
             if let Err(out_of_order) = fed.resume() {
                 return Ok(Err(out_of_order));
             }
-            let taken = fed.block.receive(bytes.len() as u64, |room| {
-                room.copy_from_slice(&bytes[..room.len()]);
-                Ok(room.len())
-            });
-            taken.map(Ok)
+            fed.block.feed(bytes).map(Ok)
         })?
     }
 

@@ -9,7 +9,7 @@ use super::scan::Scan;
 use crate::context::Context;
 use crate::error::Result;
 use crate::records::{Batch, BatchBuf, BatchBuffers, Dependency, Layout};
-use crate::runs::Spills;
+use crate::runs::{RecordStore, Spills};
 use crate::sort::{SortPlan, Sorter};
 use crate::store::Disk;
 use crate::task::{Task, TaskOptions, task_control};
@@ -93,7 +93,7 @@ impl Producer for Stage {
                 while !is_full(out)
                     && let Some((_, (key, value))) = sorter.next()?
                 {
-                    out.push(key, value);
+                    out.push(key, value)?;
                 }
             }
             Self::Ended => {}
@@ -127,9 +127,7 @@ impl Reader {
     ) -> Result<Self> {
         dependency.check_callbacks(&options.callbacks)?;
         let (stored, layout) = (dependency.stored_layout(), dependency.read_layout());
-        let mut task = Task::new(context, options.host_memory);
-        #[cfg(feature = "arrow")]
-        task.adopt_shape(dependency)?;
+        let mut task = Task::new(context, dependency, options.host_memory)?;
         let scan = Scan::new(&mut task, stored, list)?;
         let stage = if dependency.ordering.is_some() || dependency.aggregator.is_some() {
             let order = dependency.order(&options.callbacks, dependency.aggregator.is_some())?;

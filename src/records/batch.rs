@@ -73,16 +73,13 @@ impl ColumnBuf {
     }
 
     #[inline(always)]
-    fn push(&mut self, item: &[u8]) {
-        let end = self.len + item.len();
-        if self.data.len() < end {
-            self.data.resize(end + 4096, 0);
-        }
-        copy_short(item, &mut self.data[self.len..end]);
-        self.len = end;
+    pub fn push(&mut self, item: &[u8]) -> Result<()> {
+        copy_short(item, self.room(item.len())?);
+        self.len += item.len();
         if self.width == Width::Variable {
-            self.offsets.push(end as u32);
+            self.offsets.push(self.len as u32);
         }
+        Ok(())
     }
 
     /// Allocates for `size` more bytes without touching them, or fails.
@@ -149,11 +146,12 @@ impl BatchBuf {
         }
     }
 
-    #[inline]
-    pub fn push(&mut self, key: &[u8], value: &[u8]) {
-        self.keys.push(key);
-        self.values.push(value);
+    #[inline(always)]
+    pub fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.keys.push(key)?;
+        self.values.push(value)?;
         self.count += 1;
+        Ok(())
     }
 
     pub fn clear(&mut self) {

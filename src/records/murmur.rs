@@ -42,18 +42,6 @@ pub(crate) fn partition_all(hashes: &mut [u32], partitions: u32) {
     });
 }
 
-#[cfg(feature = "arrow")]
-#[test]
-fn partitioning_many_agrees_with_partitioning_one() {
-    let edges = [0, 1, u32::MAX, 1 << 31, (1 << 31) - 1];
-    let hashes: Vec<_> = (0..5000).map(|at| hash_int(at, SEED)).chain(edges).collect();
-    for partitions in [1, 2, 3, 7, 200, 65_537, (1 << 26) - 1, 1 << 26] {
-        let mut all = hashes.clone();
-        partition_all(&mut all, partitions);
-        assert!(all.into_iter().eq(hashes.iter().map(|hash| partition(*hash, partitions))));
-    }
-}
-
 #[inline(always)]
 fn mix(hash: u32, word: u32) -> u32 {
     let word = word.wrapping_mul(0xcc9e_2d51).rotate_left(15).wrapping_mul(0x1b87_3593);
@@ -66,4 +54,16 @@ fn finish(mut hash: u32, len: u32) -> u32 {
     hash = (hash ^ hash >> 16).wrapping_mul(0x85eb_ca6b);
     hash = (hash ^ hash >> 13).wrapping_mul(0xc2b2_ae35);
     hash ^ hash >> 16
+}
+
+#[cfg(feature = "arrow")]
+#[test]
+fn partitioning_many_agrees_with_partitioning_one() {
+    let edges = [0, 1, u32::MAX, 1 << 31, (1 << 31) - 1];
+    let hashes: Vec<_> = (0..5000).map(|at| hash_int(at, SEED)).chain(edges).collect();
+    for partitions in [1, 2, 3, 7, 200, 65_537, (1 << 26) - 1, 1 << 26] {
+        let mut all = hashes.clone();
+        partition_all(&mut all, partitions);
+        assert!(all.into_iter().eq(hashes.iter().map(|hash| partition(*hash, partitions))));
+    }
 }

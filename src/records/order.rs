@@ -1,12 +1,13 @@
 //! Orders of records: a cheap prefix that settles most comparisons, and the full comparison.
 
 use std::cmp::Ordering;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use rapidhash::v3::rapidhash_v3;
 
 use super::key::Key;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 
 /// A host's order of keys or, in the rows layout, of rows. It must be a total order.
 pub trait Comparator: Send + Sync {
@@ -67,9 +68,6 @@ impl Order {
         items: &mut [T],
         compare: impl Fn(&T, &T) -> Result<Ordering>,
     ) -> Result<()> {
-        use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-
-        use crate::error::{Error, ErrorKind};
         // Unwinding is the only way out of the standard sort. It prints nothing.
         let compare = |left: &T, right: &T| {
             compare(left, right).unwrap_or_else(|error| resume_unwind(Box::new(error)))

@@ -12,7 +12,31 @@ pub(crate) use pipe::FramePipe;
 pub(crate) use spill::{Appender, Run, RunReader, Spills};
 
 use crate::error::Result;
+use crate::memory::LargeRecords;
+use crate::records::Batch;
 pub(crate) use crate::records::payload::frame_bytes;
+use crate::task::Task;
+
+/// Buffers a task's records, and spills them as runs when memory is short.
+pub(crate) trait RecordStore {
+    /// Returns how many records it took: all, unless the host must first grant memory.
+    fn insert(&mut self, task: &mut Task, batch: Batch<'_>, ids: &[u32]) -> Result<usize>;
+
+    /// Spills everything, and drops the buffers.
+    fn release(&mut self, task: &mut Task) -> Result<()>;
+
+    fn large_records(&mut self) -> &mut LargeRecords;
+
+    /// Reserves memory for records of up to `size` bytes, spilling first if that helps.
+    /// The inner error is a refusal, which leaves the store as it was.
+    fn admit(&mut self, task: &mut Task, size: usize) -> Result<Result<()>> {
+        if self.large_records().admit(&mut task.memory, size).is_ok() {
+            return Ok(Ok(()));
+        }
+        self.release(task)?;
+        Ok(self.large_records().admit(&mut task.memory, size))
+    }
+}
 
 /// Where encoded frames go.
 pub(crate) trait FrameSink {

@@ -66,6 +66,12 @@ impl SortBuffer {
         if self.combining.is_some() && needed > len { needed.max(2 * len) } else { needed }
     }
 
+    /// Gives back the memory that its records do not use. It must be sorted.
+    pub fn trim(&mut self) -> Result<()> {
+        self.arena.records.shrink(self.arena.used)?;
+        self.arena.index.shrink(self.arena.count * size_of::<Entry>())
+    }
+
     /// Empties the buffer and keeps its memory.
     pub fn clear(&mut self) {
         (self.arena.used, self.arena.count) = (0, 0);
@@ -124,5 +130,23 @@ impl SortBuffer {
             prefetch_record(records, ahead.offset(), packing.header() + key.len() + value.len());
         }
         Some((entry.partition(), (key, value)))
+    }
+}
+
+/// A sorted buffer, and the next record to give.
+pub(super) struct Sorted {
+    pub buffer: SortBuffer,
+    pub position: usize,
+}
+
+impl Sorted {
+    #[inline(always)]
+    pub fn peek(&self) -> Option<(u32, Record<'_>)> {
+        self.buffer.get(self.position)
+    }
+
+    #[inline(always)]
+    pub fn skip(&mut self) {
+        self.position += 1;
     }
 }

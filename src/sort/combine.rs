@@ -21,6 +21,8 @@ const LEAD: usize = size_of::<u32>();
 const DEAD: u32 = u32::MAX;
 /// Lookups whose cache misses overlap.
 const GROUP: usize = 64;
+/// Slots that a lookup examines without a branch.
+const WINDOW: usize = 4;
 
 pub(super) struct Combining {
     fold: Fold,
@@ -53,22 +55,25 @@ impl Combining {
         if arena.index.is_empty() {
             return Ok((0, 0));
         }
-        let mut hashes = [0; GROUP];
+        let (mut hashes, mut starts) = ([0; GROUP], [0; GROUP]);
         for first in (0..batch.count).step_by(GROUP) {
             let group = batch.slice(first..batch.count.min(first + GROUP));
             let (hashes, ids) = (&mut hashes[..group.count], &ids[first..][..group.count]);
             let slots: &[u64] = bytemuck::cast_slice(&arena.index);
             for (at, hash) in hashes.iter_mut().enumerate() {
                 *hash = self.hash(ids[at], group.keys.get(at));
-                prefetch(&arena.index, home(*hash, slots) * size_of::<u64>());
+                let home = home(*hash, slots);
+                prefetch(&arena.index, home * size_of::<u64>());
+                prefetch(&arena.index, (home + WINDOW - 1) * size_of::<u64>());
             }
-            for hash in hashes.iter() {
-                let offset = slots[probe(slots, *hash, |_| true)] as usize & MAX_OFFSET;
+            for (hash, start) in hashes.iter().zip(&mut starts) {
+                *start = first_candidate(slots, *hash);
+                let offset = slots[*start] as usize & MAX_OFFSET;
                 prefetch(&arena.records, offset.wrapping_sub(LEAD));
                 prefetch(&arena.records, offset + 24);
             }
             for (at, record) in group.iter().enumerate() {
-                if let Err(size) = self.combine(arena, hashes[at], ids[at], record)? {
+                if let Err(size) = self.combine(arena, hashes[at], starts[at], ids[at], record)? {
                     return Ok((first + at, size));
                 }
             }
@@ -84,7 +89,8 @@ impl Combining {
             live_records(arena.packing, &arena.records[..arena.used])
         {
             let hash = self.hash(partition, key);
-            slots[probe(slots, hash, |_| false)] = hash << OFFSET_BITS | offset as u64;
+            slots[probe(slots, hash, first_candidate(slots, hash), |_| false)] =
+                hash << OFFSET_BITS | offset as u64;
         }
     }
 
@@ -100,12 +106,13 @@ impl Combining {
         &mut self,
         arena: &mut Arena,
         hash: u64,
+        start: usize,
         partition: u32,
         (key, value): Record<'_>,
     ) -> Result<Taken> {
         let (slots, packing): (&[u64], _) = (bytemuck::cast_slice(&arena.index), arena.packing);
         let records = &mut arena.records[..];
-        let slot = probe(slots, hash, |offset| {
+        let slot = probe(slots, hash, start, |offset| {
             records[offset - LEAD..offset] == partition.to_ne_bytes()
                 && same(packing.unpack(&records[offset..]).0, key)
         });
@@ -178,7 +185,7 @@ pub(super) fn live_records(
 }
 
 /// Appends a key's combined record, in place of the one that `slot` names, if any.
-#[inline]
+#[inline(always)]
 fn place(arena: &mut Arena, slot: usize, hash: u64, partition: u32, record: Record<'_>) -> Taken {
     let offset = arena.append(LEAD, record)?;
     arena.records[offset - LEAD..offset].copy_from_slice(&partition.to_ne_bytes());
@@ -197,17 +204,29 @@ fn home(hash: u64, slots: &[u64]) -> usize {
     ((u128::from(hash) * slots.len() as u128) >> 64) as usize
 }
 
-/// The first slot that is empty, or that has this hash and an offset that `matches`. The table is
-/// at most half full, since it leaves room for a sort entry for each key.
 #[inline(always)]
-fn probe(slots: &[u64], hash: u64, matches: impl Fn(usize) -> bool) -> usize {
-    let mut at = home(hash, slots);
+fn has_hash(slot: u64, hash: u64) -> bool {
+    (slot ^ hash << OFFSET_BITS) >> OFFSET_BITS == 0
+}
+
+/// Where a probe for this hash may start, and almost always ends. Later inserts leave it valid.
+#[inline(always)]
+fn first_candidate(slots: &[u64], hash: u64) -> usize {
+    let home = home(hash, slots);
+    let Some(window) = slots[home..].first_chunk::<WINDOW>() else { return home };
+    let stops = window
+        .iter()
+        .rfold(0u32, |stops, &slot| stops << 1 | u32::from((slot == 0) | has_hash(slot, hash)));
+    home + (stops | 1 << (WINDOW - 1)).trailing_zeros() as usize
+}
+
+/// The first slot from `at` that is empty, or that has this hash and an offset that `matches`. The
+/// table is at most half full, since it leaves room for a sort entry for each key.
+#[inline(always)]
+fn probe(slots: &[u64], hash: u64, mut at: usize, matches: impl Fn(usize) -> bool) -> usize {
     loop {
         let slot = slots[at];
-        if slot == 0
-            || (slot ^ hash << OFFSET_BITS) >> OFFSET_BITS == 0
-                && matches(slot as usize & MAX_OFFSET)
-        {
+        if slot == 0 || has_hash(slot, hash) && matches(slot as usize & MAX_OFFSET) {
             return at;
         }
         at = if at + 1 == slots.len() { 0 } else { at + 1 };

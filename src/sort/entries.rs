@@ -3,21 +3,20 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::radix::Radix;
 use crate::error::Result;
 use crate::records::{MAX_PARTITIONS, Order, Record, Rule};
 use crate::task::Canceller;
 
-pub(super) const OFFSET_BITS: u32 = 64 - MAX_PARTITIONS.ilog2();
+pub(super) const OFFSET_BITS: u32 = 63 - MAX_PARTITIONS.ilog2();
 pub(super) const MAX_OFFSET: usize = (1 << OFFSET_BITS) - 1;
-/// A larger sort is split, so that it can be cancelled.
-const LONGEST_SORT: usize = 1 << 22;
 /// Fewer tied entries are compared in full; more get their keys' next eight bytes as a new prefix.
 const FEW_TIES: usize = 8;
 /// How far into keys that goes on, which bounds the recursion.
 const DEEPEST_PREFIX: usize = 256;
 
 /// From the top: partition, prefix, offset. The offset makes the sort stable.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
 pub(super) struct Entry(u128);
 
@@ -51,11 +50,12 @@ pub(super) fn sort<'a>(
     record: &impl Fn(Entry) -> Record<'a>,
     canceller: &Canceller,
 ) -> Result<()> {
+    let mut radix = Radix::new(canceller);
     if !order.has_false_ties() {
-        return sort_numbers(entries, canceller);
+        return radix.sort(bytemuck::cast_slice_mut(entries));
     }
     let deepens = matches!(order.rule, Rule::Fields) && order.key.starts_with_bytes();
-    sort_from(entries, order, record, canceller, deepens.then_some(8))
+    sort_from(entries, order, record, &mut radix, deepens.then_some(8))
 }
 
 /// `next_prefix` is where in the key the prefix after today's starts, if there can be one.
@@ -63,10 +63,10 @@ fn sort_from<'a>(
     entries: &mut [Entry],
     order: &Order,
     record: &impl Fn(Entry) -> Record<'a>,
-    canceller: &Canceller,
+    radix: &mut Radix,
     next_prefix: Option<usize>,
 ) -> Result<()> {
-    sort_numbers(entries, canceller)?;
+    radix.sort(bytemuck::cast_slice_mut(entries))?;
     for tied in entries
         .chunk_by_mut(|left, right| left.rank() == right.rank())
         .filter(|tied| tied.len() > 1)
@@ -82,27 +82,16 @@ fn sort_from<'a>(
                 any_longer |= longer;
             }
             if any_longer {
-                sort_from(tied, order, record, canceller, Some(skip + 8))?;
+                sort_from(tied, order, record, radix, Some(skip + 8))?;
                 continue;
             }
         }
         order.sort_by(tied, |left, right| {
-            canceller.check()?;
+            radix.canceller.check()?;
             Ok(order
                 .compare(record(*left), record(*right))?
                 .then(left.offset().cmp(&right.offset())))
         })?;
     }
     Ok(())
-}
-
-fn sort_numbers(entries: &mut [Entry], canceller: &Canceller) -> Result<()> {
-    canceller.check()?;
-    if entries.len() <= LONGEST_SORT {
-        entries.sort_unstable();
-        return Ok(());
-    }
-    let (low, _, high) = entries.select_nth_unstable(entries.len() / 2);
-    sort_numbers(low, canceller)?;
-    sort_numbers(high, canceller)
 }

@@ -2,45 +2,24 @@
 
 use std::sync::Arc;
 
-use super::SortPlan;
-use crate::codec::frame::{Content, Envelope};
-use crate::context::Context;
+use super::cursor::{Cursor, FrameReader, Source};
+use super::radix::ordered;
+use super::{COPIES, SortPlan};
 use crate::error::{Error, Result};
+use crate::memory::{LargeRecords, Reservation, try_reserve};
+use crate::records::packed::copy_short;
 use crate::records::payload::PayloadDecoder;
-use crate::records::{BatchBuf, Layout, Order, Record};
-use crate::runs::{Run, RunReader, frame_bytes};
-use crate::task::{Canceller, Task};
-
-const READ_BUFFER: usize = 64 << 10;
-
-/// The memory for each run in a merge, besides that for large records.
-pub(super) fn cursor_memory(layout: Layout) -> usize {
-    READ_BUFFER + 2 * frame_bytes(layout)
-}
-
-/// A run, and its frame that is being merged.
-struct Cursor {
-    reader: RunReader,
-    frame: BatchBuf,
-    position: usize,
-    partition: u32,
-}
-
-impl Cursor {
-    #[inline(always)]
-    fn record(&self) -> Record<'_> {
-        let frame = self.frame.view();
-        (frame.keys.get(self.position), frame.values.get(self.position))
-    }
-}
+use crate::records::{Fold, MAX_RECORD_BYTES, Order, Record};
+use crate::runs::frame_bytes;
+use crate::task::Task;
 
 /// A run in the tournament. From the top: its record's partition and prefix, and its number, so that
 /// older runs win ties and records keep their order of arrival.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq)]
 struct Head(u128);
 
 impl Head {
-    const FINISHED: Self = Self(u128::MAX);
+    const FINISHED: Self = Self(u128::MAX >> 1);
 
     #[inline(always)]
     fn rank(self) -> u128 {
@@ -58,36 +37,44 @@ pub(super) struct Merge {
     /// A tournament: the winner, and then the loser of each match. Run `r` enters at `(len + r) / 2`.
     /// Unlike a heap, it replays a fixed path, with no branch to mispredict.
     tree: Vec<Head>,
-    decoder: PayloadDecoder,
-    context: Arc<Context>,
-    canceller: Canceller,
-    scratch: Vec<u8>,
+    reader: FrameReader,
+    has_false_ties: bool,
     /// Whether the record at the top has been handed out.
     top_taken: bool,
     key: Vec<u8>,
     combined: Vec<u8>,
+    /// Counts what the host's combiner makes, which can be larger than any record in a run.
+    grown: (LargeRecords, Reservation),
 }
 
 impl Merge {
-    /// There must be at least one run.
-    pub fn new(task: &Task, plan: &SortPlan, runs: impl Iterator<Item = Run>) -> Result<Self> {
+    /// There must be at least one source, oldest first. The task has memory for records of `admitted` bytes.
+    pub fn new(
+        task: &Task,
+        plan: &SortPlan,
+        sources: Vec<Source>,
+        admitted: usize,
+    ) -> Result<Self> {
         let mut merge = Self {
-            cursors: Vec::new(),
+            cursors: sources.into_iter().map(|source| Cursor::new(source, plan.layout)).collect(),
             tree: Vec::new(),
-            decoder: PayloadDecoder::new(plan.layout),
-            context: Arc::clone(&task.context),
-            canceller: task.canceller.clone(),
-            scratch: Vec::new(),
+            reader: FrameReader {
+                context: Arc::clone(&task.context),
+                decoder: PayloadDecoder::new(plan.layout),
+                canceller: task.canceller.clone(),
+                scratch: Vec::new(),
+            },
+            has_false_ties: plan.order.has_false_ties(),
             top_taken: false,
             key: Vec::new(),
             combined: Vec::new(),
+            grown: (
+                LargeRecords::new(admitted.max(frame_bytes(plan.layout)), COPIES),
+                Reservation::new(&task.context.budget, false),
+            ),
         };
-        let mut leaves = Vec::new();
-        for (index, run) in runs.enumerate() {
-            let (reader, frame) = (RunReader::new(run, READ_BUFFER)?, BatchBuf::new(plan.layout));
-            merge.cursors.push(Cursor { reader, frame, position: 0, partition: 0 });
-            leaves.push(merge.head(&plan.order, index)?);
-        }
+        let leaves = (0..merge.cursors.len()).map(|run| merge.step(&plan.order, run));
+        let leaves = leaves.collect::<Result<Vec<_>>>()?;
         let mut winners = leaves.repeat(2);
         merge.tree = leaves;
         for node in (1..merge.tree.len()).rev() {
@@ -98,31 +85,49 @@ impl Merge {
         Ok(merge)
     }
 
-    #[inline]
+    /// The newest source.
+    pub fn last_source(&mut self) -> &mut Source {
+        &mut self.cursors.last_mut().expect("a merge has a source").source
+    }
+
+    #[inline(always)]
     pub fn next(&mut self, plan: &SortPlan) -> Result<Option<(u32, Record<'_>)>> {
         if std::mem::take(&mut self.top_taken) {
             self.advance(&plan.order)?;
         }
-        let top = self.tree[0];
-        if top == Head::FINISHED {
+        if self.tree[0] == Head::FINISHED {
             return Ok(None);
         }
-        let partition = self.cursors[top.run()].partition;
-        let Some(fold) = &plan.fold else {
-            self.top_taken = true;
-            return Ok(Some((partition, self.cursors[top.run()].record())));
-        };
-        let (key, value) = self.cursors[top.run()].record();
-        key.clone_into(&mut self.key);
-        value.clone_into(&mut self.combined);
+        if let Some(fold) = &plan.fold {
+            return self.combine(&plan.order, fold).map(Some);
+        }
+        self.top_taken = true;
+        let cursor = &self.cursors[self.tree[0].run()];
+        Ok(Some((cursor.partition, cursor.record())))
+    }
+
+    /// Takes every record that has the winner's key, as one.
+    #[inline(never)]
+    fn combine(&mut self, order: &Order, fold: &Fold) -> Result<(u32, Record<'_>)> {
+        let top = self.tree[0];
+        let cursor = &self.cursors[top.run()];
+        let (partition, (key, value)) = (cursor.partition, cursor.record());
+        for (from, to) in [(key, &mut self.key), (value, &mut self.combined)] {
+            try_reserve(to, from.len())?;
+            to.resize(from.len(), 0);
+            copy_short(from, to);
+        }
         loop {
-            self.advance(&plan.order)?;
+            self.advance(order)?;
             let next = self.tree[0];
             match (next.rank() == top.rank()).then(|| self.cursors[next.run()].record()) {
-                Some((key, value)) if key == self.key => {
-                    fold.merge(&mut self.combined, value, &mut self.scratch)?
+                Some((key, value)) if !self.has_false_ties || key == self.key => {
+                    fold.merge(&mut self.combined, value, &mut self.reader.scratch)?;
+                    let size = self.key.len() + self.combined.len();
+                    Error::check_limit("bytes in a combined record", size, MAX_RECORD_BYTES)?;
+                    self.grown.0.admit(&mut self.grown.1, size)?;
                 }
-                _ => return Ok(Some((partition, (&self.key, &self.combined)))),
+                _ => return Ok((partition, (&self.key, &self.combined))),
             }
         }
     }
@@ -131,8 +136,7 @@ impl Merge {
     #[inline(always)]
     fn advance(&mut self, order: &Order) -> Result<()> {
         let run = self.tree[0].run();
-        self.cursors[run].position += 1;
-        let (mut winner, mut node) = (self.head(order, run)?, (self.tree.len() + run) / 2);
+        let (mut winner, mut node) = (self.step(order, run)?, (self.tree.len() + run) / 2);
         while node > 0 {
             (winner, self.tree[node]) = self.play(order, winner, self.tree[node])?;
             node /= 2;
@@ -141,23 +145,21 @@ impl Merge {
         Ok(())
     }
 
-    /// The run's place, after reading its next frame if it needs one.
+    /// Moves a run to its next record, and gives its place.
     #[inline(always)]
-    fn head(&mut self, order: &Order, run: usize) -> Result<Head> {
-        if self.cursors[run].position == self.cursors[run].frame.count && !self.read_frame(run)? {
-            return Ok(Head::FINISHED);
-        }
-        let cursor = &self.cursors[run];
-        let rank = u128::from(cursor.partition) << 64 | u128::from(order.prefix(cursor.record()));
-        Ok(Head(rank << 32 | run as u128))
+    fn step(&mut self, order: &Order, run: usize) -> Result<Head> {
+        let cursor = &mut self.cursors[run];
+        Ok(cursor.step(order, &mut self.reader)?.map_or(Head::FINISHED, |prefix| {
+            Head((u128::from(cursor.partition) << 64 | u128::from(prefix)) << 32 | run as u128)
+        }))
     }
 
     /// The winner and the loser.
     #[inline(always)]
     fn play(&self, order: &Order, left: Head, right: Head) -> Result<(Head, Head)> {
-        let (low, high) =
-            std::hint::select_unpredictable(left < right, (left, right), (right, left));
-        let upset = order.has_false_ties()
+        let (low, high) = ordered(left.0, right.0);
+        let (low, high) = (Head(low), Head(high));
+        let upset = self.has_false_ties
             && low.rank() == high.rank()
             && low != Head::FINISHED
             && self.follows(order, low, high)?;
@@ -169,29 +171,5 @@ impl Merge {
         Ok(order
             .compare(self.cursors[left.run()].record(), self.cursors[right.run()].record())?
             .is_gt())
-    }
-
-    #[inline(never)]
-    fn read_frame(&mut self, run: usize) -> Result<bool> {
-        self.canceller.check()?;
-        let Cursor { reader, frame, position, partition } = &mut self.cursors[run];
-        let read = reader.next(&mut self.scratch, |info, bytes| {
-            let envelope = Envelope::parse(bytes)?.filter(|envelope| envelope.len == bytes.len());
-            let Some(envelope @ Envelope { content: Content::Records { count, .. }, .. }) =
-                envelope
-            else {
-                return Err(Error::corrupt("a spilled frame is damaged"));
-            };
-            frame.clear();
-            (*position, *partition) = (0, info.partition);
-            self.decoder.decode(
-                envelope.open(bytes, self.context.cipher.as_deref())?,
-                count,
-                frame,
-            )?;
-            self.decoder.end_segment();
-            Ok(())
-        });
-        Ok(read?.is_some())
     }
 }

@@ -6,17 +6,20 @@
 mod arena;
 mod buffer;
 mod combine;
+mod cursor;
 mod entries;
 mod merge;
+mod radix;
 
-use buffer::SortBuffer;
-use merge::{Merge, cursor_memory};
+use buffer::{SortBuffer, Sorted};
+use cursor::{Cursor, Source};
+use merge::Merge;
 
 use crate::error::Result;
 use crate::memory::{LargeRecords, MIN_BUFFER, Room};
 use crate::records::payload::PayloadDecoder;
 use crate::records::{Batch, Fold, Layout, Order, Record};
-use crate::runs::{FramePipe, FrameSink, Framer, Purpose, Spills, frame_bytes};
+use crate::runs::{FramePipe, FrameSink, Framer, Purpose, RecordStore, Run, Spills, frame_bytes};
 use crate::task::Task;
 
 /// Copies of a record held at once: two runs' frames, a stored frame, the merged record, and its
@@ -37,6 +40,8 @@ pub(crate) struct Sorter {
     spills: Spills,
     large: LargeRecords,
     until_forced_spill: u64,
+    /// What a merge that reads from memory needs without those records.
+    cursor_memory: usize,
 }
 
 /// The sorted records, from memory or from spills.
@@ -87,77 +92,80 @@ impl Records {
 impl Sorter {
     pub fn new(task: &mut Task, plan: SortPlan, spills: Spills) -> Result<Self> {
         let pipe = FramePipe::new(task, plan.layout, Purpose::Merge)?;
-        task.memory.require(PayloadDecoder::memory(plan.layout), MIN_BUFFER, "sorting")?;
+        task.memory.require(
+            PayloadDecoder::memory(plan.layout) + radix::MEMORY,
+            MIN_BUFFER,
+            "sorting",
+        )?;
         let large = LargeRecords::new(frame_bytes(plan.layout), COPIES);
         let records = Records { buffer: SortBuffer::new(&plan), plan, position: None, merge: None };
-        Ok(Self { records, pipe, spills, large, until_forced_spill: task.context.spill_records })
-    }
-
-    /// Reserves memory for records of up to `size` bytes, spilling first if that helps.
-    /// The inner error is a refusal, which leaves the sorter as it was.
-    pub fn admit(&mut self, task: &mut Task, size: usize) -> Result<Result<()>> {
-        if self.large.admit(&mut task.memory, size).is_ok() {
-            return Ok(Ok(()));
-        }
-        self.release(task)?;
-        Ok(self.large.admit(&mut task.memory, size))
-    }
-
-    /// Returns how many records it took: all, unless the host must first grant memory.
-    pub fn insert(&mut self, task: &mut Task, batch: Batch<'_>, ids: &[u32]) -> Result<usize> {
-        let mut at = 0;
-        while at < batch.count {
-            let end = at + ((batch.count - at) as u64).min(self.until_forced_spill) as usize;
-            let Records { plan, buffer, .. } = &mut self.records;
-            let (taken, size) = buffer.insert(plan, batch.slice(at..end), &ids[at..])?;
-            at += taken;
-            self.until_forced_spill -= taken as u64;
-            if at < end {
-                match task.room_for(buffer.memory_to_grow(size), buffer.len() == 0) {
-                    Room::Granted => buffer.grow(size)?,
-                    Room::AskHost(_) => break,
-                    Room::Refused => self.spill(task)?,
-                }
-            } else if self.until_forced_spill == 0 {
-                self.spill(task)?;
-            }
-            self.admit(task, self.records.buffer.largest_combined())??;
-        }
-        Ok(at)
-    }
-
-    /// Spills, and drops the buffer.
-    pub fn release(&mut self, task: &mut Task) -> Result<()> {
-        if self.records.merge.is_some() {
-            return Ok(());
-        }
-        let finished = self.records.position.is_some();
-        self.spill(task)?;
-        self.drop_buffer(task);
-        if finished { self.finish(task) } else { Ok(()) }
+        let until_forced_spill = task.context.spill_records;
+        Ok(Self { records, pipe, spills, large, until_forced_spill, cursor_memory: 0 })
     }
 
     pub fn finish(&mut self, task: &mut Task) -> Result<()> {
+        self.records.sort(task)?;
         if self.spills.len() == 0 {
-            return self.records.sort(task);
+            return Ok(());
+        }
+        let per_run = Cursor::memory(self.records.plan.layout) + self.large.largest();
+        let cursors = (self.spills.len() + 1) * per_run;
+        self.records.buffer.trim()?;
+        let (kept, plan) = (self.records.buffer.memory() + cursors, &self.records.plan);
+        // What a host combines in the merge may need the buffer's memory.
+        let may_grow = matches!(plan.fold, Some(Fold::Host(_)));
+        if self.records.buffer.len() > 0 && !may_grow && task.memory.room_for(kept) == Room::Granted
+        {
+            task.memory.shrink_to(kept);
+            let buffer = std::mem::replace(&mut self.records.buffer, SortBuffer::new(plan));
+            let last = Source::Memory(Box::new(Sorted { buffer, position: 0 }));
+            let runs = self.spills.take();
+            self.cursor_memory = cursors;
+            return self.start_merge(task, runs, Some(last));
         }
         self.spill(task)?;
         self.records.buffer = SortBuffer::new(&self.records.plan);
-        let per_run = cursor_memory(self.records.plan.layout) + self.large.largest();
         let fan_in = (task.memory.settle(self.spills.len() * per_run) / per_run).max(2);
         while self.spills.len() > fan_in {
             let mut runs = self.spills.take().into_iter();
             while runs.len() > 0 {
+                self.start_merge(task, runs.by_ref().take(fan_in), None)?;
                 let Self { records, pipe, spills, .. } = self;
-                records.merge = Some(Merge::new(task, &records.plan, runs.by_ref().take(fan_in))?);
                 task.count_spill(0, |task| {
                     spills.write(|sink| records.drain(task, pipe, sink, |partition| partition))
                 })?;
                 records.merge = None;
             }
         }
-        self.records.merge =
-            Some(Merge::new(task, &self.records.plan, self.spills.take().into_iter())?);
+        let runs = self.spills.take();
+        self.start_merge(task, runs, None)
+    }
+
+    fn start_merge(
+        &mut self,
+        task: &Task,
+        runs: impl IntoIterator<Item = Run>,
+        last: Option<Source>,
+    ) -> Result<()> {
+        let sources = runs.into_iter().map(Source::open).chain(last.map(Ok));
+        let (sources, admitted) = (sources.collect::<Result<_>>()?, self.large.largest());
+        self.records.merge = Some(Merge::new(task, &self.records.plan, sources, admitted)?);
+        Ok(())
+    }
+
+    /// Spills the records that `merge` is reading from memory, if any, and has it read on from there.
+    fn release_merged(&mut self, task: &mut Task, mut merge: Merge) -> Result<()> {
+        if let Source::Memory(sorted) = merge.last_source() {
+            std::mem::swap(&mut self.records.buffer, &mut sorted.buffer);
+            self.records.position = Some(std::mem::take(&mut sorted.position));
+            self.write_run(task)?;
+            self.records.buffer = SortBuffer::new(&self.records.plan);
+            task.memory.settle(self.cursor_memory);
+            if let Some(run) = self.spills.take().pop() {
+                *merge.last_source() = Source::open(run)?;
+            }
+        }
+        self.records.merge = Some(merge);
         Ok(())
     }
 
@@ -180,23 +188,67 @@ impl Sorter {
 
     fn spill(&mut self, task: &mut Task) -> Result<()> {
         self.until_forced_spill = task.context.spill_records;
-        let Self { records, pipe, spills, .. } = self;
-        if records.buffer.len() > records.position.unwrap_or(0) {
-            task.count_spill(records.buffer.bytes(), |task| {
-                records.sort(task)?;
-                spills.write(|sink| records.drain(task, pipe, sink, |partition| partition))
-            })?;
-        }
-        records.position = None;
-        records.buffer.clear();
-        if !task.memory.may_keep(records.buffer.memory()) {
+        self.write_run(task)?;
+        self.records.position = None;
+        self.records.buffer.clear();
+        if !task.memory.may_keep(self.records.buffer.memory()) {
             self.drop_buffer(task);
         }
         Ok(())
     }
 
+    /// Writes what is left in the buffer, if anything.
+    fn write_run(&mut self, task: &mut Task) -> Result<()> {
+        let Self { records, pipe, spills, .. } = self;
+        if records.buffer.len() <= records.position.unwrap_or(0) {
+            return Ok(());
+        }
+        task.count_spill(records.buffer.bytes(), |task| {
+            records.sort(task)?;
+            spills.write(|sink| records.drain(task, pipe, sink, |partition| partition))
+        })
+    }
+
     fn drop_buffer(&mut self, task: &mut Task) {
         self.records.buffer = SortBuffer::new(&self.records.plan);
         task.memory.release();
+    }
+}
+
+impl RecordStore for Sorter {
+    fn insert(&mut self, task: &mut Task, batch: Batch<'_>, ids: &[u32]) -> Result<usize> {
+        let mut at = 0;
+        while at < batch.count {
+            let end = at + ((batch.count - at) as u64).min(self.until_forced_spill) as usize;
+            let Records { plan, buffer, .. } = &mut self.records;
+            let (taken, size) = buffer.insert(plan, batch.slice(at..end), &ids[at..])?;
+            at += taken;
+            self.until_forced_spill -= taken as u64;
+            if at < end {
+                match task.room_for(buffer.memory_to_grow(size), buffer.len() == 0) {
+                    Room::Granted => buffer.grow(size)?,
+                    Room::AskHost(_) => break,
+                    Room::Refused => self.spill(task)?,
+                }
+            } else if self.until_forced_spill == 0 {
+                self.spill(task)?;
+            }
+            self.admit(task, self.records.buffer.largest_combined())??;
+        }
+        Ok(at)
+    }
+
+    fn release(&mut self, task: &mut Task) -> Result<()> {
+        if let Some(merge) = self.records.merge.take() {
+            return self.release_merged(task, merge);
+        }
+        let finished = self.records.position.is_some();
+        self.spill(task)?;
+        self.drop_buffer(task);
+        if finished { self.finish(task) } else { Ok(()) }
+    }
+
+    fn large_records(&mut self) -> &mut LargeRecords {
+        &mut self.large
     }
 }

@@ -9,7 +9,7 @@ use crate::metrics::task::Figure;
 use crate::records::{
     Batch, Callbacks, Dealer, Dependency, Key, Layout, Order, Partitioner, Placer, Rule,
 };
-use crate::runs::{DigestKind, Purpose, Spills};
+use crate::runs::{DigestKind, Purpose, RecordStore, Spills};
 use crate::sort::{SortPlan, Sorter};
 use crate::store::{Disk, NewFile};
 use crate::task::Task;
@@ -34,24 +34,10 @@ pub(super) enum Store {
 }
 
 impl Store {
-    pub fn release(&mut self, task: &mut Task) -> Result<()> {
+    pub fn records(&mut self) -> &mut dyn RecordStore {
         match self {
-            Store::Partitioned(store) => store.release(task),
-            Store::Sorted(sorter) => sorter.release(task),
-        }
-    }
-
-    pub fn admit(&mut self, task: &mut Task, size: usize) -> Result<Result<()>> {
-        match self {
-            Self::Partitioned(store) => store.admit(task, size),
-            Self::Sorted(sorter) => sorter.admit(task, size),
-        }
-    }
-
-    pub fn insert(&mut self, task: &mut Task, batch: Batch<'_>, ids: &[u32]) -> Result<usize> {
-        match self {
-            Self::Partitioned(store) => store.insert(task, batch, ids),
-            Self::Sorted(sorter) => sorter.insert(task, batch, ids),
+            Self::Partitioned(store) => &mut **store,
+            Self::Sorted(sorter) => &mut **sorter,
         }
     }
 }
@@ -85,8 +71,6 @@ impl Engine {
         if matches!(layout, Layout::Arrow { .. }) && plan.digest == Some(DigestKind::Spark) {
             return Err(Error::argument("Arrow rows have no row checksum in Spark"));
         }
-        #[cfg(feature = "arrow")]
-        task.adopt_shape(dependency)?;
         let spills = Spills::new(task, plan.disk.clone(), plan.spill_path.clone())?;
         let store = match sort_plan(dependency, callbacks, plan.kind)? {
             Some(sort) => Store::Sorted(Box::new(Sorter::new(task, sort, spills)?)),
@@ -121,7 +105,7 @@ impl Engine {
     ) -> Result<Result<usize>> {
         let admitted = match self.check(batch, given) {
             Err(rejection) => Err(rejection),
-            Ok(largest) => self.store.admit(task, largest)?,
+            Ok(largest) => self.store.records().admit(task, largest)?,
         };
         if let Err(rejection) = admitted {
             return Ok(Err(rejection));
@@ -135,7 +119,7 @@ impl Engine {
                 Some(given) => &given[range],
                 None => self.placer.place(chunk, &mut self.ids).map(|()| &self.ids[..])?,
             };
-            taken += self.store.insert(task, chunk, ids)?;
+            taken += self.store.records().insert(task, chunk, ids)?;
         }
         task.figures[Figure::RecordsTaken] += taken as u64;
         task.figures[Figure::BytesTaken] += batch.slice(0..taken).bytes() as u64;
@@ -157,7 +141,7 @@ impl Engine {
     }
 
     pub fn release(&mut self, task: &mut Task) -> Result<()> {
-        self.store.release(task)
+        self.store.records().release(task)
     }
 
     /// Writes the data file, which the caller must then keep.

@@ -25,6 +25,9 @@ use crate::store::{Committed, NewFile, ShuffleDir};
 use crate::task::{Running, Task, TaskOptions, task_control};
 use crate::tracker::{BlockSize, Handle, MapStatus};
 
+/// A write of so few records is usually over in less time than it takes to time it.
+const BRIEF_BATCH: usize = 4;
+
 /// Fills a data file that the host names, for hosts that own paths and commit, as Spark does.
 /// Dropping it before it finishes leaves no file.
 pub struct OutputWriter {
@@ -42,7 +45,7 @@ impl OutputWriter {
         options: &TaskOptions,
         plan: WritePlan,
     ) -> Result<Self> {
-        let mut task = Task::new(context, options.host_memory);
+        let mut task = Task::new(context, dependency, options.host_memory)?;
         let engine = Engine::new(&mut task, dependency, &options.callbacks, plan)?;
         let running = Running::new(task, engine, Figure::WriteNanos);
         Ok(Self { running, layout: dependency.layout, partitions: dependency.partitions })
@@ -70,7 +73,12 @@ impl OutputWriter {
     /// content or size writes nothing, and the writer goes on.
     pub fn write(&mut self, batch: Batch<'_>, partitions: Option<&[u32]>) -> Result<usize> {
         self.layout.check_records()?;
-        self.running.call(|engine, task| engine.write(task, batch, partitions))?
+        let write = |engine: &mut Engine, task: &mut Task| engine.write(task, batch, partitions);
+        if batch.count <= BRIEF_BATCH {
+            self.running.brief_call(write)?
+        } else {
+            self.running.call(write)?
+        }
     }
 
     /// Writes the data file. The writer takes no more records.

@@ -11,7 +11,9 @@ use crate::error::Result;
 use crate::memory::{LargeRecords, MIN_BUFFER, Room, try_reserve};
 use crate::records::packed::Packing;
 use crate::records::{Batch, Layout};
-use crate::runs::{FrameInfo, FramePipe, FrameSink, Framer, Purpose, Spills, frame_bytes, join};
+use crate::runs::{
+    FrameInfo, FramePipe, FrameSink, Framer, Purpose, RecordStore, Spills, frame_bytes, join,
+};
 use crate::task::Task;
 
 /// With more partitions, the buckets' ends no longer fit the cache, and pointers win.
@@ -67,49 +69,6 @@ impl Partitioned {
         })
     }
 
-    /// Reserves memory for records of up to `size` bytes, spilling first if that helps.
-    /// The inner error is a refusal, which leaves the writer as it was.
-    pub fn admit(&mut self, task: &mut Task, size: usize) -> Result<Result<()>> {
-        if self.large.admit(&mut task.memory, size).is_ok() {
-            return Ok(Ok(()));
-        }
-        self.release(task)?;
-        Ok(self.large.admit(&mut task.memory, size))
-    }
-
-    /// Returns how many records it took: all, unless the host must first grant memory.
-    pub fn insert(&mut self, task: &mut Task, batch: Batch<'_>, ids: &[u32]) -> Result<usize> {
-        let mut at = 0;
-        while at < batch.count && self.try_buckets(task)? {
-            let end = at + ((batch.count - at) as u64).min(self.until_forced_spill) as usize;
-            let mut taken = match &mut self.stores.buckets {
-                Some(buckets) => buckets.push(batch.slice(at..end), &ids[at..]),
-                None => self.stores.pointers.push(batch.slice(at..end), &ids[at..]),
-            };
-            let mut room = Room::Granted;
-            if at + taken < end {
-                let record = (batch.keys.get(at + taken), batch.values.get(at + taken));
-                let size =
-                    Packing::new(self.stores.layout).header() + record.0.len() + record.1.len();
-                room = task.room_for(self.stores.memory_to_grow(size), self.stores.is_empty());
-                if room == Room::Granted
-                    && self.stores.make_room(task, ids[at + taken], record, size)?
-                {
-                    taken += 1;
-                }
-            }
-            at += taken;
-            self.until_forced_spill -= taken as u64;
-            match room {
-                Room::AskHost(_) => break,
-                Room::Refused => self.spill(task, !self.stores.buckets_still_pay(task))?,
-                Room::Granted if self.until_forced_spill == 0 => self.spill(task, true)?,
-                Room::Granted => {}
-            }
-        }
-        Ok(at)
-    }
-
     /// Spills and starts afresh if the blocks were sized for rows that no longer come. Sizes that
     /// keep changing get only so many tries.
     #[cfg(feature = "arrow")]
@@ -135,14 +94,6 @@ impl Partitioned {
         let taken = self.stores.buckets.as_mut()?.blocks()?.push_rows(rows, first, &ids[..most]);
         self.until_forced_spill -= taken as u64;
         Some(taken)
-    }
-
-    /// Spills everything, and drops the buffers. Memory is short, so buckets are not tried again.
-    pub fn release(&mut self, task: &mut Task) -> Result<()> {
-        self.spill(task, true)?;
-        self.buckets_at = None;
-        self.stores.drop_buffers(task);
-        Ok(())
     }
 
     /// Delivers every record, by partition.
@@ -190,6 +141,52 @@ impl Partitioned {
         }
         self.buckets_at = None;
         Ok(true)
+    }
+}
+
+impl RecordStore for Partitioned {
+    fn insert(&mut self, task: &mut Task, batch: Batch<'_>, ids: &[u32]) -> Result<usize> {
+        let mut at = 0;
+        while at < batch.count && self.try_buckets(task)? {
+            let end = at + ((batch.count - at) as u64).min(self.until_forced_spill) as usize;
+            let mut taken = match &mut self.stores.buckets {
+                Some(buckets) => buckets.push(batch.slice(at..end), &ids[at..]),
+                None => self.stores.pointers.push(batch.slice(at..end), &ids[at..]),
+            };
+            let mut room = Room::Granted;
+            if at + taken < end {
+                let record = (batch.keys.get(at + taken), batch.values.get(at + taken));
+                let size =
+                    Packing::new(self.stores.layout).header() + record.0.len() + record.1.len();
+                room = task.room_for(self.stores.memory_to_grow(size), self.stores.is_empty());
+                if room == Room::Granted
+                    && self.stores.make_room(task, ids[at + taken], record, size)?
+                {
+                    taken += 1;
+                }
+            }
+            at += taken;
+            self.until_forced_spill -= taken as u64;
+            match room {
+                Room::AskHost(_) => break,
+                Room::Refused => self.spill(task, !self.stores.buckets_still_pay(task))?,
+                Room::Granted if self.until_forced_spill == 0 => self.spill(task, true)?,
+                Room::Granted => {}
+            }
+        }
+        Ok(at)
+    }
+
+    /// Memory is short, so buckets are not tried again.
+    fn release(&mut self, task: &mut Task) -> Result<()> {
+        self.spill(task, true)?;
+        self.buckets_at = None;
+        self.stores.drop_buffers(task);
+        Ok(())
+    }
+
+    fn large_records(&mut self) -> &mut LargeRecords {
+        &mut self.large
     }
 }
 

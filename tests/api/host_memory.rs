@@ -140,3 +140,59 @@ fn a_busy_writer_leaves_room_for_the_next_and_then_shares() {
         assert!(writers[1].figures()[Figure::PeakMemory] > 8 << 20);
     }
 }
+
+#[test]
+fn a_merge_reads_its_last_records_from_memory_until_it_is_asked_to_spill() {
+    let site = Site::new(&[(BUDGET, "64m"), (SPILL_RECORDS, "4000"), (THREADS, "0")]);
+    let mut dependency = Dependency::new(1, BYTES);
+    dependency.ordering = Some(KeyOrdering::Fields);
+    let mut input = records(0, 11_000, 1000, 0..1);
+    Random(1).shuffle(&mut input);
+    let handle = site.register_shuffle(0, 1, dependency).unwrap();
+    site.map(&handle, 0, &input);
+    for spill_after in [1, 5000, 10_990] {
+        let mut reader = site.open_reader(&handle, 0..1, 0..1, &TaskOptions::default()).unwrap();
+        let mut found = Vec::new();
+        while found.len() < spill_after {
+            let Next::Records(batch) = reader.next_batch().unwrap() else { panic!("it ended") };
+            found.extend(pairs(batch));
+        }
+        assert_eq!(reader.figures()[Figure::Spills], 2);
+        assert!(reader.spill().unwrap() > 2 << 20);
+        assert_eq!(reader.spill().unwrap(), 0);
+        found.extend(drain(reader).unwrap());
+        assert_same(&found, &expected_whole(&handle, &input));
+    }
+    site.end(&handle);
+}
+
+#[test]
+fn a_value_that_the_host_grows_in_the_merge_counts_against_the_budget() {
+    struct Append;
+    impl Combiner for Append {
+        fn create(&self, value: &[u8], out: &mut Vec<u8>) -> Result<()> {
+            self.merge_value(&[], value, out)
+        }
+        fn merge_value(&self, combined: &[u8], value: &[u8], out: &mut Vec<u8>) -> Result<()> {
+            *out = [combined, value].concat();
+            Ok(())
+        }
+        fn merge_combined(&self, earlier: &[u8], later: &[u8], out: &mut Vec<u8>) -> Result<()> {
+            self.merge_value(earlier, later, out)
+        }
+    }
+    let site = Site::new(&[(BUDGET, "32m"), (SPILL_RECORDS, "1")]);
+    let mut options = TaskOptions::default();
+    options.callbacks.combiner = Some(std::sync::Arc::new(Append));
+    let mut dependency = Dependency::new(1, BYTES);
+    (dependency.aggregator, dependency.map_side_combine) = (Some(Aggregator::Host), true);
+    let handle = site.register_shuffle(0, 2, dependency).unwrap();
+    let commit = |map: u32, count| {
+        let mut writer = site.get_writer(&handle, map, map.into(), &options).unwrap();
+        write(&mut writer, &handle, &vec![records(0, 1, 200_000, 0..1).remove(0); count]).unwrap();
+        writer.commit()
+    };
+    commit(0, 10).unwrap();
+    assert_fails(commit(1, 40), ErrorKind::OutOfMemory, BUDGET);
+    site.end(&handle);
+}

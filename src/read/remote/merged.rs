@@ -8,7 +8,6 @@ use std::ops::Range;
 
 use rapidhash::{HashMapExt, RapidHashMap as HashMap};
 
-use super::feed;
 use super::fetcher::{Fetcher, Want};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metrics::task::Figure;
@@ -188,7 +187,7 @@ impl Merged {
         out: &mut BatchBuf,
     ) -> Result<()> {
         while let Phase::Decoding(place, unfed) = &mut self.phase {
-            unfed.start += feed(decoder, &self.entry[unfed.clone()])?;
+            unfed.start += decoder.feed(&self.entry[unfed.clone()])?;
             decoder.decode(task, out)?;
             if is_full(out) {
                 break;

@@ -127,20 +127,12 @@ impl Remote {
         let Some(bytes) = self.fetcher.peek(task, list, out.count == 0)? else {
             return Ok(Step::Blocked);
         };
-        let taken = feed(decoder, bytes)?;
+        let taken = decoder.feed(bytes)?;
         if self.fetcher.consume(taken) {
             self.progress = Progress::All;
         }
         Ok(Step::Advanced)
     }
-}
-
-/// Gives the decoder as much of `bytes` as it has room for, and returns how much.
-fn feed(decoder: &mut BlockDecoder, bytes: &[u8]) -> Result<usize> {
-    decoder.receive(bytes.len() as u64, |room| {
-        room.copy_from_slice(&bytes[..room.len()]);
-        Ok(room.len())
-    })
 }
 
 /// Orders blocks so that locations take turns, each with about a request's worth. Readers of

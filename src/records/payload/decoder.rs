@@ -6,8 +6,7 @@ use crate::codec::column::{ColumnDecoder, LANE_MEMORY};
 use crate::codec::float_mode::in_default_mode;
 use crate::codec::general::Method;
 use crate::error::Result;
-use crate::records::batch::ColumnBuf;
-use crate::records::packed::{Packing, copy_short};
+use crate::records::packed::Packing;
 use crate::records::{BatchBuf, Layout, Width};
 
 /// What joining a group's columns needs.
@@ -110,22 +109,13 @@ impl PayloadDecoder {
 }
 
 fn unpack(layout: Layout, source: &mut Source, count: usize, out: &mut BatchBuf) -> Result<()> {
-    #[inline(always)]
-    fn append(item: &[u8], column: &mut ColumnBuf) -> Result<()> {
-        copy_short(item, column.room(item.len())?);
-        column.len += item.len();
-        if column.width == Width::Variable {
-            column.offsets.push(column.len as u32);
-        }
-        Ok(())
-    }
     let packing = Packing::new(layout);
     for _ in 0..count {
         let (key, value) = packing.lengths(source.take(packing.header())?);
         if layout.key() != Width::Fixed(0) {
-            append(source.take(key)?, &mut out.keys)?;
+            out.keys.push(source.take(key)?)?;
         }
-        append(source.take(value)?, &mut out.values)?;
+        out.values.push(source.take(value)?)?;
     }
     Ok(())
 }

@@ -74,7 +74,7 @@ impl Intake {
                     let mut admitted =
                         loan.raise(task, store, largest.saturating_sub(PIECE_BYTES))?;
                     if admitted.is_ok() {
-                        admitted = store.admit(task, largest)?;
+                        admitted = store.records().admit(task, largest)?;
                     }
                     if admitted.is_ok() {
                         take(task, store, &rows, &self.key)?;
@@ -113,7 +113,7 @@ impl Loan {
     fn raise(&mut self, task: &mut Task, store: &mut Store, bytes: usize) -> Result<Result<()>> {
         let require = |task: &mut Task| task.memory.require(bytes, 0, "a large row");
         if bytes > 0 && require(task).is_err() {
-            store.release(task)?;
+            store.records().release(task)?;
             if let Err(refusal) = require(task) {
                 return Ok(Err(refusal));
             }
@@ -210,7 +210,7 @@ fn insert(
             let piece = rows.piece(at, if scattered.is_some() { 0 } else { PIECE_BYTES });
             records.clear();
             rows.pack(piece.clone(), &mut records)?;
-            at += store.insert(task, records.view(), &ids[piece])?;
+            at += store.records().insert(task, records.view(), &ids[piece])?;
         }
     }
     task.figures[Figure::RecordsTaken] += at as u64;
