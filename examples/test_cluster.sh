@@ -11,7 +11,7 @@ for flags in "" -p -k -pk; do
     target/examples/cluster $flags 2>"$work/messages" | cmp - "$work/sums" || { cat "$work/messages" >&2; exit 1; }
     if [[ $flags == *k ]]; then
         grep -q "lost 4 map outputs" "$work/messages"
-        rm -r "$TMPDIR" # a killed merger leaves its blocks to the next server of that directory
+        rm -r "$TMPDIR" # a killed merger leaves its blocks until their lease runs out
     else
         [ ! -s "$work/messages" ]
         rmdir "$TMPDIR" # fails if the shuffle left anything

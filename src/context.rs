@@ -1,6 +1,6 @@
 //! What a manager's tasks share: its resolved options, memory budget, threads and totals.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::codec::Codec;
@@ -11,11 +11,15 @@ use crate::metrics::task::Totals;
 use crate::net::Network;
 use crate::options::{self, Options};
 use crate::pool::Pool;
-use crate::store::{ChecksumAlgorithm, Disk};
+use crate::store::{ChecksumAlgorithm, Disk, Indexes, Place, Sweeper, Volume};
 
 pub(crate) struct Context {
     /// Absolute, and never empty.
     pub local_dirs: Vec<String>,
+    /// One for each local directory.
+    volumes: Vec<Volume>,
+    pub sweeper: Sweeper,
+    pub indexes: Indexes,
     pub codec: Codec,
     pub zstd_level: i32,
     pub cipher: Option<Arc<Cipher>>,
@@ -40,13 +44,21 @@ impl Context {
         let algorithm =
             ChecksumAlgorithm::ALL[options.number(options::CHECKSUM_ALGORITHM) as usize];
         let budget = options.optional(options::MEMORY_BUDGET);
+        let budget = budget.map_or_else(default_budget, |bytes| bytes as usize);
         let spare_cores =
             || std::thread::available_parallelism().map_or(0, |cores| (cores.get() - 1).min(4));
         let (local_dirs, codec) = (local_dirs(options)?, codec(options)?);
         let mode = options.number(options::FILE_MODE) as u32;
         let disk = Disk { mode, sync: options.switch(options::SYNC), quota: None };
+        let network = Network::new(options, &local_dirs, &disk)?;
+        let roots = local_dirs.iter().map(PathBuf::from);
+        let volumes = roots.clone().map(|root| Volume::of(&root)).collect::<Result<Vec<_>>>()?;
+        let served = network.server_url().is_some();
         Ok(Self {
-            network: Network::new(options, &local_dirs, &disk)?,
+            sweeper: Sweeper::new(roots.zip(volumes.clone()).collect(), served),
+            indexes: Indexes::new(budget),
+            volumes,
+            network,
             local_dirs,
             codec,
             zstd_level: options.number(options::ZSTD_LEVEL) as i32,
@@ -57,10 +69,7 @@ impl Context {
             mapped_reads: options.switch(options::MMAP),
             disk,
             disk_limit: options.optional(options::DISK_LIMIT).map(|limit| limit as u64),
-            budget: Budget::new(
-                budget.map_or_else(default_budget, |bytes| bytes as usize),
-                options.switch(options::MEMORY_STRICT),
-            ),
+            budget: Budget::new(budget, options.switch(options::MEMORY_STRICT)),
             pool: Pool::new(
                 options.optional(options::THREADS).map_or_else(spare_cores, |count| count as usize),
             ),
@@ -73,6 +82,17 @@ impl Context {
     /// The local directory for `number`. The choice is fixed, so that attempts with one map id meet.
     pub fn local_dir(&self, number: u64) -> &str {
         &self.local_dirs[(number % self.local_dirs.len() as u64) as usize]
+    }
+
+    /// The file system under [`Self::local_dir`].
+    pub fn volume(&self, number: u64) -> Volume {
+        self.volumes[(number % self.volumes.len() as u64) as usize]
+    }
+
+    /// In a random local directory, which spreads spills over the disks.
+    pub fn spill_place(&self) -> Place {
+        let number = fastrand::u64(..);
+        Place::spill(self.volume(number), Path::new(self.local_dir(number)))
     }
 }
 

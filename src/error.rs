@@ -69,7 +69,6 @@ struct Details {
     message: String,
     block: Option<FailedBlock>,
     /// Whether the system lacked descriptors or memory, which may pass.
-    #[cfg_attr(not(feature = "net"), expect(dead_code))]
     shortage: bool,
 }
 
@@ -145,7 +144,6 @@ impl Error {
         Self(Box::new(Details { kind: ErrorKind::Io, message, block: None, shortage }))
     }
 
-    #[cfg(feature = "net")]
     pub(crate) fn is_shortage(&self) -> bool {
         self.0.shortage
     }

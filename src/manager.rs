@@ -1,13 +1,13 @@
 //! The manager: registers shuffles, tracks their outputs, and opens writers and readers.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::lock::lock;
 use crate::metrics::task::Figures;
 use crate::net::{is_object_store, is_url};
@@ -17,12 +17,15 @@ use crate::read::{Decoder, Reader};
 use crate::records::Dependency;
 use crate::report::MetricsSystem;
 use crate::runs::DigestKind;
-use crate::store::{Disk, Quota};
+use crate::store::{Disk, Place, Quota};
 use crate::task::TaskOptions;
 use crate::tracker::{
     BlockList, CommitOutcome, Handle, Loss, MapStatus, ShuffleKey, Tracker, WriterKind,
 };
 use crate::write::{OutputWriter, Target, WritePlan, Writer};
+
+/// How many of the latest unregistered shuffles a manager remembers, to refuse their late maps.
+const REMEMBERED: usize = 1024;
 
 /// The files of an [`OutputWriter`]. Each path must name nothing, or an empty file.
 #[derive(Clone, Debug)]
@@ -53,21 +56,25 @@ pub struct Manager {
     tracker: Tracker,
     lease: Duration,
     quotas: Mutex<HashMap<ShuffleKey, Arc<Quota>>>,
+    unregistered: Mutex<VecDeque<ShuffleKey>>,
     /// Its metrics options that no metrics system that follows it has.
     unhonoured: Mutex<BTreeMap<String, String>>,
 }
 
 impl Manager {
-    /// Creates the local directories if need be. Threads start later, when a task can use one.
+    /// Creates the local directories if need be, and sweeps what dead processes left in them.
+    /// Threads start later, when a task can use one.
     /// With metrics options, it takes no work until it [reports to](Self::report_to) a system that has them.
     pub fn new(options: &Options) -> Result<Self> {
         let context = Arc::new(Context::new(options)?);
+        context.sweeper.sweep_if_due();
         Ok(Self {
             id: random_bytes()?,
             context,
             tracker: Tracker::default(),
             lease: options.duration(LEASE),
             quotas: Mutex::default(),
+            unregistered: Mutex::default(),
             unhonoured: Mutex::new(options.of_metrics()),
         })
     }
@@ -107,22 +114,27 @@ impl Manager {
     ) -> Result<Writer> {
         self.check_usable(handle)?;
         handle.check_map_index(map_index)?;
+        if lock(&self.unregistered).contains(&handle.key) {
+            let message = format_args!("shuffle {} was unregistered here", handle.key.id);
+            return Err(Error::new(ErrorKind::NotFound, message));
+        }
+        self.context.sweeper.sweep_if_due();
         let disk = self.disk(handle);
         let root = self.context.local_dir(map_id);
         let location = self.context.network.location().unwrap_or(root).to_owned();
         let dir = handle.key.dir(Path::new(root));
-        let data_path = if is_object_store(&location) {
-            self.spill_path()?
+        let data_place = if is_object_store(&location) {
+            self.context.spill_place()
         } else {
-            disk.create_dir(dir.path()).and_then(|()| dir.temporary())?
+            dir.prepare(&disk, self.context.volume(map_id), map_id)?
         };
         let plan = WritePlan {
             kind: handle.writer,
             map_index,
             digest: (!handle.dependency.deterministic).then_some(DigestKind::Native),
             disk,
-            data_path,
-            spill_path: self.spill_path()?,
+            data_place,
+            spill_place: self.context.spill_place(),
         };
         let output = OutputWriter::new(&self.context, &handle.dependency, options, plan)?;
         Ok(Writer::new(output, Target { handle: Box::new(handle.clone()), map_id, location, dir }))
@@ -219,7 +231,7 @@ impl Manager {
     ) -> Result<Reader> {
         self.check_usable(handle)?;
         blocks.check(handle)?;
-        let spill_place = || Ok((self.disk(handle), self.spill_path()?));
+        let spill_place = || (self.disk(handle), self.context.spill_place());
         Reader::new(&self.context, &handle.dependency, blocks, options, spill_place)
     }
 
@@ -227,6 +239,11 @@ impl Manager {
     /// statuses and removes the files that they name, where it can reach them. Safe to repeat.
     pub fn unregister_shuffle(&self, handle: &Handle) -> Result<()> {
         lock(&self.quotas).remove(&handle.key);
+        let mut unregistered = lock(&self.unregistered);
+        unregistered.truncate(REMEMBERED - 1);
+        unregistered.push_front(handle.key);
+        drop(unregistered);
+        self.context.sweeper.sweep_if_due();
         let mut roots = self.tracker.unregister(handle.key);
         let remotely = self.context.network.unregister(handle.key, &roots);
         roots.retain(|root| !is_url(root) && !self.context.local_dirs.contains(root));
@@ -235,7 +252,8 @@ impl Manager {
             .local_dirs
             .iter()
             .chain(&roots)
-            .map(|root| handle.key.dir(Path::new(root)));
+            .map(|root| handle.key.dir(Path::new(root)))
+            .inspect(|dir| self.context.indexes.forget(dir));
         // Every directory is tried, whatever became of the one before.
         dirs.map(|dir| dir.remove()).fold(remotely, Result::and)
     }
@@ -260,8 +278,8 @@ impl Manager {
                 quota: self.context.disk_limit.map(Quota::new),
                 ..self.context.disk.clone()
             },
-            data_path: files.data,
-            spill_path: files.spill,
+            data_place: Place::Given(files.data),
+            spill_place: Place::GivenSpill(files.spill),
         };
         OutputWriter::new(&self.context, dependency, options, plan)
     }
@@ -319,12 +337,5 @@ impl Manager {
             Arc::clone(lock(&self.quotas).entry(handle.key).or_insert_with(|| Quota::new(limit)))
         };
         Disk { quota: self.context.disk_limit.map(quota), ..self.context.disk.clone() }
-    }
-
-    /// A fresh name in a random local directory, which spreads spills over the disks.
-    fn spill_path(&self) -> Result<PathBuf> {
-        let name = u128::from_le_bytes(random_bytes()?);
-        Ok(Path::new(self.context.local_dir(name as u64))
-            .join(format!("cutdeck-spill-{name:032x}")))
     }
 }

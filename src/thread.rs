@@ -1,4 +1,4 @@
-//! The library's own threads: named, deaf to SIGPIPE, and joined when their owner goes.
+//! The library's own threads: named, deaf to the signals of failed writes, and joined when their owner goes.
 //! A forked child has none of them, so whatever holds one remembers its [`Process`].
 
 #![allow(unsafe_code)]
@@ -75,8 +75,8 @@ impl Drop for Thread {
     }
 }
 
-/// Marks the calling thread as ours. A write to a closed pipe or socket then fails with an error,
-/// where it would kill a host that has not ignored SIGPIPE.
+/// Marks the calling thread as ours. A write to a closed pipe or socket, or past the limit on a file's
+/// size, then fails with an error, where its signal would kill the host.
 pub(crate) fn adopt() {
     OURS.set(true);
     let mut signals = MaybeUninit::uninit();
@@ -85,6 +85,7 @@ pub(crate) fn adopt() {
     unsafe {
         libc::sigemptyset(signals.as_mut_ptr());
         libc::sigaddset(signals.as_mut_ptr(), libc::SIGPIPE);
+        libc::sigaddset(signals.as_mut_ptr(), libc::SIGXFSZ);
         libc::pthread_sigmask(libc::SIG_BLOCK, signals.as_ptr(), std::ptr::null_mut());
     }
 }

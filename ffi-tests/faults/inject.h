@@ -4,7 +4,7 @@
 
 #include "host.h"
 
-enum { PANIC_IN_EXPORT, PANIC_ON_WORKER, FULL_DISK };
+enum { PANIC_IN_EXPORT, PANIC_ON_WORKER };
 
 // Makes the nth pass through a kind of place fail; 0 disarms it. Returns whether the last fault has struck.
 static inline bool inject(uint32_t place, uint64_t nth) {

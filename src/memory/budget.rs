@@ -7,6 +7,7 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::faults::{self, Point};
 use crate::lock::lock;
 use crate::options::MEMORY_BUDGET;
 
@@ -81,7 +82,7 @@ impl Reservation {
         let mut usage = self.budget.usage();
         let (needed, limit) = (fixed + buffer, self.budget.limit);
         let free = limit.saturating_sub(usage.floors + usage.extras);
-        if needed > free && self.budget.strict {
+        if needed > free && self.budget.strict || faults::strikes(Point::Memory) {
             let key = MEMORY_BUDGET.key;
             let message = format!(
                 "{purpose} needs {needed} bytes of memory, but only {free} of {limit} are free; raise {key}"
@@ -104,7 +105,10 @@ impl Reservation {
         }
         let mut usage = self.budget.usage();
         let extras = usage.extras - self.extra + extra;
-        if extras > self.shared(&usage) || extra > self.share(&usage) {
+        if extras > self.shared(&usage)
+            || extra > self.share(&usage)
+            || faults::strikes(Point::Memory)
+        {
             return Room::Refused;
         }
         if let Some(granted) = self.host_grant.filter(|granted| *granted < extra) {

@@ -1,15 +1,12 @@
 //! How much memory this process may use.
-#![allow(unsafe_code)]
 
 use std::fs;
 use std::path::Path;
 
 /// A quarter of the memory that the process may use, which leaves the host the rest.
 pub(crate) fn default_budget() -> usize {
-    // SAFETY: `sysconf` only reads system values.
-    let [pages, page_size] =
-        [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
-    let machine = (pages as usize).saturating_mul(page_size as usize);
+    let system = rustix::system::sysinfo();
+    let machine = (system.totalram as usize).saturating_mul(system.mem_unit as usize);
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let limit = cgroup_limit(&groups, Path::new("/sys/fs/cgroup"));
     (limit.unwrap_or(machine).min(machine) / 4).max(16 << 20)

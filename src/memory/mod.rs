@@ -8,4 +8,4 @@ mod region;
 
 pub(crate) use budget::{Budget, LargeRecords, MIN_BUFFER, Reservation, Room};
 pub(crate) use machine::default_budget;
-pub(crate) use region::{Region, prefetch, prefetch_record, try_reserve};
+pub(crate) use region::{Region, allocate, prefetch, prefetch_record, try_reserve};

@@ -1,11 +1,13 @@
 //! Pages that grow without copying and go straight back to the system when dropped.
 #![allow(unsafe_code)]
 
+use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
 
 use memmap2::{Advice, MmapMut, RemapOptions};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::faults::{self, Point};
 
 const SMALLEST: usize = 64 << 10;
 const HUGE_PAGE: usize = 2 << 20;
@@ -38,13 +40,12 @@ impl Region {
 
     #[cold]
     fn remap(&mut self, len: usize) -> Result<()> {
-        match &mut self.0 {
+        allocate(len, || match &mut self.0 {
             // SAFETY: the mapping is anonymous, so all of the new length is backed, and `&mut self`
             // shows that nothing points into it when it moves.
-            Some(map) => unsafe { map.remap(len, RemapOptions::new().may_move(true)) }
-                .map_err(|cause| refused(len, cause))?,
-            None => self.0 = Some(MmapMut::map_anon(len).map_err(|cause| refused(len, cause))?),
-        }
+            Some(map) => unsafe { map.remap(len, RemapOptions::new().may_move(true)) },
+            None => MmapMut::map_anon(len).map(|map| self.0 = Some(map)),
+        })?;
         if let Some(map) = self.0.as_ref().filter(|_| len >= HUGE_PAGE) {
             // Only a hint: without huge pages the region is slower to fill, and just as correct.
             let _ = map.advise(Advice::HugePage);
@@ -56,12 +57,26 @@ impl Region {
 /// Gives `buffer` room for `capacity` bytes in all. A size that the system refuses is an error, not an abort.
 #[inline]
 pub(crate) fn try_reserve(buffer: &mut Vec<u8>, capacity: usize) -> Result<()> {
-    buffer
-        .try_reserve_exact(capacity.saturating_sub(buffer.len()))
-        .map_err(|cause| refused(capacity, cause))
+    if capacity <= buffer.capacity() {
+        return Ok(());
+    }
+    allocate(capacity, || buffer.try_reserve_exact(capacity - buffer.len()))
 }
 
-fn refused(len: usize, cause: impl std::fmt::Display) -> Error {
+/// Runs a request for `len` bytes that the system may refuse. Tests can refuse any of them.
+#[inline]
+pub(crate) fn allocate<E: Display>(
+    len: usize,
+    request: impl FnOnce() -> Result<(), E>,
+) -> Result<()> {
+    if faults::strikes(Point::Memory) {
+        return Err(refused(len, "injected fault"));
+    }
+    request().map_err(|cause| refused(len, cause))
+}
+
+#[cold]
+fn refused(len: usize, cause: impl Display) -> Error {
     Error::new(ErrorKind::OutOfMemory, format_args!("cannot get {len} bytes of memory: {cause}"))
 }
 

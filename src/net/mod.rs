@@ -43,7 +43,7 @@ pub(crate) use network::Network;
 
 use crate::error::Result;
 use crate::memory::Budget;
-use crate::store::{ChecksumAlgorithm, Committed, Disk, NewFile, ShuffleDir};
+use crate::store::{ChecksumAlgorithm, Committed, Disk, NewFile, Place, ShuffleDir};
 use crate::tracker::Handle;
 
 pub(crate) fn is_url(location: &str) -> bool {
@@ -67,6 +67,7 @@ pub(crate) struct Commit<'a> {
     pub location: &'a str,
     pub dir: &'a ShuffleDir,
     pub disk: &'a Disk,
+    pub place: &'a Place,
     pub checksums: Option<(ChecksumAlgorithm, &'a [u32])>,
     pub budget: &'a Arc<Budget>,
     /// Fails once the task is cancelled.
@@ -75,6 +76,6 @@ pub(crate) struct Commit<'a> {
 
 impl Commit<'_> {
     fn locally(&self, data: NewFile, mine: Committed) -> Result<Committed> {
-        self.dir.map(self.map_id).commit(self.disk, data, mine, self.checksums)
+        self.dir.map(self.map_id).commit(self.disk, self.place, data, mine, self.checksums)
     }
 }

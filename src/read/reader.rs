@@ -1,6 +1,5 @@
 //! The reader: a scan of blocks, through a sorter if the shuffle has an ordering or an aggregator.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::block::is_full;
@@ -11,7 +10,7 @@ use crate::error::Result;
 use crate::records::{Batch, BatchBuf, BatchBuffers, Dependency, Layout};
 use crate::runs::{RecordStore, Spills};
 use crate::sort::{SortPlan, Sorter};
-use crate::store::Disk;
+use crate::store::{Disk, Place};
 use crate::task::{Task, TaskOptions, task_control};
 use crate::tracker::BlockList;
 
@@ -123,7 +122,7 @@ impl Reader {
         dependency: &Dependency,
         list: BlockList,
         options: &TaskOptions,
-        spill_place: impl FnOnce() -> Result<(Disk, PathBuf)>,
+        spill_place: impl FnOnce() -> (Disk, Place),
     ) -> Result<Self> {
         dependency.check_callbacks(&options.callbacks)?;
         let (stored, layout) = (dependency.stored_layout(), dependency.read_layout());
@@ -135,8 +134,8 @@ impl Reader {
             let (stored, layout) = (stored.for_sorting(), layout.for_sorting());
             let plan =
                 SortPlan { layout, order, fold, input_is_combined: dependency.map_side_combine };
-            let (disk, path) = spill_place()?;
-            let spills = Spills::new(&mut task, disk, path)?;
+            let (disk, place) = spill_place();
+            let spills = Spills::new(&mut task, disk, place)?;
             let input = Input {
                 scan,
                 layout: stored,

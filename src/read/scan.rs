@@ -98,7 +98,8 @@ impl Scan {
                 None => &local_dir(context, &self.list, block),
             };
             let files = dir.map(block.map_id);
-            self.open = Some(files.open(block.partitions.clone(), context.mapped_reads)?);
+            let (partitions, mapped) = (block.partitions.clone(), context.mapped_reads);
+            self.open = Some(context.indexes.open(files, partitions, mapped)?);
             return Ok(());
         };
         self.decoder.decode(task, out)?;

@@ -2,7 +2,8 @@
 
 use super::packed::copy_short;
 use super::{Layout, Width};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
+use crate::memory::allocate;
 
 /// The keys, or the values, of a batch.
 #[derive(Clone, Copy, Debug)]
@@ -88,12 +89,7 @@ impl ColumnBuf {
         if end > u32::MAX as usize {
             return Err(Error::limit("a batch cannot hold more than 4 GiB of keys or of values"));
         }
-        self.data.try_reserve(end.saturating_sub(self.data.len())).map_err(|_| {
-            Error::new(
-                ErrorKind::OutOfMemory,
-                format_args!("cannot allocate {end} bytes for a batch"),
-            )
-        })
+        allocate(end, || self.data.try_reserve(end.saturating_sub(self.data.len())))
     }
 
     /// `size` bytes of junk after the content. Adding to `len` keeps what was written there.

@@ -1,4 +1,4 @@
-//! Spills: runs appended to one nameless file, so that a task holds one descriptor however often it spills.
+//! Spills: runs appended to one file, so that a task holds one descriptor however often it spills.
 //!
 //! Each frame follows a header with its partition, so a run needs no index in memory.
 
@@ -6,7 +6,6 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
@@ -15,7 +14,7 @@ use super::{FrameInfo, FrameSink, FrameSource};
 use crate::codec::frame::checksum;
 use crate::error::{Error, Result};
 use crate::memory::try_reserve;
-use crate::store::{Disk, NewFile};
+use crate::store::{Disk, NewFile, Place};
 use crate::task::{Canceller, Task};
 
 const WRITE_BUFFER: usize = 256 << 10;
@@ -87,15 +86,15 @@ pub(crate) struct Run {
 /// A task's runs, oldest first.
 pub(crate) struct Spills {
     disk: Disk,
-    path: PathBuf,
+    place: Place,
     runs: Vec<Run>,
 }
 
 impl Spills {
     /// Reserves the memory to write a run or the data file, and to join runs.
-    pub fn new(task: &mut Task, disk: Disk, path: PathBuf) -> Result<Self> {
+    pub fn new(task: &mut Task, disk: Disk, place: Place) -> Result<Self> {
         task.memory.require(WRITE_BUFFER + JOIN_BUFFERS, 0, "spilling")?;
-        Ok(Self { disk, path, runs: Vec::new() })
+        Ok(Self { disk, place, runs: Vec::new() })
     }
 
     pub fn len(&self) -> usize {
@@ -106,7 +105,7 @@ impl Spills {
     pub fn write(&mut self, fill: impl FnOnce(&mut dyn FrameSink) -> Result<()>) -> Result<u64> {
         let file = match self.runs.last() {
             Some(run) => Arc::clone(&run.file),
-            None => Arc::new(self.disk.create_unlinked(&self.path)?),
+            None => Arc::new(self.disk.create(&self.place)?),
         };
         let start = file.len();
         let mut writer = RunWriter(Appender::new(&file));

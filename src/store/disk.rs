@@ -1,171 +1,147 @@
-//! Every file operation passes through here, so that errors name their path, unfinished files
-//! vanish, disk use is counted, and tests can fail any step.
+//! Every operation on a shuffle's files passes through [`step`], so that errors name their path,
+//! interrupted calls are repeated, and tests can fail any of them.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::fs::{self, File, Metadata, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::Mmap;
+use rustix::process::{Resource, getrlimit};
 
+use super::raw;
 use crate::error::{Error, Result};
 use crate::faults::{self, Point};
-use crate::options::DISK_LIMIT;
 
-/// Runs one operation on `path`.
-pub(super) fn step<T>(action: &str, path: &Path, run: impl FnOnce() -> io::Result<T>) -> Result<T> {
-    let result = if faults::strikes(Point::Disk) {
-        Err(io::Error::from_raw_os_error(libc::ENOSPC))
-    } else {
-        run()
+/// Runs one operation on `path`. On NFS, SMB and FUSE, a signal can interrupt any.
+pub(super) fn step<T>(
+    action: &str,
+    path: &Path,
+    mut run: impl FnMut() -> io::Result<T>,
+) -> Result<T> {
+    loop {
+        match faults::disk(action, &mut run) {
+            Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+            result => return result.map_err(|cause| Error::io(action, path, cause)),
+        }
+    }
+}
+
+/// Turns the errors of these `kinds` into the default value.
+fn except<T: Default>(kinds: &[ErrorKind], result: io::Result<T>) -> io::Result<T> {
+    result.or_else(|cause| kinds.contains(&cause.kind()).then(T::default).ok_or(cause))
+}
+
+pub(super) fn unless_absent<T: Default>(result: io::Result<T>) -> io::Result<T> {
+    except(&[ErrorKind::NotFound], result)
+}
+
+pub(super) fn examine(path: &Path) -> Result<Option<Metadata>> {
+    step("examine", path, || unless_absent(path.metadata().map(Some)))
+}
+
+pub(super) fn exists(path: &Path) -> Result<bool> {
+    examine(path).map(|found| found.is_some())
+}
+
+/// The names in `dir` that start with `prefix`, if there is such a directory.
+pub(super) fn list(dir: &Path, prefix: &str) -> Result<Vec<String>> {
+    let wanted = |entry: fs::DirEntry| {
+        entry.file_name().into_string().ok().filter(|name| name.starts_with(prefix))
     };
-    result.map_err(|cause| Error::io(action, path, cause))
+    let list = || fs::read_dir(dir)?.filter_map(|entry| entry.map(wanted).transpose()).collect();
+    step("list", dir, || unless_absent(list()))
 }
 
-/// The bytes that one shuffle holds on disk, and the most that it may.
-pub(crate) struct Quota {
-    limit: u64,
-    used: AtomicU64,
+pub(super) fn remove_file(path: &Path) -> Result<()> {
+    step("remove", path, || unless_absent(fs::remove_file(path)))
 }
 
-impl Quota {
-    pub fn new(limit: u64) -> Arc<Self> {
-        Arc::new(Self { limit, used: AtomicU64::new(0) })
-    }
-
-    fn charge(&self, bytes: u64, path: &Path) -> Result<()> {
-        let within = |used: u64| Some(used + bytes).filter(|used| *used <= self.limit);
-        self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within).map(drop).map_err(
-            |_| {
-                let (path, key, limit) = (path.display(), DISK_LIMIT.key, self.limit);
-                Error::limit(format_args!(
-                    "writing {path} would pass {key}, which is {limit} bytes"
-                ))
-            },
-        )
-    }
+/// NFS and FUSE keep a hidden name for a file that is still open, and so its directory. That is no
+/// error: the answer says whether the tree is gone.
+pub(super) fn remove_tree(path: &Path) -> Result<bool> {
+    let in_use = [ErrorKind::DirectoryNotEmpty, ErrorKind::ResourceBusy];
+    step("remove", path, || except(&in_use, unless_absent(fs::remove_dir_all(path)).map(|()| true)))
 }
 
-/// How a task creates files.
-#[derive(Clone)]
-pub(crate) struct Disk {
-    pub mode: u32,
-    pub sync: bool,
-    pub quota: Option<Arc<Quota>>,
+pub(super) fn write_at(file: &File, path: &Path, mut offset: u64, mut bytes: &[u8]) -> Result<()> {
+    // A write past the process's limit would raise SIGXFSZ, which ends the host.
+    if getrlimit(Resource::Fsize).current.is_some_and(|most| offset + bytes.len() as u64 > most) {
+        return Err(Error::io("write", path, io::Error::from_raw_os_error(libc::EFBIG)));
+    }
+    let most = bytes.len().div_ceil(1 + usize::from(faults::is_armed(Point::Disk)));
+    while !bytes.is_empty() {
+        let part = &bytes[..bytes.len().min(most)];
+        let written = step("write", path, || match file.write_at(part, offset)? {
+            0 => Err(ErrorKind::WriteZero.into()),
+            written => Ok(written),
+        })?;
+        (offset, bytes) = (offset + written as u64, &bytes[written..]);
+    }
+    Ok(())
 }
 
-impl Disk {
-    pub fn create_dir(&self, path: &Path) -> Result<()> {
-        let searchable = self.mode | (self.mode & 0o444) >> 2;
-        step("create", path, || DirBuilder::new().recursive(true).mode(searchable).create(path))
-    }
+/// NFS, SMB and FUSE may report a failed write only when a descriptor closes. Any descriptor does.
+pub(super) fn flush(file: &File, path: &Path) -> Result<()> {
+    step("write", path, || raw::close(file.try_clone()?))
+}
 
-    /// Opens `path` to read and write, creating it if need be.
-    pub(super) fn open_shared(&self, path: &Path) -> Result<File> {
-        let mut options = OpenOptions::new();
-        options.read(true).write(true).create(true).mode(self.mode);
-        step("create", path, || options.open(path))
-    }
+pub(super) fn sync(file: &File, path: &Path) -> Result<()> {
+    step("sync", path, || file.sync_all())
+}
 
-    /// Starts a file at `path`, where there must be nothing or an empty file.
-    pub fn create(&self, path: &Path) -> Result<NewFile> {
-        let file = self.open_shared(path)?;
-        let found = file.metadata().map_err(|cause| Error::io("examine", path, cause))?;
-        if !found.is_file() || found.len() > 0 {
-            return Err(Error::argument(format_args!("{} is not an empty file", path.display())));
+/// SMB and some FUSE file systems cannot sync a directory, and say so.
+pub(super) fn sync_dir(path: &Path) -> Result<()> {
+    let cannot = [ErrorKind::InvalidInput, ErrorKind::Unsupported];
+    step("sync", path, || except(&cannot, File::open(path)?.sync_all()))
+}
+
+/// The file at `path`, locked, if it is there and nobody holds it.
+pub(super) fn seize(path: &Path) -> Result<Option<File>> {
+    // NFS locks only a file that is open for writing. The rest is for names that are not ours.
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    let seize = || {
+        let file = options.open(path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(cause),
         }
-        let file = ReadFile { file, path: path.to_owned(), map: None };
-        Ok(NewFile { file, disk: self.clone(), len: AtomicU64::new(0), named: true, kept: false })
-    }
-
-    /// Starts a file that has no name once it is open, so that not even a killed process leaves it.
-    pub fn create_unlinked(&self, path: &Path) -> Result<NewFile> {
-        let mut new = self.create(path)?;
-        step("unlink", path, || fs::remove_file(path))?;
-        new.named = false;
-        Ok(new)
-    }
-}
-
-/// A file being written. It is removed when dropped, unless it was kept.
-pub(crate) struct NewFile {
-    file: ReadFile,
-    disk: Disk,
-    len: AtomicU64,
-    named: bool,
-    kept: bool,
-}
-
-impl NewFile {
-    pub fn append(&self, bytes: &[u8]) -> Result<()> {
-        let ReadFile { file, path, .. } = &self.file;
-        if let Some(quota) = &self.disk.quota {
-            quota.charge(bytes.len() as u64, path)?;
-        }
-        self.len.fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        step("write", path, || (&mut &*file).write_all(bytes))
-    }
-
-    pub fn len(&self) -> u64 {
-        self.len.load(Ordering::Relaxed)
-    }
-
-    pub fn reader(&self) -> &ReadFile {
-        &self.file
-    }
-
-    /// Waits for the disk, if the host asked for that.
-    pub fn finish(&self) -> Result<()> {
-        let ReadFile { file, path, .. } = &self.file;
-        if self.disk.sync { step("sync", path, || file.sync_data()) } else { Ok(()) }
-    }
-
-    pub(super) fn rename(&mut self, to: PathBuf) -> Result<()> {
-        step("publish", &to, || fs::rename(&self.file.path, &to))?;
-        self.file.path = to;
-        Ok(())
-    }
-
-    pub fn keep(mut self) {
-        self.kept = true;
-    }
-}
-
-impl Drop for NewFile {
-    fn drop(&mut self) {
-        if self.kept {
-            return;
-        }
-        if let Some(quota) = &self.disk.quota {
-            quota.used.fetch_sub(self.len(), Ordering::Relaxed);
-        }
-        if self.named
-            && let Err(cause) = fs::remove_file(&self.file.path)
-            && cause.kind() != io::ErrorKind::NotFound
-        {
-            log::warn!("cannot remove {}: {cause}", self.file.path.display());
-        }
-    }
+    };
+    step("lock", path, || unless_absent(seize()))
 }
 
 /// A file open for reads at any offset.
 pub(crate) struct ReadFile {
-    file: File,
-    path: PathBuf,
+    pub(super) file: File,
+    pub(super) path: PathBuf,
     map: Option<Mmap>,
 }
 
 impl ReadFile {
+    pub(super) fn new(file: File, path: PathBuf) -> Self {
+        Self { file, path, map: None }
+    }
+
     pub fn open(path: PathBuf, mapped: bool) -> Result<Self> {
-        let file = step("open", &path, || File::open(&path))?;
-        let map = mapped.then(|| step("map", &path, || super::mapped::map(&file))).transpose()?;
+        let file = step("open", &path, || match (File::open(&path), path.parent()) {
+            // An NFS client remembers that a name was absent, until its directory is opened.
+            (Err(cause), Some(dir)) if cause.kind() == ErrorKind::NotFound => {
+                File::open(dir).and_then(|_| File::open(&path))
+            }
+            (opened, _) => opened,
+        })?;
+        let map = mapped.then(|| step("map", &path, || raw::map(&file))).transpose()?;
         Ok(Self { file, path, map })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub(super) fn examine(&self) -> Result<Metadata> {
+        step("examine", &self.path, || self.file.metadata())
     }
 
     /// Fills `buffer` from `offset`. A file that ends sooner is an error.
@@ -175,10 +151,10 @@ impl ReadFile {
                 let bytes = map.get(offset as usize..).and_then(|rest| rest.get(..buffer.len()));
                 Ok(bytes.map(|bytes| buffer.copy_from_slice(bytes)).is_some())
             }
-            None => match self.file.read_exact_at(buffer, offset) {
-                Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => Ok(false),
-                other => other.map(|()| true),
-            },
+            None => {
+                let read = self.file.read_exact_at(buffer, offset);
+                except(&[ErrorKind::UnexpectedEof], read.map(|()| true))
+            }
         })?;
         let (path, end) = (self.path.display(), offset.saturating_add(buffer.len() as u64));
         let cut = || Error::corrupt(format_args!("{path} is cut short: it ends before byte {end}"));

@@ -1,64 +1,16 @@
-//! A map's files, and their commit.
-//!
-//! An output exists once its index does. Commits to one directory take turns under a lock on its
-//! `commits` file, which the system releases if the holder dies. That file also records what the
-//! index cannot, so that a commit that loses can report the winner's digest.
+//! A map's files, and their commit. An output exists once its index does.
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, Read};
+use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::ChecksumAlgorithm;
-use super::disk::{Disk, NewFile, ReadFile, step};
+use super::commit_log::CommitLog;
+use super::disk::{self, ReadFile, step};
+use super::{ChecksumAlgorithm, Disk, NewFile, Place, ShuffleDir};
 use crate::error::{Error, Result};
-use crate::random::random_bytes;
 
 /// Numbers read or written at a time, which bounds the buffer however many partitions there are.
 const CHUNK: usize = 8192;
-/// An entry of the `commits` file: map id, map index and digest.
-type Entry = [[u8; 8]; 3];
-
-/// One shuffle's directory under one root.
-#[derive(Clone, Debug)]
-pub(crate) struct ShuffleDir {
-    path: PathBuf,
-    shuffle_id: u32,
-}
-
-impl ShuffleDir {
-    pub fn new(root: &Path, shuffle_id: u32, identity: u128) -> Self {
-        Self { path: root.join(format!("cutdeck-{shuffle_id}-{identity:032x}")), shuffle_id }
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub fn map(&self, map_id: u64) -> MapFiles<'_> {
-        MapFiles { dir: self, map_id }
-    }
-
-    /// A fresh name for an unfinished file.
-    pub fn temporary(&self) -> Result<PathBuf> {
-        Ok(self.path.join(format!("temp_{}", hex::encode(random_bytes::<12>()?))))
-    }
-
-    pub fn remove(&self) -> Result<()> {
-        // Renamed first, so that a task that is still running cannot add a file meanwhile.
-        let doomed = self.path.with_extension("removed");
-        let absent_is_fine = |result: std::io::Result<()>| match result {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
-            other => other,
-        };
-        step("remove", &self.path, || {
-            absent_is_fine(fs::remove_dir_all(&doomed))?;
-            absent_is_fine(fs::rename(&self.path, &doomed))?;
-            absent_is_fine(fs::remove_dir_all(&doomed))
-        })
-    }
-}
 
 /// What a commit published, or found already there.
 pub(crate) struct Committed {
@@ -70,22 +22,57 @@ pub(crate) struct Committed {
 /// The files of one map attempt, under Spark's names.
 #[derive(Clone, Copy)]
 pub(crate) struct MapFiles<'a> {
-    dir: &'a ShuffleDir,
-    map_id: u64,
+    pub(super) dir: &'a ShuffleDir,
+    pub(super) map_id: u64,
+}
+
+impl ShuffleDir {
+    pub fn map(&self, map_id: u64) -> MapFiles<'_> {
+        MapFiles { dir: self, map_id }
+    }
+
+    /// Removes what the last commit published, if it died before its index. Every commit starts with
+    /// this, so no earlier one can have left anything.
+    pub(super) fn mend(&self, log: &CommitLog) -> Result<()> {
+        let Some(last) = log.last()?.map(|map_id| self.map(map_id)) else { return Ok(()) };
+        // With named files, that commit may be under way on a machine that does not see our lock.
+        if disk::exists(&last.path("index"))? || disk::exists(&self.pending())? {
+            return Ok(());
+        }
+        last.remove_unindexed()
+    }
 }
 
 impl MapFiles<'_> {
-    fn path(self, suffix: &str) -> PathBuf {
+    pub(super) fn path(self, suffix: &str) -> PathBuf {
         self.dir.path.join(format!("shuffle_{}_{}_0.{suffix}", self.dir.shuffle_id, self.map_id))
     }
 
+    fn checksum_path(self, algorithm: ChecksumAlgorithm) -> PathBuf {
+        self.path(&format!("checksum.{}", algorithm.name()))
+    }
+
+    /// Whether the output can be seen here.
     #[cfg(feature = "net")]
     pub fn is_committed(self) -> bool {
-        self.path("index").exists()
+        disk::exists(&self.path("index")).unwrap_or(false)
+    }
+
+    /// For the holder of the commit lock: whether the index exists, even if another machine has just made it.
+    pub(super) fn has_index(self) -> Result<bool> {
+        // An NFS client remembers that a name was absent, until its directory is opened.
+        step("open", &self.dir.path, || File::open(&self.dir.path))?;
+        disk::exists(&self.path("index"))
     }
 
     /// Opens the data file, and finds the bytes that hold `partitions`.
+    #[cfg(feature = "net")]
     pub fn open(self, partitions: Range<u32>, mapped: bool) -> Result<(ReadFile, Range<u64>)> {
+        let bytes = self.locate(partitions)?;
+        Ok((ReadFile::open(self.path("data"), mapped)?, bytes))
+    }
+
+    pub(super) fn locate(self, partitions: Range<u32>) -> Result<Range<u64>> {
         let index = ReadFile::open(self.path("index"), false)?;
         let mut offsets = [[0; 8]; 2];
         let at = |partition: u32| u64::from(partition) * 8;
@@ -99,60 +86,65 @@ impl MapFiles<'_> {
         if start > end || end > i64::MAX as u64 {
             return Err(damaged(&index));
         }
-        Ok((ReadFile::open(self.path("data"), mapped)?, start..end))
+        Ok(start..end)
     }
 
-    /// Publishes `data` with its index and checksums, unless this map id is already committed.
-    /// Either way, returns the output that stands.
+    /// Publishes `data`, which was made at `place`, with its index and checksums, unless this map id is
+    /// already committed. Either way, returns the output that stands.
     pub fn commit(
         self,
         disk: &Disk,
+        place: &Place,
         data: NewFile,
         mine: Committed,
         checksums: Option<(ChecksumAlgorithm, &[u32])>,
     ) -> Result<Committed> {
         let mut files = vec![(data, self.path("data"))];
         if let Some((algorithm, checksums)) = checksums {
-            let file = self.write_numbers(disk, checksums.iter().copied().map(u64::from))?;
-            files.push((file, self.path(&format!("checksum.{}", algorithm.name()))));
+            let file = write_numbers(disk, place, checksums.iter().copied().map(u64::from))?;
+            files.push((file, self.checksum_path(algorithm)));
         }
         let ends = mine.lengths.iter().scan(0, |end, length| {
             *end += length;
             Some(*end)
         });
-        files.push((self.write_numbers(disk, std::iter::once(0).chain(ends))?, self.path("index")));
+        let index = write_numbers(disk, place, std::iter::once(0).chain(ends))?;
+        files.push((index, self.path("index")));
 
-        let log = CommitLog::lock(disk, self.dir.path.join("commits"))?;
-        // Declared after the lock, so that a failed commit removes its files while it holds it.
+        let log = CommitLog::lock(disk, &self.dir.path)?;
+        // Declared after the lock, so that they close first: on SMB their own locks keep readers out.
         let mut files = files;
-        let index = self.path("index");
-        if step("look for", &index, || index.try_exists())? {
-            return self.winner(&log, mine);
+        if self.has_index()? {
+            return self.sync(disk).and_then(|()| self.winner(&log, mine));
         }
-        log.append([self.map_id, mine.map_index.into(), mine.digest].map(u64::to_le_bytes))?;
-        for (file, path) in &mut files {
-            file.rename(std::mem::take(path))?;
-        }
-        if disk.sync {
-            step("sync", &self.dir.path, || File::open(&self.dir.path)?.sync_all())?;
-        }
+        self.dir.mend(&log)?;
+        log.append(disk, [self.map_id, mine.map_index.into(), mine.digest])?;
+        let published = files.iter_mut().try_for_each(|(file, path)| file.publish(path));
+        published.and_then(|()| self.sync(disk)).inspect_err(|_| self.retract())?;
         files.into_iter().for_each(|(file, _)| file.keep());
         Ok(mine)
     }
 
-    fn write_numbers(self, disk: &Disk, mut numbers: impl Iterator<Item = u64>) -> Result<NewFile> {
-        let file = disk.create(&self.dir.temporary()?)?;
-        loop {
-            let chunk: Vec<_> = numbers.by_ref().take(CHUNK).map(u64::to_be_bytes).collect();
-            if chunk.is_empty() {
-                return file.finish().map(|()| file);
-            }
-            file.append(chunk.as_flattened())?;
-        }
+    fn sync(self, disk: &Disk) -> Result<()> {
+        // The directory's own name may be new too.
+        self.dir.path.ancestors().take(if disk.sync { 2 } else { 0 }).try_for_each(disk::sync_dir)
+    }
+
+    /// Undoes a failed commit. On NFS a rename that failed may have happened, so the index goes too, and first.
+    fn retract(self) {
+        let removed = disk::remove_file(&self.path("index")).and_then(|()| self.remove_unindexed());
+        removed.unwrap_or_else(|cause| log::warn!("{cause}"));
+    }
+
+    /// For the holder of the commit lock, who knows that there is no index.
+    pub(super) fn remove_unindexed(self) -> Result<()> {
+        disk::remove_file(&self.path("data"))?;
+        let checksums = ChecksumAlgorithm::ALL.map(|algorithm| self.checksum_path(algorithm));
+        checksums.iter().try_for_each(|path| disk::remove_file(path))
     }
 
     fn winner(self, log: &CommitLog, mine: Committed) -> Result<Committed> {
-        let [_, map_index, digest] = log.find(self.map_id)?.map(u64::from_le_bytes);
+        let [_, map_index, digest] = log.find(self.map_id)?;
         if map_index != u64::from(mine.map_index) {
             return Err(Error::map_id_taken(self.map_id, map_index));
         }
@@ -169,7 +161,7 @@ impl MapFiles<'_> {
             }
         }
         let data = self.path("data");
-        if !fs::metadata(&data).is_ok_and(|found| found.len() == start) {
+        if disk::examine(&data)?.is_none_or(|found| found.len() != start) {
             return Err(Error::state(format_args!(
                 "map id {} was committed before, but {} is gone or cut: a rerun needs a new id",
                 self.map_id,
@@ -180,52 +172,21 @@ impl MapFiles<'_> {
     }
 }
 
+fn write_numbers(
+    disk: &Disk,
+    place: &Place,
+    mut numbers: impl Iterator<Item = u64>,
+) -> Result<NewFile> {
+    let file = disk.create(place)?;
+    loop {
+        let chunk: Vec<_> = numbers.by_ref().take(CHUNK).map(u64::to_be_bytes).collect();
+        if chunk.is_empty() {
+            return file.finish().map(|()| file);
+        }
+        file.append(chunk.as_flattened())?;
+    }
+}
+
 fn damaged(index: &ReadFile) -> Error {
     Error::corrupt(format_args!("{} holds impossible offsets", index.path().display()))
-}
-
-/// A directory's `commits` file, locked until dropped.
-struct CommitLog {
-    file: File,
-    path: PathBuf,
-}
-
-impl CommitLog {
-    fn lock(disk: &Disk, path: PathBuf) -> Result<Self> {
-        let file = disk.open_shared(&path)?;
-        step("lock", &path, || {
-            loop {
-                match file.lock() {
-                    Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
-                    other => return other,
-                }
-            }
-        })?;
-        Ok(Self { file, path })
-    }
-
-    fn append(&self, entry: Entry) -> Result<()> {
-        step("write", &self.path, || {
-            // Overwrites the torn entry that a full disk may have left.
-            let len = self.file.metadata()?.len();
-            self.file.write_all_at(entry.as_flattened(), len - len % size_of::<Entry>() as u64)
-        })
-    }
-
-    /// The last entry for `map_id`. Earlier ones are from commits that did not finish.
-    fn find(&self, map_id: u64) -> Result<Entry> {
-        let mut bytes = Vec::new();
-        step("read", &self.path, || (&self.file).read_to_end(&mut bytes))?;
-        let entries: &[Entry] = bytes.as_chunks().0.as_chunks().0;
-        let found = entries.iter().rfind(|entry| entry[0] == map_id.to_le_bytes()).copied();
-        let path = self.path.display();
-        found.ok_or_else(|| Error::corrupt(format_args!("{path} does not list map id {map_id}")))
-    }
-}
-
-impl Drop for CommitLog {
-    fn drop(&mut self) {
-        // Closing alone would leave the lock with any child that the host forked meanwhile.
-        let _ = self.file.unlock();
-    }
 }

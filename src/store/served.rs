@@ -2,52 +2,48 @@
 //!
 //! They are not inside it, since the server may run as another user than the writers.
 
-use std::fs::{self, OpenOptions};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::ShuffleDir;
-use super::disk::{Disk, ReadFile, step};
+use super::dir::PREFIX;
+use super::disk::{self, ReadFile, step, unless_absent};
+use super::{Disk, ShuffleDir};
 use crate::error::Result;
 use crate::options::MAX_LEASE;
 
-fn unless_absent<T: Default>(result: io::Result<T>) -> io::Result<T> {
-    result.or_else(|cause| (cause.kind() == ErrorKind::NotFound).then(T::default).ok_or(cause))
-}
+/// The extension of a lease file.
+pub(super) const LEASE: &str = "lease";
 
 impl ShuffleDir {
     /// The names, less their `cutdeck-`, of the shuffles that have a lease in `root`.
     pub fn leased_in(root: &Path) -> Result<Vec<String>> {
-        let entries = step("list", root, || fs::read_dir(root)?.collect::<io::Result<Vec<_>>>())?;
-        let name = |entry: &fs::DirEntry| {
-            let name = entry.file_name();
-            Some(name.to_str()?.strip_prefix("cutdeck-")?.strip_suffix(".lease")?.to_owned())
+        let leased = |name: &String| {
+            Some(name[PREFIX.len()..].strip_suffix(LEASE)?.strip_suffix('.')?.to_owned())
         };
-        Ok(entries.iter().filter_map(name).collect())
+        Ok(disk::list(root, PREFIX)?.iter().filter_map(leased).collect())
+    }
+
+    fn lease_path(&self) -> PathBuf {
+        self.path.with_extension(LEASE)
     }
 
     /// Notes that the lease starts now.
     pub fn write_lease(&self, disk: &Disk, lease: Duration) -> Result<()> {
-        let path = self.path().with_extension("lease");
         // Of a fixed width and written in place, so that it is never seen empty and needs no new room.
-        let (mut file, line) = (disk.open_shared(&path)?, format!("{:20}\n", lease.as_millis()));
-        step("write", &path, || file.write_all(line.as_bytes()))
+        let (path, line) = (self.lease_path(), format!("{:20}\n", lease.as_millis()));
+        let file = disk.open_shared(&path)?;
+        disk::write_at(&file, &path, 0, line.as_bytes()).and_then(|()| disk::flush(&file, &path))
     }
 
     /// Starts a lease unless there is one, so that the files expire even if no driver hears of them.
     pub fn begin_lease(&self, disk: &Disk, lease: Duration) -> Result<()> {
-        if self.path().with_extension("lease").exists() {
-            Ok(())
-        } else {
-            self.write_lease(disk, lease)
-        }
+        if disk::exists(&self.lease_path())? { Ok(()) } else { self.write_lease(disk, lease) }
     }
 
     /// The lease's length, and how much of it is left by the wall clock, if there is one.
     pub fn read_lease(&self) -> Result<Option<(Duration, Duration)>> {
-        let path = self.path().with_extension("lease");
+        let path = self.lease_path();
         let read = || {
             let (text, written) = (fs::read_to_string(&path)?, path.metadata()?.modified()?);
             // A full disk can leave the file empty.
@@ -59,7 +55,7 @@ impl ShuffleDir {
     }
 
     fn merged_dir(&self) -> PathBuf {
-        self.path().with_extension("merged")
+        self.path.with_extension("merged")
     }
 
     pub fn create_merged(&self, disk: &Disk) -> Result<()> {
@@ -67,47 +63,51 @@ impl ShuffleDir {
     }
 
     pub fn has_merged(&self) -> bool {
-        self.merged_dir().is_dir()
+        disk::exists(&self.merged_dir()).unwrap_or(false)
     }
 
     /// Adds `bytes` to a partition's merged block: all of them, or none.
     pub fn append_merged(&self, disk: &Disk, partition: u32, bytes: &[u8]) -> Result<()> {
         let path = self.merged_dir().join(partition.to_string());
-        let mut options = OpenOptions::new();
-        options.append(true).create(true).mode(disk.mode);
-        let mut file = step("create", &path, || options.open(&path))?;
-        let before = step("examine", &path, || file.metadata())?.len();
+        let file = disk.open_shared(&path)?;
+        let end = step("examine", &path, || file.metadata())?.len();
+        let written = disk::write_at(&file, &path, end, bytes);
         // If even the cut fails, readers find the torn entry by its checksum.
-        step("write", &path, || file.write_all(bytes)).inspect_err(|_| drop(file.set_len(before)))
+        let cut = |_: &_| _ = step("cut", &path, || file.set_len(end));
+        written.and_then(|()| disk::flush(&file, &path)).inspect_err(cut)
     }
 
     /// A merged block, and its size.
     pub fn open_merged(&self, partition: u32) -> Result<(ReadFile, u64)> {
-        let path = self.merged_dir().join(partition.to_string());
-        let len = step("examine", &path, || path.metadata())?.len();
-        Ok((ReadFile::open(path, false)?, len))
+        let file = ReadFile::open(self.merged_dir().join(partition.to_string()), false)?;
+        let len = file.examine()?.len();
+        Ok((file, len))
     }
 
     /// The partition and size of each merged block.
     pub fn merged_sizes(&self) -> Result<Vec<(u32, u64)>> {
-        let dir = self.merged_dir();
-        let list = || {
-            let mut sizes = Vec::new();
-            for entry in fs::read_dir(&dir)? {
-                let entry = entry?;
-                if let Some(partition) = entry.file_name().to_str().and_then(|id| id.parse().ok()) {
-                    sizes.push((partition, entry.metadata()?.len()));
-                }
+        let (dir, mut sizes) = (self.merged_dir(), Vec::new());
+        for name in disk::list(&dir, "")? {
+            if let (Ok(partition), Some(file)) = (name.parse(), disk::examine(&dir.join(name))?) {
+                sizes.push((partition, file.len()));
             }
-            Ok(sizes)
-        };
-        step("list", &dir, || unless_absent(list()))
+        }
+        Ok(sizes)
     }
 
     /// Removes the merged blocks, and then the lease, which leads a later server to what is left.
     pub fn remove_served(&self) -> Result<()> {
-        let (merged, lease) = (self.merged_dir(), self.path().with_extension("lease"));
-        step("remove", &merged, || unless_absent(fs::remove_dir_all(&merged)))?;
-        step("remove", &lease, || unless_absent(fs::remove_file(&lease)))
+        let is_gone = disk::remove_tree(&self.merged_dir())?;
+        if is_gone { disk::remove_file(&self.lease_path()) } else { Ok(()) }
+    }
+
+    /// A lease that has run out is a dead server's, since a live one would have removed it. Merged blocks
+    /// are copies, and go. Map output stays with its lease, for a server that comes back.
+    pub(super) fn sweep_served(&self) -> Result<()> {
+        match self.read_lease()? {
+            Some((_, Duration::ZERO)) if !disk::exists(&self.path)? => self.remove_served(),
+            Some((_, Duration::ZERO)) => disk::remove_tree(&self.merged_dir()).map(drop),
+            _ => Ok(()),
+        }
     }
 }

@@ -90,7 +90,7 @@ impl BlockList {
     /// Makes `error` a fetch failure, if it says that `block` is missing or damaged.
     #[cold]
     pub(crate) fn blame(&self, block: &Block, partition: u32, error: Error) -> Error {
-        if !matches!(error.kind(), ErrorKind::Io | ErrorKind::Corrupt) {
+        if error.is_shortage() || !matches!(error.kind(), ErrorKind::Io | ErrorKind::Corrupt) {
             return error;
         }
         let (location, &Block { map_index, map_id, .. }) = (self.location(block).to_owned(), block);

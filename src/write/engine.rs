@@ -1,7 +1,5 @@
 //! One map task's records, from the host's batches to a data file, through the writer that was chosen.
 
-use std::path::PathBuf;
-
 use super::data_file::{BYTES_PER_PARTITION, DataFile, OutputSummary};
 use super::partitioned::Partitioned;
 use crate::error::{Error, Result};
@@ -11,7 +9,7 @@ use crate::records::{
 };
 use crate::runs::{DigestKind, Purpose, RecordStore, Spills};
 use crate::sort::{SortPlan, Sorter};
-use crate::store::{Disk, NewFile};
+use crate::store::{Disk, NewFile, Place};
 use crate::task::Task;
 use crate::tracker::WriterKind;
 
@@ -24,8 +22,8 @@ pub(crate) struct WritePlan {
     pub map_index: u32,
     pub digest: Option<DigestKind>,
     pub disk: Disk,
-    pub data_path: PathBuf,
-    pub spill_path: PathBuf,
+    pub data_place: Place,
+    pub spill_place: Place,
 }
 
 pub(super) enum Store {
@@ -71,7 +69,7 @@ impl Engine {
         if matches!(layout, Layout::Arrow { .. }) && plan.digest == Some(DigestKind::Spark) {
             return Err(Error::argument("Arrow rows have no row checksum in Spark"));
         }
-        let spills = Spills::new(task, plan.disk.clone(), plan.spill_path.clone())?;
+        let spills = Spills::new(task, plan.disk.clone(), plan.spill_place.clone())?;
         let store = match sort_plan(dependency, callbacks, plan.kind)? {
             Some(sort) => Store::Sorted(Box::new(Sorter::new(task, sort, spills)?)),
             None => {
@@ -146,7 +144,7 @@ impl Engine {
 
     /// Writes the data file, which the caller must then keep.
     pub fn finish(&mut self, task: &mut Task) -> Result<(NewFile, OutputSummary)> {
-        let file = self.plan.disk.create(&self.plan.data_path)?;
+        let file = self.plan.disk.create(&self.plan.data_place)?;
         let mut data = DataFile::new(&file, self.partitions, task.context.checksum);
         match &mut self.store {
             Store::Partitioned(store) => store.finish(task, &mut data)?,

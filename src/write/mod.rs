@@ -151,6 +151,7 @@ impl Writer {
                 location,
                 dir,
                 disk: &plan.disk,
+                place: &plan.data_place,
                 checksums: context.checksum.map(|algorithm| (algorithm, &checksums[..])),
                 budget: &context.budget,
                 interrupt: &|| canceller.check(),

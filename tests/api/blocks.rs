@@ -133,6 +133,21 @@ fn a_missing_or_cut_file_names_its_block() {
 }
 
 #[test]
+fn an_index_that_was_read_before_hides_no_loss_and_no_replacement() {
+    let site = Site::new(&[]);
+    let handle = site.plain(1, 2);
+    for count in [10, 31] {
+        let input = records(0, count, 16, 0..2);
+        store(&site, &handle, std::slice::from_ref(&input));
+        for id in 0..2 {
+            assert_same(&site.read(&handle, id..id + 1).unwrap(), &expected(&input, id..id + 1));
+        }
+        fs::remove_dir_all(site.file(".data").parent().unwrap()).unwrap();
+        assert_fetch_fails(&site, &handle, 1..2);
+    }
+}
+
+#[test]
 fn spills_and_blocks_join_and_trailing_junk_is_an_error() {
     for site in each_codec() {
         let handle = site.plain(1, 3);

@@ -103,6 +103,11 @@ fn a_writer_that_outlives_its_shuffle_leaves_nothing() {
     assert!(writer.commit().is_err());
     assert_fails(site.attempt(&handle, 0, 1, &[]), ErrorKind::NotFound, "not registered");
     site.end(&handle);
+
+    let (handle, executor) = (site.plain(1, 1), Site::new(&[]));
+    executor.unregister_shuffle(&handle).unwrap();
+    assert_fails(executor.attempt(&handle, 0, 1, &[]), ErrorKind::NotFound, "unregistered");
+    executor.end(&handle);
 }
 
 #[test]

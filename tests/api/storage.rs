@@ -70,7 +70,7 @@ fn encryption_leaves_no_plain_text_in_output_or_spills() {
         };
         let check_spill = || {
             let mut open = site.open_files();
-            open.retain(|path| path.read_link().unwrap().to_str().unwrap().contains("spill"));
+            open.retain(|path| path.read_link().unwrap().parent() == Some(site.dir.path()));
             check(&open[0]);
         };
         let partitions = 0..dependency.partitions;

@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex, Weak};
 
 use arrow_buffer::Buffer;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
+use crate::memory::allocate;
 
 /// Pages up to this size are powers of two, and are kept when they come back.
 const LARGEST_KEPT: usize = 1 << 20;
@@ -43,9 +44,7 @@ impl SparePages {
                 (words, shelves.bytes) = (spare, shelves.bytes - size);
             }
         }
-        words.try_reserve_exact(size.div_ceil(16) - words.len()).map_err(|_| {
-            Error::new(ErrorKind::OutOfMemory, format_args!("cannot get {size} bytes for a batch"))
-        })?;
+        allocate(size, || words.try_reserve_exact(size.div_ceil(16) - words.len()))?;
         words.resize(size.div_ceil(16), 0);
         Ok(Page { words, home: Arc::downgrade(self) })
     }

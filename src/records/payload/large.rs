@@ -4,7 +4,8 @@ use super::{shape, tag};
 use crate::codec::bytes::{Sink, Source, require};
 use crate::codec::column::{ColumnDecoder, ColumnEncoder, MAX_BYTES, SLACK};
 use crate::codec::general::Method;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
+use crate::memory::allocate;
 use crate::records::batch::ColumnBuf;
 use crate::records::packed::Packing;
 use crate::records::{BatchBuf, Layout, MAX_RECORD_BYTES, Width};
@@ -23,10 +24,8 @@ pub(super) fn encode(
     mut encode_piece: impl FnMut(&[u8], &mut Sink) -> Result<()>,
 ) -> Result<()> {
     let mut append = |bytes: &[u8]| {
-        out.try_reserve(bytes.len()).map(|()| out.extend_from_slice(bytes)).map_err(|_| {
-            let message = format!("cannot allocate a frame for a record of {} bytes", packed.len());
-            Error::new(ErrorKind::OutOfMemory, message)
-        })
+        allocate(out.len() + bytes.len(), || out.try_reserve(bytes.len()))
+            .map(|()| out.extend_from_slice(bytes))
     };
     append(&[tag(shape::LARGE, Method::Stored)])?;
     let (key, value) = Packing::new(layout).unpack(packed);

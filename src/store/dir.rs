@@ -1,0 +1,59 @@
+//! A shuffle's directory: its name, its making and its removal.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::disk::{self, step, unless_absent};
+use super::{Disk, Place, Volume};
+use crate::error::Result;
+
+pub(super) const PREFIX: &str = "cutdeck-";
+/// The extension of a directory on its way out.
+pub(super) const REMOVED: &str = "removed";
+
+/// One shuffle's directory under one root.
+#[derive(Clone, Debug)]
+pub(crate) struct ShuffleDir {
+    pub(super) path: PathBuf,
+    pub(super) shuffle_id: u32,
+}
+
+impl ShuffleDir {
+    pub fn new(root: &Path, shuffle_id: u32, identity: u128) -> Self {
+        Self { path: root.join(format!("{PREFIX}{shuffle_id}-{identity:032x}")), shuffle_id }
+    }
+
+    /// The directory that `name` is, or stands beside, and the name's extension.
+    pub(super) fn parse<'a>(root: &Path, name: &'a str) -> Option<(Self, &'a str)> {
+        let (stem, extension) = name.split_once('.').unwrap_or((name, ""));
+        let (id, identity) = stem.strip_prefix(PREFIX)?.split_once('-')?;
+        let dir = Self::new(root, id.parse().ok()?, u128::from_str_radix(identity, 16).ok()?);
+        dir.path.ends_with(stem).then_some((dir, extension))
+    }
+
+    /// Unfinished files that have names are kept apart, so that a sweep need not list the outputs.
+    pub(super) fn pending(&self) -> PathBuf {
+        self.path.join("pending")
+    }
+
+    /// Makes the directory if need be, and says where a map's files go until their commit.
+    pub fn prepare(&self, disk: &Disk, volume: Volume, map_id: u64) -> Result<Place> {
+        let dir = if volume.nameless { self.path.clone() } else { self.pending() };
+        disk.create_dir(&dir)?;
+        Ok(Place::Unfinished { volume, dir, label: format!("map_{map_id}") })
+    }
+
+    /// The map id in a label that [`Self::prepare`] gave.
+    pub(super) fn labelled(label: &str) -> Option<u64> {
+        label.strip_prefix("map_")?.parse().ok()
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        // Renamed first, so that a running task adds no file meanwhile, and a sweep can finish the job.
+        // Overlayfs and object stores may refuse that, as does an earlier removal that did not finish.
+        let doomed = self.path.with_extension(REMOVED);
+        let renamed = step("remove", &self.path, || unless_absent(fs::rename(&self.path, &doomed)));
+        disk::remove_tree(&doomed)?;
+        renamed.or_else(|cause| disk::remove_tree(&self.path)?.then_some(()).ok_or(cause))
+    }
+}

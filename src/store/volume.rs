@@ -1,0 +1,120 @@
+//! How a file system keeps unfinished files, so that a dead process's can be told from a live one's.
+//!
+//! Where it can, such a file has no name, and goes with its process. Elsewhere it has a name, and its
+//! writer holds a lock on it. No process id is involved.
+
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::fs::{AtFlags, CWD, linkat};
+use rustix::io::Errno;
+
+use super::disk::{self, step};
+use crate::error::Result;
+use crate::faults::{self, Platform};
+use crate::random::random_bytes;
+
+/// The file systems that only one kernel can mount: ext4, XFS, Btrfs, tmpfs, overlayfs, F2FS and ZFS.
+const LOCAL: [u32; 7] =
+    [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0x794c_7630, 0xf2f5_2010, 0x2fc1_2fc1];
+/// An unfinished file's name goes on with its lock scope, a random part and its label.
+pub(super) const UNFINISHED: &str = "cutdeck-temp-";
+/// A mount may keep its locks to itself. So a file from another is dead only after this long unwritten.
+const FOREIGN_IDLE_TIME: Duration = Duration::from_secs(24 * 3600);
+
+/// What the file system under one local directory can do.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Volume {
+    pub(super) nameless: bool,
+    /// Processes that have the same number surely see each other's locks.
+    lock_scope: u64,
+}
+
+impl Volume {
+    /// Whatever cannot be found out counts against the file system, which is always safe.
+    pub fn of(root: &Path) -> Result<Self> {
+        let kind = step("examine", root, || Ok(rustix::fs::statfs(root)?.f_type as u32));
+        let is_local = kind.is_ok_and(|kind| LOCAL.contains(&kind));
+        if is_local && faults::platform() != Platform::NetworkDisk {
+            let linkable = |file| disk::exists(&through_proc(&file));
+            let nameless = create_nameless(root, 0o600).and_then(linkable).unwrap_or(false);
+            return Ok(Self { nameless, lock_scope: 0 });
+        }
+        let mount = step("examine", root, || {
+            let boot = fs::read("/proc/sys/kernel/random/boot_id")?;
+            Ok(twox_hash::XxHash64::oneshot(root.metadata()?.dev(), &boot))
+        });
+        let lock_scope = mount.or_else(|_| random_bytes().map(u64::from_le_bytes))?;
+        Ok(Self { nameless: false, lock_scope })
+    }
+
+    /// Creates a file with a fresh name in `dir`, locked until it closes.
+    pub(super) fn create_held(self, dir: &Path, label: &str, mode: u32) -> Result<(File, PathBuf)> {
+        let mut options = OpenOptions::new();
+        options.read(true).write(true).create(true).mode(mode);
+        loop {
+            let (scope, random) = (self.lock_scope, hex::encode(random_bytes::<12>()?));
+            let path = dir.join(format!("{UNFINISHED}{scope:016x}-{random}-{label}"));
+            let file = step("create", &path, || options.open(&path))?;
+            // Where there are no locks, a sweep cannot take one either.
+            let _ = step("lock", &path, || file.lock());
+            // A sweep may have come before the lock.
+            if disk::exists(&path).inspect_err(|_| _ = disk::remove_file(&path))? {
+                return Ok((file, path));
+            }
+        }
+    }
+
+    /// Removes an unfinished file if its writer is dead, and `release`, given its label, agrees.
+    pub(super) fn sweep(
+        self,
+        dir: &Path,
+        name: &str,
+        release: impl FnOnce(&str) -> Result<bool>,
+    ) -> Result<()> {
+        let parts: Vec<_> = name[UNFINISHED.len()..].split('-').collect();
+        let ([scope, _, label], path) = (parts.try_into().unwrap_or_default(), dir.join(name));
+        let Ok(scope) = u64::from_str_radix(scope, 16) else { return Ok(()) };
+        let Some(file) = disk::seize(&path)? else { return Ok(()) };
+        let written = step("examine", &path, || file.metadata()?.modified())?;
+        let is_idle = written.elapsed().is_ok_and(|idle| idle > FOREIGN_IDLE_TIME);
+        if (scope == self.lock_scope || is_idle) && release(label)? {
+            log::info!("sweeping {}, whose writer is dead", path.display());
+            disk::remove_file(&path)?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn create_nameless(dir: &Path, mode: u32) -> Result<File> {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).custom_flags(libc::O_TMPFILE).mode(mode);
+    step("create", dir, || options.open(dir))
+}
+
+/// Gives a nameless file its name, in place of any file that has it.
+pub(super) fn link(file: &File, path: &Path) -> io::Result<()> {
+    let link = || {
+        let direct = match faults::platform() {
+            Platform::OldKernel => Err(Errno::NOENT),
+            _ => linkat(file, "", CWD, path, AtFlags::EMPTY_PATH),
+        };
+        // Before Linux 6.10, only root may take the faster way.
+        direct.or_else(|cause| match cause {
+            Errno::NOENT => linkat(CWD, through_proc(file), CWD, path, AtFlags::SYMLINK_FOLLOW),
+            _ => Err(cause),
+        })
+    };
+    match link() {
+        Err(Errno::EXIST) => fs::remove_file(path).and_then(|()| Ok(link()?)),
+        linked => Ok(linked?),
+    }
+}
+
+fn through_proc(file: &File) -> PathBuf {
+    format!("/proc/thread-self/fd/{}", file.as_raw_fd()).into()
+}
