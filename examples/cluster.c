@@ -88,11 +88,12 @@ static void run_reducer(int driver, message task, cutdeck_bytes blocks) {
     }
     cutdeck->reader_free(reader);
     if (status == CUTDECK_FETCH_FAILED) {
-        // The partial sum is dropped, and the driver is told which server failed.
+        // The partial sum is dropped, and the driver is told which attempt and server failed.
         cutdeck_failed_block block = {.struct_size = sizeof block};
         cutdeck->error_block(error, &block);
         fprintf(stderr, "%s\n", cutdeck->error_message(error));
-        post(driver, (message){.kind = FETCH_FAILED}, (cutdeck_bytes){(const uint8_t *)block.location, block.location_len});
+        cutdeck_bytes location = {(const uint8_t *)block.location, block.location_len};
+        post(driver, (message){.kind = FETCH_FAILED, .number = block.map_id}, location);
         cutdeck->error_free(error);
     } else {
         check(status, &error);
@@ -151,6 +152,7 @@ static void take_result(worker *from) {
         sums[result.index] = result.number;
         summed[result.index] = true;
     } else {
+        check(cutdeck->report_lost_output(manager, &handle, result.number, NULL, &error), &error);
         report_lost(body);
     }
     free((void *)body.data);

@@ -115,7 +115,8 @@ static void exceptions_say_what_to_rerun() {
     CHECK(manager.missing_maps(handle) == std::vector<uint32_t>{0});
     run_map(manager, handle, 42, 10);
     CHECK_EQ(count(), 5);
-    CHECK_EQ(manager.report_lost_location(handle, block.location), 1);
+    // A late report spares the rerun.
+    CHECK_EQ(manager.report_lost_location(handle, block.location), 0);
 }
 
 static void tasks_go_on_after_grants() {

@@ -1209,7 +1209,9 @@ int32_t cutdeck_report_lost_output(struct cutdeck_manager *manager,
                                    uint32_t *removed,
                                    struct cutdeck_error **error);
 
-// Forgets every output of the shuffle at a location. `removed`, which may be NULL, gets how many.
+// Forgets the shuffle's outputs at a location. `removed`, which may be NULL, gets how many. A report may be
+// late, so it spares what was committed there after an earlier loss, until cutdeck_report_lost_output
+// removes one of those. After a fetch failure, always call that first.
 int32_t cutdeck_report_lost_location(struct cutdeck_manager *manager,
                                      const struct cutdeck_bytes *handle,
                                      const char *location,

@@ -2,6 +2,9 @@
 //!
 //! A map's slot starts empty, takes the first status committed, and is empty again once that output
 //! is reported lost. It remembers the digest that readers were given, to judge the replacement.
+//!
+//! A report of a location does not say when it was lost. So it spares what was committed there after a
+//! known loss, until one of those outputs is reported lost too, which begins the location's next era.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -10,6 +13,7 @@ use super::blocks::{ALL_MAPS, Block, BlockList, MergedBlock};
 use super::status::BlockSize;
 use super::{Handle, MapStatus};
 use crate::error::{Error, ErrorKind, Result};
+use crate::memory::allocate;
 
 /// A read of merged blocks lists every segment. Past this many, it reads each map's range instead.
 const MOST_MERGED_SEGMENTS: usize = 1 << 20;
@@ -31,13 +35,16 @@ pub enum CommitOutcome {
 pub enum Loss<'a> {
     /// The attempt with this map id.
     Attempt(u64),
-    /// Everything at this location.
+    /// Everything at this location, except what was committed there after an earlier loss, since the
+    /// report may be a late one of that loss. Report one of those as an attempt first, and they go too.
     Location(&'a str),
 }
 
 struct Winner {
     map_id: u64,
     location: u32,
+    /// The location's era, if this came after a loss there.
+    era: Option<u32>,
     digest: u64,
     sizes: Box<[BlockSize]>,
 }
@@ -46,6 +53,20 @@ struct Winner {
 struct Slot {
     winner: Option<Winner>,
     digest_read: Option<u64>,
+    /// Where its last winner was lost.
+    lost_at: Option<u32>,
+}
+
+impl Slot {
+    fn lose(&mut self, is_lost: impl FnOnce(&mut Winner) -> bool) -> Option<Winner> {
+        self.winner.take_if(is_lost).inspect(|lost| self.lost_at = Some(lost.location))
+    }
+}
+
+#[derive(Default)]
+struct History {
+    was_reported: bool,
+    era: u32,
 }
 
 pub(crate) struct MapOutputs {
@@ -56,16 +77,25 @@ pub(crate) struct MapOutputs {
     /// The digest of each map id at each location, where those two name an attempt to other machines.
     digests: HashMap<(u64, u32), u64>,
     /// Every location seen, each once.
-    locations: indexmap::IndexSet<String>,
+    locations: indexmap::IndexMap<String, History>,
     /// The location and size of each partition's merged block.
     merged: BTreeMap<u32, (u32, u64)>,
 }
 
 impl MapOutputs {
-    pub fn new(handle: Handle) -> Self {
-        let slots = std::iter::repeat_with(Slot::default).take(handle.maps as usize).collect();
+    pub fn new(handle: Handle) -> Result<Self> {
+        let (maps, mut slots) = (handle.maps as usize, Vec::new());
+        allocate(maps * size_of::<Slot>(), || slots.try_reserve_exact(maps))?;
+        slots.resize_with(maps, Slot::default);
         let (attempts, digests, locations, merged) = Default::default();
-        Self { handle, slots, attempts, digests, locations, merged }
+        Ok(Self { handle, slots, attempts, digests, locations, merged })
+    }
+
+    fn location_id(&mut self, location: String) -> u32 {
+        let entry = self.locations.entry(location);
+        let id = entry.index() as u32;
+        entry.or_default();
+        id
     }
 
     pub fn handle(&self) -> &Handle {
@@ -75,14 +105,14 @@ impl MapOutputs {
     /// Notes the partitions and sizes of finalized merged blocks, and returns how many there are in all.
     pub fn add_merged(&mut self, blocks: &[(u32, u64)]) -> u32 {
         for &(partition, bytes) in blocks {
-            let merger = self.locations.insert_full(self.handle.merger(partition).to_owned()).0;
-            self.merged.insert(partition, (merger as u32, bytes));
+            let merger = self.location_id(self.handle.merger(partition).to_owned());
+            self.merged.insert(partition, (merger, bytes));
         }
         self.merged.len() as u32
     }
 
     pub fn locations(&self) -> impl Iterator<Item = &str> {
-        self.locations.iter().map(String::as_str)
+        self.locations.keys().map(String::as_str)
     }
 
     pub fn commit(&mut self, status: MapStatus) -> Result<CommitOutcome> {
@@ -96,7 +126,7 @@ impl MapOutputs {
             return Err(Error::map_id_taken(map_id, owner.into()));
         }
         let is_shared = !location.starts_with('/') || !self.handle.mergers.is_empty();
-        let location = self.locations.insert_full(location).0 as u32;
+        let location = self.location_id(location);
         if is_shared && *self.digests.entry((map_id, location)).or_insert(digest) != digest {
             return Err(Error::argument(format_args!(
                 "map id {map_id} was committed at this location with other records: every attempt needs an id of its own"
@@ -112,7 +142,9 @@ impl MapOutputs {
             Some(winner) if (winner.map_id, winner.location) == (map_id, location) => won(slot),
             Some(_) => CommitOutcome::Superseded,
             None => {
-                slot.winner = Some(Winner { map_id, location, digest, sizes: sizes.into() });
+                let History { was_reported, era } = self.locations[location as usize];
+                let era = (was_reported || slot.lost_at == Some(location)).then_some(era);
+                slot.winner = Some(Winner { map_id, location, era, digest, sizes: sizes.into() });
                 won(slot)
             }
         })
@@ -120,21 +152,27 @@ impl MapOutputs {
 
     /// Returns how many outputs this removed.
     pub fn lose(&mut self, loss: Loss<'_>) -> u32 {
-        let remove = |slot: &mut Slot, lost: &dyn Fn(&Winner) -> bool| {
-            u32::from(slot.winner.take_if(|winner| lost(winner)).is_some())
-        };
         match loss {
-            Loss::Attempt(map_id) => self.attempts.get(&map_id).map_or(0, |index| {
-                remove(&mut self.slots[*index as usize], &|winner| winner.map_id == map_id)
-            }),
-            Loss::Location(location) => self.locations.get_index_of(location).map_or(0, |lost| {
-                self.merged.retain(|_, (merger, _)| *merger as usize != lost);
-                self.slots
-                    .iter_mut()
-                    .map(|slot| remove(slot, &|winner| winner.location as usize == lost))
-                    .sum()
-            }),
+            Loss::Attempt(map_id) => self.lose_attempt(map_id).is_some().into(),
+            Loss::Location(location) => self.lose_location(location).unwrap_or(0),
         }
+    }
+
+    fn lose_attempt(&mut self, map_id: u64) -> Option<Winner> {
+        let slot = &mut self.slots[*self.attempts.get(&map_id)? as usize];
+        let lost = slot.lose(|winner| winner.map_id == map_id)?;
+        let era = &mut self.locations[lost.location as usize].era;
+        *era += u32::from(lost.era == Some(*era));
+        Some(lost)
+    }
+
+    fn lose_location(&mut self, location: &str) -> Option<u32> {
+        let (lost, _, History { was_reported, era }) = self.locations.get_full_mut(location)?;
+        *was_reported = true;
+        self.merged.retain(|_, (merger, _)| *merger as usize != lost);
+        let is_lost =
+            |winner: &mut Winner| winner.location as usize == lost && winner.era != Some(*era);
+        Some(self.slots.iter_mut().filter_map(|slot| slot.lose(is_lost)).count() as u32)
     }
 
     pub fn missing(&self) -> Vec<u32> {
@@ -180,7 +218,8 @@ impl MapOutputs {
                 slot.digest_read = slot.winner.as_ref().map(|winner| winner.digest);
             }
         }
-        let locations = locations.iter().map(|id| self.locations[*id as usize].clone()).collect();
+        let names = self.locations.keys();
+        let locations = locations.iter().map(|id| names[*id as usize].clone()).collect();
         Ok(BlockList { shuffle: self.handle.key, locations, blocks, merged })
     }
 

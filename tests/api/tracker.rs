@@ -97,6 +97,29 @@ fn a_lost_location_loses_only_its_outputs() {
 }
 
 #[test]
+fn a_late_report_of_a_location_spares_what_came_after_the_loss() {
+    let site = Site::new(&[]);
+    let (handle, input) = (site.plain(3, 1), records(0, 5, 4, 0..1));
+    let location = Loss::Location(site.dir.path().to_str().unwrap());
+    let report = |loss| site.report_lost(&handle, loss).unwrap();
+    let run = |map, id| assert_eq!(commit(&site, &handle, map, id, &input), Won);
+    (0..2).for_each(|map| run(map, map.into()));
+    assert_eq!(report(Loss::Attempt(0)), 1);
+    run(0, 10);
+    // Other readers tell of the same loss.
+    assert_eq!([Loss::Attempt(1), location].map(report), [1, 0]);
+    (1..3).for_each(|map| run(map, u64::from(map) + 10));
+    assert_eq!([Loss::Attempt(0), location, location].map(report), [0; 3]);
+    assert_eq!(site.read(&handle, 0..1).unwrap().len(), 15);
+
+    // The location fails again, as the loss of one rerun shows.
+    assert_eq!(report(Loss::Attempt(11)), 1);
+    run(1, 21);
+    assert_eq!([Loss::Attempt(12), location, location].map(report), [1, 1, 0]);
+    assert_eq!(site.missing_maps(&handle).unwrap(), [0, 2]);
+}
+
+#[test]
 fn sizes_are_within_a_tenth_of_the_index_and_exact_for_zero() {
     let site = Site::new(&[]);
     let handle = site.plain(2, 4);

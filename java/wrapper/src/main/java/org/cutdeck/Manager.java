@@ -95,7 +95,10 @@ public final class Manager extends NativeObject {
     return call(self -> lostOutput(self, handle.bytes, mapId)) > 0;
   }
 
-  /** Forgets every output of the shuffle at a location, and returns how many. */
+  /**
+   * Forgets the shuffle's outputs at a location, and returns how many. It spares what was committed there after an
+   * earlier loss, until {@link #reportLostOutput} removes one of those. After a fetch failure, always call that first.
+   */
   public int reportLostLocation(ShuffleHandle handle, String location) {
     return call(self -> lostLocation(self, handle.bytes, Cutdeck.utf8(location)));
   }

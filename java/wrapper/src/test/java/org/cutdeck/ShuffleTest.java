@@ -125,7 +125,10 @@ public class ShuffleTest extends Fixture {
     assertFalse(manager.reportLostOutput(handle, lost.mapId));
     MapStatus rerun = runMap(handle, 1, 5, batch(HASHED, numbered(51)));
     assertEquals(Manager.Outcome.RERUN_READERS, manager.commitMapStatus(rerun));
+    // A late report spares the rerun, but not a map that was never lost.
+    manager.commitMapStatus(runMap(handle, 0, 6, batch(HASHED, numbered(51))));
     assertEquals(1, manager.reportLostLocation(handle, rerun.location()));
+    assertArrayEquals(new int[] {0}, manager.missingMaps(handle));
   }
 
   @Test
