@@ -3,6 +3,7 @@
 
 #include "fixture.h"
 
+#include <errno.h>
 #include <fcntl.h>
 
 #define PANICKED(...) FAILS(CUTDECK_PANIC, "injected fault", __VA_ARGS__)
@@ -106,6 +107,7 @@ static void in_the_tasks_exports(void) {
     PANICS(then, decoder_end_block, decoder);
     PANICS(then, decoder_next, decoder, &out);
     PANICS(then, decoder_fill, decoder, &buffers, &out);
+    PANICS(then, decoder_last_partition, decoder, &(uint32_t){0});
     PANICS(then, decoder_figures, decoder, numbers, 1);
 }
 
@@ -139,6 +141,121 @@ static void in_the_other_exports(void) {
     SURVIVES(api->bytes_free(&status));
     writer = NULL, reader = NULL, decoder = NULL, manager = NULL;
     tear_down();
+}
+
+static void wake(void *user_data) { (void)user_data; }
+
+static void in_the_network_exports(void) {
+    uint32_t number;
+    PANICS(only_the_manager_is_poisoned, manager_server_url, manager, &new_bytes);
+    PANICS(only_the_manager_is_poisoned, set_mergers, manager, "", 0);
+    PANICS(only_the_manager_is_poisoned, finalize_merge, manager, &handle, &number);
+    PANICS(only_the_reader_is_poisoned, reader_set_waker, reader, wake, NULL);
+}
+
+static void release_schema(struct ArrowSchema *schema) { schema->release = NULL; }
+
+static void in_the_arrow_exports(void) {
+    struct ArrowSchema column = {.format = "l", .name = "n", .release = release_schema}, *columns = &column;
+    struct ArrowSchema schema = {.format = "+s", .n_children = 1, .children = &columns, .release = release_schema};
+    struct ArrowArray array = {0};
+    struct ArrowArrayStream stream = {0};
+    PANICS(only_the_writer_is_poisoned, write_arrow, writer, &schema, &array, NULL, 0, &size);
+    PANICS(only_the_reader_is_poisoned, reader_next_arrow, reader, 1, &array);
+    PANICS(only_the_reader_is_poisoned, reader_arrow_stream, reader, 1, &stream);
+    PANICS(only_the_decoder_is_poisoned, decoder_next_arrow, decoder, 1, &array);
+    CHECK(!array.release && !stream.release);
+
+    // A stream's callbacks are entries to the library too.
+    dependency = (cutdeck_dependency){
+        .struct_size = sizeof dependency, .num_partitions = 1, .layout = CUTDECK_LAYOUT_ARROW, .arrow_schema = &schema};
+    manager = NEW_MANAGER(NULL);
+    OK(register_shuffle, manager, 0, 0, &dependency, &handle);
+    for (int in_schema = 0; in_schema < 2; in_schema++) {
+        struct ArrowSchema exported;
+        OK(open_reader, manager, &handle, 0, 0, 0, 1, NULL, &reader);
+        OK(reader_arrow_stream, reader, 1, &stream);
+        SURVIVES(CHECK_EQ(in_schema ? stream.get_schema(&stream, &exported) : stream.get_next(&stream, &array), EIO));
+        CHECK_CONTAINS(stream.get_last_error(&stream), "injected fault");
+        SURVIVES(stream.release(&stream));
+        CHECK(!stream.release);
+        PANICKED(reader_next_arrow, reader, 1, &array);
+        api->reader_free(reader);
+    }
+    end_shuffle(manager, &handle);
+}
+
+static cutdeck_metrics *metrics;
+static cutdeck_registry *registry;
+static cutdeck_metric *counter;
+static int released;
+
+static void note_release(void *user_data) { (void)user_data, released++; }
+
+static void set_up_metrics(void) {
+    OK(metrics_new, "executor", 8, NULL, &metrics);
+    OK(registry_new, &registry);
+    OK(registry_metric, registry, CUTDECK_METRIC_COUNTER, "n", 1, &counter);
+    OK(metrics_register_source, metrics, "host", 4, registry);
+}
+
+// The call panics and poisons `victim`, which may be NULL. The other objects go on.
+#define METRICS_PANIC(victim, ...)                             \
+    do {                                                       \
+        TRYING("%s", #__VA_ARGS__);                            \
+        set_up_metrics();                                      \
+        inject(PANIC_IN_EXPORT, 1);                            \
+        PANICKED(__VA_ARGS__);                                 \
+        check_poisoned(victim);                                \
+    } while (0)
+
+static void check_poisoned(const void *victim) {
+    if (victim == metrics) PANICKED(metrics_task_started, metrics);
+    else OK(metrics_task_started, metrics);
+    OK(metric_update, counter, 1);
+    if (victim == registry) PANICKED(registry_remove, registry, "n", 1);
+    else OK(registry_remove, registry, "n", 1);
+    SURVIVES(api->metric_free(counter));
+    SURVIVES(api->registry_free(registry));
+    SURVIVES(api->metrics_free(metrics));
+}
+
+static void in_the_metrics_exports(void) {
+    SIZED(cutdeck_sink_class, sink);
+    SIZED(cutdeck_task_report, task);
+    SIZED(cutdeck_file_system_report, file_system);
+    cutdeck_metrics *new_metrics;
+    cutdeck_registry *new_registry;
+    cutdeck_metric *new_metric;
+    uint16_t port;
+    sink.release = note_release;
+    manager = NEW_MANAGER(NULL);
+    METRICS_PANIC(NULL, metrics_new, "driver", 6, NULL, &new_metrics);
+    METRICS_PANIC(metrics, metrics_follow, metrics, manager);
+    METRICS_PANIC(metrics, metrics_define_sink, metrics, "a", 1, &sink);
+    METRICS_PANIC(metrics, metrics_define_source, metrics, "a", 1, NULL, NULL, note_release);
+    METRICS_PANIC(metrics, metrics_register_source, metrics, "a", 1, registry);
+    METRICS_PANIC(metrics, metrics_remove_source, metrics, "host", 4);
+    METRICS_PANIC(metrics, metrics_start, metrics, &new_bytes);
+    METRICS_PANIC(metrics, metrics_add_sink, metrics, "a", 1, 1000, &sink);
+    METRICS_PANIC(metrics, metrics_port, metrics, &port);
+    METRICS_PANIC(metrics, metrics_report, metrics);
+    METRICS_PANIC(metrics, metrics_read, metrics, NULL, NULL);
+    METRICS_PANIC(metrics, metrics_stop, metrics);
+    METRICS_PANIC(metrics, metrics_task_started, metrics);
+    METRICS_PANIC(metrics, metrics_task_ended, metrics, &task);
+    METRICS_PANIC(metrics, metrics_pool_size, metrics, 1, 1);
+    METRICS_PANIC(metrics, metrics_file_system_used, metrics, "file", 4, &file_system);
+    METRICS_PANIC(NULL, registry_new, &new_registry);
+    METRICS_PANIC(registry, registry_metric, registry, CUTDECK_METRIC_COUNTER, "a", 1, &new_metric);
+    METRICS_PANIC(registry, registry_gauge, registry, "a", 1, NULL, NULL, note_release);
+    METRICS_PANIC(registry, registry_remove, registry, "n", 1);
+    METRICS_PANIC(NULL, metric_update, counter, 1);
+    CHECK(!new_metrics && !new_registry && !new_metric && !new_bytes.data);
+    // The library owns the host's data from the call on, however that ends.
+    CHECK_EQ(released, 4);
+    OK(manager_memory, manager, NULL, NULL);
+    api->manager_free(manager);
 }
 
 static void on_a_pool_thread(void) {
@@ -178,6 +295,9 @@ int main(int argc, char **argv) {
     RUN(in_the_managers_exports);
     RUN(in_the_tasks_exports);
     RUN(in_the_other_exports);
+    RUN(in_the_network_exports);
+    RUN(in_the_arrow_exports);
+    RUN(in_the_metrics_exports);
     RUN(on_a_pool_thread);
     return 0;
 }
