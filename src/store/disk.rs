@@ -44,6 +44,11 @@ pub(super) fn exists(path: &Path) -> Result<bool> {
     examine(path).map(|found| found.is_some())
 }
 
+/// An NFS client remembers that a name was absent, until its directory is opened.
+pub(super) fn refresh(dir: &Path) -> io::Result<()> {
+    File::open(dir).map(drop)
+}
+
 /// The names in `dir` that start with `prefix`, if there is such a directory.
 pub(super) fn list(dir: &Path, prefix: &str) -> Result<Vec<String>> {
     let wanted = |entry: fs::DirEntry| {
@@ -125,12 +130,11 @@ impl ReadFile {
     }
 
     pub fn open(path: PathBuf, mapped: bool) -> Result<Self> {
-        let file = step("open", &path, || match (File::open(&path), path.parent()) {
-            // An NFS client remembers that a name was absent, until its directory is opened.
-            (Err(cause), Some(dir)) if cause.kind() == ErrorKind::NotFound => {
-                File::open(dir).and_then(|_| File::open(&path))
+        let file = step("open", &path, || match File::open(&path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => {
+                refresh(path.parent().ok_or(cause)?).and_then(|()| File::open(&path))
             }
-            (opened, _) => opened,
+            opened => opened,
         })?;
         let map = mapped.then(|| step("map", &path, || raw::map(&file))).transpose()?;
         Ok(Self { file, path, map })

@@ -1,6 +1,5 @@
 //! A map's files, and their commit. An output exists once its index does.
 
-use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -59,9 +58,10 @@ impl MapFiles<'_> {
     }
 
     /// For the holder of the commit lock: whether the index exists, even if another machine has just made it.
-    pub(super) fn has_index(self) -> Result<bool> {
-        // An NFS client remembers that a name was absent, until its directory is opened.
-        step("open", &self.dir.path, || File::open(&self.dir.path))?;
+    pub(super) fn has_index(self, is_local: bool) -> Result<bool> {
+        if !is_local {
+            step("open", &self.dir.path, || disk::refresh(&self.dir.path))?;
+        }
         disk::exists(&self.path("index"))
     }
 
@@ -114,7 +114,7 @@ impl MapFiles<'_> {
         let log = CommitLog::lock(disk, &self.dir.path)?;
         // Declared after the lock, so that they close first: on SMB their own locks keep readers out.
         let mut files = files;
-        if self.has_index()? {
+        if self.has_index(matches!(place, Place::Unfinished { volume, .. } if volume.nameless))? {
             return self.sync(disk).and_then(|()| self.winner(&log, mine));
         }
         self.dir.mend(&log)?;

@@ -72,7 +72,7 @@ impl ShuffleDir {
         let Some(_turn) = CommitLog::try_lock(&self.path)? else {
             return Ok(!CommitLog::exists(&self.path)?);
         };
-        if !files.has_index()? {
+        if !files.has_index(false)? {
             files.remove_unindexed()?;
         }
         Ok(true)

@@ -41,15 +41,6 @@ fn a_spill_at_a_full_budget_needs_no_memory() {
     }
 }
 
-/// Grants every request but the one after `grants`, which gets a spill.
-fn answer(task: &mut impl TaskControl, grants: &mut isize) {
-    *grants -= 1;
-    match *grants {
-        -1 => _ = task.spill().unwrap(),
-        _ => task.grant_memory(task.memory_needed()).unwrap(),
-    }
-}
-
 #[test]
 fn a_spill_at_any_request_for_memory_changes_nothing() {
     for dependency in each_writer() {

@@ -129,6 +129,15 @@ pub fn write(writer: &mut Writer, handle: &Handle, records: &[Record]) -> Result
     writer.write(columns.batch(), given.then_some(&columns.partitions))
 }
 
+/// Grants every request but the one after `grants`, which gets a spill.
+pub fn answer(task: &mut impl TaskControl, grants: &mut isize) {
+    *grants -= 1;
+    match *grants {
+        -1 => _ = task.spill().unwrap(),
+        _ => task.grant_memory(task.memory_needed()).unwrap(),
+    }
+}
+
 pub fn pairs(batch: Batch<'_>) -> impl Iterator<Item = Pair> {
     batch.iter().map(|(key, value)| (key.to_vec(), value.to_vec()))
 }

@@ -15,11 +15,6 @@ fn halve(path: &Path) {
     file.set_len(file.metadata().unwrap().len() / 2).unwrap();
 }
 
-/// Far more than a reader buffers.
-fn large_input(job: Job) -> Vec<Record> {
-    records(0, 2000, 1000, 0..job.partitions())
-}
-
 fn failure(job: Job, mut reader: Reader, kind: ErrorKind) {
     let mut rest = std::iter::repeat_with(|| job.pull(&mut reader, &mut Vec::new()));
     let end = rest.find(|more| !matches!(more, Ok(true))).unwrap();
@@ -33,7 +28,7 @@ fn a_data_file_or_an_index() {
         for job in [Job::Bypass, Job::Sort, Job::Arrow, Job::SortedArrow] {
             for name in ["_0_0.data", "_1_0.data", "_1_0.index"] {
                 let site = Site::new(&[]);
-                let (handle, input) = (job.register(&site, 2), large_input(job));
+                let (handle, input) = (job.register(&site, 2), job.large_input());
                 (0..2).for_each(|map| job.run(&site, &site, &handle, map, &input));
                 // A sorting reader stops to ask for memory, and the others to deliver.
                 let mut options = TaskOptions::default();
@@ -56,7 +51,7 @@ fn a_block_servers_files() {
     alone(|| {
         for (job, name) in [(Job::Bypass, "_0_0.data"), (Job::Arrow, "_0_0.index")] {
             let driver = Site::new(&[NO_WAIT, ("spark.reducer.maxSizeInFlight", "64k")]);
-            let (server, input) = (Site::new(&[LISTEN]), large_input(job));
+            let (server, input) = (Site::new(&[LISTEN]), job.large_input());
             let handle = job.register(&driver, 2);
             (0..2).for_each(|map| job.run(&server, &driver, &handle, map, &input));
             let mut reader = job.open(&driver, &handle, 0..1).unwrap();
@@ -73,7 +68,7 @@ fn a_spill_file() {
     alone(|| {
         for job in JOBS.into_iter().filter(|job| job.dependency().ordering.is_some()) {
             let site = Site::new(&[(SPILL_RECORDS, "900")]);
-            let (handle, input) = (job.register(&site, 1), large_input(job));
+            let (handle, input) = (job.register(&site, 1), job.large_input());
             job.run(&site, &site, &handle, 0, &input);
             let mut reader = job.open(&site, &handle, 0..1).unwrap();
             assert!(job.pull(&mut reader, &mut Vec::new()).unwrap());

@@ -87,6 +87,14 @@ impl Job {
         [once.clone(), once].concat()
     }
 
+    /// More than a task buffers without asking.
+    pub fn large_input(self) -> Vec<Record> {
+        let mut input = records(0, 2400, 500, 0..self.partitions());
+        // A combining writer keeps only the keys.
+        input.iter_mut().for_each(|Record { pair: (key, value), .. }| key.extend(&*value));
+        input
+    }
+
     /// In the order of [`Self::drain`].
     pub fn expected(self, input: &[Record]) -> Vec<Pair> {
         let mut pairs = expected(input, 0..u32::MAX);
@@ -99,6 +107,14 @@ impl Job {
         counts.into_iter().map(|(key, count)| (key, count.to_le_bytes().to_vec())).collect()
     }
 
+    pub fn write(self, writer: &mut Writer, input: &[Record]) -> Result<usize> {
+        let columns = Columns::new(BYTES, input);
+        match self.is_arrow() {
+            true => writer.write_arrow(&arrow_batch(input), Some(&columns.partitions)),
+            false => writer.write(columns.batch(), Some(&columns.partitions)),
+        }
+    }
+
     pub fn attempt(
         self,
         on: &Manager,
@@ -107,12 +123,7 @@ impl Job {
         input: &[Record],
     ) -> Result<MapStatus> {
         let mut writer = on.get_writer(handle, map_index, map_id, &TaskOptions::default())?;
-        let columns = Columns::new(BYTES, input);
-        let taken = match self.is_arrow() {
-            true => writer.write_arrow(&arrow_batch(input), Some(&columns.partitions)),
-            false => writer.write(columns.batch(), Some(&columns.partitions)),
-        };
-        assert_eq!(taken?, input.len());
+        assert_eq!(self.write(&mut writer, input)?, input.len());
         let committed = writer.commit();
         // Before the writer is dropped: a commit lets go of everything, however it ends.
         assert_eq!(writer.memory_reserved(), 0);

@@ -79,6 +79,53 @@ fn every_writer() {
 }
 
 #[test]
+fn a_writer_whose_buffers_grow_beside_a_pool_thread() {
+    alone(|| {
+        let site = Site::new(&[(BYPASS_THRESHOLD, "4"), (THREADS, "1")]);
+        for job in [Job::Serialized, Job::Combining, Job::Arrow] {
+            fail_each_step_of_a_map(&site, job, Fault::Memory, &job.large_input());
+        }
+        assert!(site.figures()[Figure::Spills] > 0);
+    });
+}
+
+#[test]
+fn a_host_that_refuses_any_one_grant_changes_nothing() {
+    alone(|| {
+        let (site, mut task) = (Site::new(&[(BYPASS_THRESHOLD, "4")]), TaskOptions::default());
+        task.host_memory = true;
+        // The API tests have the other writers.
+        for job in [Job::Combining, Job::Arrow, Job::SortedArrow] {
+            let input = job.large_input();
+            for nth in 0.. {
+                let handle = job.register(&site, 1);
+                let mut writer = site.get_writer(&handle, 0, 0, &task).unwrap();
+                let (mut rest, mut grants, mut found) = (&input[..], nth, Vec::new());
+                while !rest.is_empty() {
+                    rest = &rest[job.write(&mut writer, rest).unwrap()..];
+                    // With nothing left, this is the last chance before the commit.
+                    answer(&mut writer, &mut grants);
+                }
+                site.commit_map_status(writer.commit().unwrap()).unwrap();
+                let reader = site.open_reader(&handle, 0..1, 0..job.partitions(), &task);
+                let mut reader = reader.unwrap();
+                while job.pull(&mut reader, &mut found).unwrap() || reader.memory_needed() > 0 {
+                    if reader.memory_needed() > 0 {
+                        answer(&mut reader, &mut grants);
+                    }
+                }
+                assert_same(&crate::net::sorted(found), &job.expected(&input));
+                site.end(&handle);
+                if grants >= 0 {
+                    assert!(nth > 1, "{job:?} never asked");
+                    break;
+                }
+            }
+        }
+    });
+}
+
+#[test]
 fn a_commit_that_waits_for_the_disk() {
     alone(|| {
         for platform in [Platform::OldKernel, Platform::NetworkDisk] {

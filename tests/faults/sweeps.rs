@@ -1,6 +1,6 @@
 //! What a sweep takes and leaves, beyond the files of a process that died on this machine.
 
-use std::fs::{self, File};
+use std::fs::{self, File, FileTimes};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -13,7 +13,9 @@ use crate::turn::alone;
 
 fn age(path: &Path) {
     let long_ago = SystemTime::now() - Duration::from_secs(48 * 3600);
-    File::options().write(true).open(path).unwrap().set_modified(long_ago).unwrap();
+    // Some FUSE file systems set both times or neither.
+    let times = FileTimes::new().set_accessed(long_ago).set_modified(long_ago);
+    File::options().write(true).open(path).unwrap().set_times(times).unwrap();
 }
 
 #[test]
