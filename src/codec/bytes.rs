@@ -66,6 +66,33 @@ pub(crate) fn bytes_below(bound: usize) -> usize {
     (usize::BITS - bound.leading_zeros()).div_ceil(8) as usize
 }
 
+/// Writes seven bits a byte, lowest first, and says how many bytes that took.
+#[inline(always)]
+pub(crate) fn write_varint(room: &mut [u8], mut value: u64) -> usize {
+    let mut size = 0;
+    while value >= 0x80 {
+        room[size] = value as u8 | 0x80;
+        value >>= 7;
+        size += 1;
+    }
+    room[size] = value as u8;
+    size + 1
+}
+
+/// Takes a varint off the start of `bytes`. `None` means that they end inside it.
+#[inline(always)]
+pub(crate) fn take_varint(bytes: &mut &[u8]) -> Result<Option<u64>> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let Some(&byte) = bytes.split_off_first() else { return Ok(None) };
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Ok(Some(value));
+        }
+    }
+    Err(Error::corrupt("a frame holds an overlong number"))
+}
+
 /// An output buffer whose spare room stays initialized, so that kernels may write past their end.
 #[derive(Default)]
 pub(crate) struct Sink {
@@ -123,18 +150,10 @@ impl Sink {
         self.put(&[byte]);
     }
 
-    /// Seven bits a byte, lowest first.
     #[inline]
-    pub fn varint(&mut self, mut value: u64) {
-        let room = self.room(10);
-        let mut size = 0;
-        while value >= 0x80 {
-            room[size] = value as u8 | 0x80;
-            value >>= 7;
-            size += 1;
-        }
-        room[size] = value as u8;
-        self.len += size + 1;
+    pub fn varint(&mut self, value: u64) {
+        let size = write_varint(self.room(10), value);
+        self.len += size;
     }
 
     /// A varint with the sign in its lowest bit.
@@ -176,15 +195,7 @@ impl<'a> Source<'a> {
 
     #[inline]
     pub fn varint(&mut self) -> Result<u64> {
-        let mut value = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.byte()?;
-            value |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Ok(value);
-            }
-        }
-        Err(malformed("a number is too long"))
+        take_varint(&mut self.0)?.ok_or_else(|| malformed("it ends early"))
     }
 
     #[inline]

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::bytes::{take_varint, write_varint};
 use super::cipher::{self, Cipher, Nonces};
 use crate::error::{Error, ErrorKind, Result};
 use crate::options::ENCRYPTION_KEY;
@@ -85,14 +86,8 @@ impl Header {
     #[inline]
     fn new<const N: usize>(flags: u8, numbers: [u64; N]) -> Self {
         let mut header = Self { bytes: [VERSION << 4 | flags; MAX_HEADER], len: 1 };
-        for mut number in numbers {
-            while number >= 0x80 {
-                header.bytes[header.len] = number as u8 | 0x80;
-                header.len += 1;
-                number >>= 7;
-            }
-            header.bytes[header.len] = number as u8;
-            header.len += 1;
+        for number in numbers {
+            header.len += write_varint(&mut header.bytes[header.len..], number);
         }
         header
     }
@@ -140,11 +135,8 @@ impl Envelope {
         }
         let mut numbers = [0; 3];
         for number in &mut numbers[..if flags == END { 2 } else { 3 }] {
-            match postcard::take_from_bytes::<u64>(rest) {
-                Ok(taken) => (*number, rest) = taken,
-                Err(postcard::Error::DeserializeUnexpectedEnd) => return Ok(None),
-                Err(_) => return Err(Error::corrupt("a frame's header holds an overlong number")),
-            }
+            let Some(taken) = take_varint(&mut rest)? else { return Ok(None) };
+            *number = taken;
         }
         let mut header_len = bytes.len() - rest.len();
         let body_len = numbers[2] as usize;

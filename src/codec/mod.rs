@@ -13,7 +13,7 @@ pub(crate) mod simd;
 
 /// How the records of a frame are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Codec {
+pub(crate) enum Codec {
     /// Each column by what it holds.
     #[default]
     Columnar,
@@ -25,4 +25,10 @@ pub enum Codec {
     Zstd,
     /// No compression.
     None,
+}
+
+impl Codec {
+    pub fn is_columnar(self) -> bool {
+        matches!(self, Self::Columnar | Self::ColumnarZstd)
+    }
 }

@@ -12,6 +12,9 @@ pub(crate) struct Review {
 }
 
 impl Review {
+    /// Stored bytes keep their size whatever they hold, so a choice to store would not see a change.
+    /// Runs this long go to the general compressor even so. It is quick on what it cannot shorten.
+    pub const LEAST_RETRIED_BYTES: usize = 4 << 10;
     const LONGEST_PERIOD: u16 = 1024;
     /// The part of a size that does not follow the input's.
     const HEADER_BYTES: f32 = 24.0;

@@ -149,7 +149,8 @@ kernels! {
         let (mut last, compared) = (_mm256_setzero_si256(), _mm256_set1_epi64x(compared as i64));
         let (groups, mut count) = (values.as_chunks::<8>().0, 0);
         for (group, byte) in groups.iter().zip(bitmap) {
-            let [low, high] = [0, 4].map(|at| {
+            let mut marks = 0;
+            for at in [0, 4] {
                 let four = load(&group[at..]);
                 let turned = _mm256_permute4x64_epi64::<0b10_01_00_11>(four);
                 let before = _mm256_blend_epi32::<0b11>(turned, std::mem::replace(&mut last, turned));
@@ -157,9 +158,9 @@ kernels! {
                 let bits = !_mm256_movemask_pd(_mm256_castsi256_pd(same)) as usize & 15;
                 store(&mut kept[count..count + 4], _mm256_permutevar8x32_epi32(four, load(&FOURS[bits].closing)));
                 count += bits.count_ones() as usize;
-                bits as u8
-            });
-            *byte = low | high << 4;
+                marks |= bits << at;
+            }
+            *byte = marks as u8;
         }
         (8 * groups.len(), count)
     }

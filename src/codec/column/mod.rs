@@ -16,6 +16,7 @@ mod copy;
 mod dictionary;
 mod lane;
 mod matrix;
+mod noise;
 mod strings;
 mod symbols;
 mod text;
@@ -64,27 +65,7 @@ pub(crate) fn even_spans(spans: &mut [u64], first: u64, stride: u64) {
 
 /// The name of the encoding that a lane, or a column of strings, starts with.
 pub(crate) fn encoding_name(first_byte: u8, strings: bool) -> &'static str {
-    const FORMS: [&str; 3] = ["text", "dictionary", "words"];
-    const STEPS: [&str; 11] = [
-        "runs",
-        "sparse",
-        "dictionary",
-        "decimal",
-        "swapped",
-        "signed",
-        "scaled",
-        "gapped",
-        "fields",
-        "delta",
-        "split",
-    ];
-    let name = match usize::from(first_byte) {
-        form if strings => FORMS.get(form),
-        0 => Some(&"constant"),
-        1..=64 => Some(&"bit-packed"),
-        step => STEPS.get(step - 65),
-    };
-    name.unwrap_or(&"unknown")
+    if strings { strings::form_name(first_byte) } else { lane::name(first_byte) }
 }
 
 /// Encodes the columns of one task. Creating one allocates nothing.

@@ -1,6 +1,7 @@
 //! The joined bytes of a column of strings: through the task's symbol table, or as a block.
 
 use super::ColumnDecoder;
+use super::noise::is_noise;
 use super::symbols::{Learner, Matcher};
 use crate::codec::bytes::{Sink, Source};
 use crate::codec::general::{Compressor, Method};
@@ -26,9 +27,16 @@ pub(crate) struct SegmentState {
     text: u16,
 }
 
-/// What an encoder has learned about one column's text.
+/// What an encoder has learned about one column's text. Noise has its own choice, since it may
+/// alternate with the rest, as files of several kinds do.
 #[derive(Default)]
 pub(crate) struct TextHistory {
+    ordinary: Choice,
+    noise: Choice,
+}
+
+#[derive(Default)]
+struct Choice {
     block: Method,
     /// If symbols beat `block`: the text that a segment must have before it is sent the table.
     symbols_from: Option<u16>,
@@ -64,8 +72,9 @@ impl TextEncoder {
         if text.len() < MIN_BYTES {
             return self.general.block(Method::Stored, text, out);
         }
-
-        if let Some(segment) = &mut segment {
+        let noise = is_noise(text);
+        let history = if noise { &mut history.noise } else { &mut history.ordinary };
+        if !noise && let Some(segment) = &mut segment {
             segment.text = segment.text.saturating_add(text.len().try_into().unwrap_or(u16::MAX));
             if segment.text >= MIN_SEGMENT_BYTES {
                 self.learner.study(text, out);
@@ -97,7 +106,14 @@ impl TextEncoder {
             }
         }
         if out.len() == start {
-            self.general.block(if stored { Method::Stored } else { history.block }, text, out)?;
+            let method = match history.block {
+                _ if stored => Method::Stored,
+                Method::Stored if !reviewed && text.len() >= Review::LEAST_RETRIED_BYTES => {
+                    Method::Lz4
+                }
+                method => method,
+            };
+            self.general.block(method, text, out)?;
         }
         self.table_bytes += table_bytes;
         let size = out.len() - start - table_bytes;
@@ -109,12 +125,13 @@ impl TextEncoder {
     }
 
     /// Finds the best block method for `text`, and whether symbols beat it.
-    fn compare(&mut self, text: &[u8], history: &mut TextHistory, out: &mut Sink) -> Result<()> {
+    fn compare(&mut self, text: &[u8], history: &mut Choice, out: &mut Sink) -> Result<()> {
         let (start, mut best) = (out.len(), text.len());
         history.block = Method::Stored;
         // Slower methods must save a little more.
         let methods: &[_] = match self.then_zstd {
-            true => &[(Method::Zstd, 24)],
+            // zstd does worse on text among other columns than alone, and it shortens codes too.
+            true => &[(Method::Zstd, 4)],
             false => &[(Method::NonZero, 16), (Method::Lz4, 24)],
         };
         for &(method, handicap) in methods {

@@ -59,15 +59,9 @@ impl PayloadDecoder {
 
     fn decode_records(&mut self, payload: &[u8], count: usize, out: &mut BatchBuf) -> Result<()> {
         require(count <= MAX_FRAME_BYTES, "it has too many records")?;
-        let mut source = Source(payload);
-        let tag = source.byte()?;
-        let method = Method::from_tag(tag & 15)?;
-        if method != Method::Stored {
-            let body = grown(&mut self.expanded, source.size(MAX_FRAME_BYTES)?);
-            self.joiner.decoder.general.expand(method, source.0, body)?;
-            source = Source(body);
-        }
-        match tag >> 4 {
+        let (shape, method, rest) = read_tag(payload)?;
+        let mut source = body(method, rest, &mut self.joiner.decoder, &mut self.expanded)?;
+        match shape {
             shape::PACKED => unpack(self.layout, &mut source, count, out)?,
             shape::COLUMNS => {
                 self.joiner.allowance = MAX_FRAME_BYTES;
@@ -106,6 +100,30 @@ impl PayloadDecoder {
     pub fn end_segment(&mut self) {
         self.joiner.decoder.end_segment();
     }
+}
+
+/// A payload's shape, its method, and what follows them.
+#[inline]
+pub(super) fn read_tag(payload: &[u8]) -> Result<(u8, Method, Source<'_>)> {
+    let mut source = Source(payload);
+    let tag = source.byte()?;
+    Ok((tag >> 4, Method::from_tag(tag & 15)?, source))
+}
+
+/// The body that follows a payload's tag. If it was compressed, it lies in `expanded`.
+#[inline]
+pub(super) fn body<'a>(
+    method: Method,
+    mut rest: Source<'a>,
+    decoder: &mut ColumnDecoder,
+    expanded: &'a mut Vec<u8>,
+) -> Result<Source<'a>> {
+    if method == Method::Stored {
+        return Ok(rest);
+    }
+    let body = grown(expanded, rest.size(MAX_FRAME_BYTES)?);
+    decoder.general.expand(method, rest.0, body)?;
+    Ok(Source(body))
 }
 
 fn unpack(layout: Layout, source: &mut Source, count: usize, out: &mut BatchBuf) -> Result<()> {

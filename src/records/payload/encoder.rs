@@ -128,9 +128,9 @@ impl PayloadEncoder {
                 }
             });
         }
-        let shrank = match self.codec {
-            Codec::Columnar | Codec::ColumnarZstd => self.by_choice(packed, count, segment)?,
-            _ => self.whole(self.method(), packed)?,
+        let shrank = match self.codec.is_columnar() {
+            true => self.by_choice(packed, count, segment)?,
+            false => self.whole(self.method(), packed)?,
         };
         if shrank {
             out.extend_from_slice(self.payload.bytes());
@@ -144,7 +144,7 @@ impl PayloadEncoder {
     /// Whether the codec encodes columns.
     #[cfg(feature = "arrow")]
     pub fn is_columnar(&self) -> bool {
-        matches!(self.codec, Codec::Columnar | Codec::ColumnarZstd)
+        self.codec.is_columnar()
     }
 
     /// Appends a payload of the Arrow streams that `write` encodes.
@@ -206,7 +206,8 @@ impl PayloadEncoder {
             Ok(shrank.then(|| self.payload.len().saturating_sub(self.table_bytes() - tables)))
         };
         if !review.due() {
-            let size = attempt(kept)?;
+            let blind = kept == Way::Stored && packed.len() >= Review::LEAST_RETRIED_BYTES;
+            let size = attempt(if blind { Way::General } else { kept })?;
             if !review.exceeded(size.unwrap_or(packed.len()), packed.len()) {
                 self.choices[usize::from(split)]
                     .review

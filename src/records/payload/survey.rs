@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::decoder::{body, read_tag};
 use super::rows::kind;
 use super::{MAX_FRAME_BYTES, PayloadDecoder, groups, large, parts, shape, stream_tag};
 use crate::codec::bytes::{Sink, Source, grown, malformed};
 use crate::codec::column::{ColumnDecoder, MAX_ITEMS, encoding_name};
-use crate::codec::general::Method;
 use crate::error::Result;
 use crate::records::{BatchBuf, Layout, Width};
 
@@ -52,9 +52,7 @@ impl Survey {
     }
 
     pub fn add(&mut self, payload: &[u8], count: usize, decoded_len: usize) -> Result<()> {
-        let (columns, mut source) = (&mut self.columns, Source(payload));
-        let tag = source.byte()?;
-        let (shape, method) = (tag >> 4, Method::from_tag(tag & 15)?);
+        let (columns, (shape, method, mut source)) = (&mut self.columns, read_tag(payload)?);
         if shape == shape::COLUMNS
             && self.layout.is_none()
             && !std::mem::replace(&mut self.guessed, true)
@@ -76,11 +74,7 @@ impl Survey {
             columns.note(Part::Named("whole records"), encoding, payload.len());
             return Ok(());
         }
-        if method != Method::Stored {
-            let body = grown(&mut self.expanded, source.size(MAX_FRAME_BYTES)?);
-            columns.decoder.general.expand(method, source.0, body)?;
-            source = Source(body);
-        }
+        let mut source = body(method, source, &mut columns.decoder, &mut self.expanded)?;
         match (shape, self.layout) {
             (shape::STREAMS, _) => columns.streams(&mut source, count)?,
             (shape::COLUMNS, Some(Layout::Rows { fields })) => {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::codec::Codec;
 use crate::error::Result;
 use crate::memory::Region;
 use crate::records::Batch;
@@ -50,7 +49,7 @@ impl BlockBuckets {
         capacity: usize,
         record_bytes: usize,
     ) -> Result<Option<Self>> {
-        let columnar = matches!(task.context.codec, Codec::Columnar | Codec::ColumnarZstd);
+        let columnar = task.context.codec.is_columnar();
         let Some(shape) = task.shape.clone().filter(|_| columnar) else { return Ok(None) };
         let tail_bytes = record_bytes.saturating_sub(PACKED_HEADER + shape.head_bytes);
         let Some(geometry) = Geometry::new(&shape, capacity - 2 * SPOILED, tail_bytes) else {

@@ -139,25 +139,35 @@ fn delta(values: &[u64], range: Range) -> Option<Step> {
 
 /// Tries bases at the least value and, in case that is an outlier too, at one nearly as low.
 fn patched(values: &[u64], range: Range) -> Option<Step> {
+    if range.width < 3 {
+        return None;
+    }
     let mut sample: [i64; 16] = std::array::from_fn(|at| values[at * values.len() / 16] as i64);
+    // Nearly all zeros is the work of `sparse`.
+    if sample.iter().filter(|&&value| value == 0).count() >= 14 {
+        return None;
+    }
     sample.sort_unstable();
     if bits(sample[13].abs_diff(sample[1])) + 3 > range.width {
         return None;
     }
     let below = sample[1].saturating_sub(sample[4].saturating_sub(sample[1]));
-    let mut best = None;
-    for base in [range.base as i64, below].into_iter().filter_map(|base| i32::try_from(base).ok()) {
-        let mut counts = [0; 65];
-        let sampled = values.iter().step_by(values.len().div_ceil(128));
-        let (total, mut outliers) = (sampled.len(), sampled.len());
-        sampled.for_each(|value| counts[usize::from(bits(value.wrapping_sub(base as u64)))] += 1);
-        for width in 0..range.width {
-            outliers -= counts[usize::from(width)];
-            let size = total * usize::from(width) + outliers * usize::from(range.width - width + 1);
-            if best.is_none_or(|(least, _)| size < least) {
-                best = Some((size, Step::Patched { base, width }));
-            }
-        }
+    let bases = [Some(range.base as i64), (below > range.base as i64).then_some(below)];
+    let bases = bases.into_iter().filter_map(|base| i32::try_from(base?).ok());
+    let (_, step) = bases.map(|base| patch(values, base, range)).min_by_key(|patch| patch.0)?;
+    Some(step)
+}
+
+/// The best width above `base` for a sample of `values`, and the bits that it leaves them.
+fn patch(values: &[u64], base: i32, range: Range) -> (usize, Step) {
+    let mut counts = [0u8; 65];
+    let sampled = values.iter().step_by(values.len().div_ceil(128));
+    let (total, mut outliers) = (sampled.len(), sampled.len());
+    sampled.for_each(|value| counts[usize::from(bits(value.wrapping_sub(base as u64)))] += 1);
+    let (whole, mut best) = (usize::from(range.width), usize::MAX);
+    for (width, &count) in counts[..whole].iter().enumerate() {
+        outliers -= usize::from(count);
+        best = best.min((total * width + outliers * (whole - width + 1)) << 8 | width);
     }
-    best.map(|(_, step)| step)
+    (best >> 8, Step::Patched { base, width: best as u8 })
 }

@@ -6,6 +6,7 @@ mod decode;
 mod step;
 
 pub(super) use decode::decode;
+pub(super) use step::tag::name;
 
 use super::LANE_MEMORY;
 use super::bitpack::Range;

@@ -19,6 +19,26 @@ pub(super) mod tag {
     pub const FIELDS: u8 = 73;
     pub const DELTA: u8 = 74;
     pub const SPLIT: u8 = 75;
+
+    /// The name of the encoding that a lane starts with.
+    pub fn name(first_byte: u8) -> &'static str {
+        match first_byte {
+            0 => "constant",
+            1..RUNS => "bit-packed",
+            RUNS => "runs",
+            SPARSE => "sparse",
+            DICTIONARY => "dictionary",
+            DECIMAL => "decimal",
+            SWAPPED => "swapped",
+            SIGNED => "signed",
+            SCALED => "scaled",
+            GAPPED => "gapped",
+            FIELDS => "fields",
+            DELTA => "delta",
+            SPLIT => "split",
+            _ => "unknown",
+        }
+    }
 }
 
 /// A reversible change that leaves fewer or narrower values.

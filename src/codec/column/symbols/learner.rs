@@ -3,6 +3,7 @@
 use super::matcher::{BLOCK_BYTES, Matcher, SLOTS, slot};
 use super::{ESCAPE, Table};
 use crate::codec::bytes::Sink;
+use crate::codec::column::dictionary::MIXER;
 
 const SAMPLE_BYTES: usize = 24 << 10;
 /// The text that one sample is drawn from. A task with less would not repay a table.
@@ -30,8 +31,8 @@ struct Candidate {
 }
 
 impl Learner {
-    /// The sample, its pairs of tokens and the candidates.
-    pub const MEMORY: usize = 5 * SAMPLE_BYTES + MAX_CANDIDATES * size_of::<Candidate>();
+    /// The sample, its tokens and their successors, and the candidates with their places and ranks.
+    pub const MEMORY: usize = 5 * SAMPLE_BYTES + MAX_CANDIDATES * (size_of::<Candidate>() + 8);
 
     /// Counts the tables made. Zero means that there is none.
     pub fn generation(&self) -> u16 {
@@ -70,18 +71,18 @@ impl Learner {
 
     fn learn(&mut self, sample: &[u8], scratch: &mut Sink) {
         let matcher = self.matcher.get_or_insert_with(|| Box::new(Matcher::new()));
-        let mut pairs = Vec::with_capacity(SAMPLE_BYTES);
+        let mut tokens = Vec::with_capacity(SAMPLE_BYTES);
         let old = (self.generation > 0)
-            .then(|| (matcher.table().clone(), tally(matcher, sample, &mut pairs, scratch)));
+            .then(|| (matcher.table().clone(), tally(matcher, sample, &mut tokens, scratch)));
         matcher.set_table(Table::default());
         // Each round can double a symbol's length. Early rounds need little text.
         for eighths in [1, 2, 4, 8, 8] {
-            tally(matcher, &sample[..sample.len() * eighths / 8], &mut pairs, scratch);
-            matcher.set_table(next_table(matcher.table(), &mut pairs));
+            tally(matcher, &sample[..sample.len() * eighths / 8], &mut tokens, scratch);
+            matcher.set_table(Candidates::new(matcher.table(), &tokens).best());
         }
         // Every segment must hold a new table again, so a small gain is a loss.
         match old {
-            Some((table, size)) if 9 * size < 10 * tally(matcher, sample, &mut pairs, scratch) => {
+            Some((table, size)) if 9 * size < 10 * tally(matcher, sample, &mut tokens, scratch) => {
                 matcher.set_table(table);
             }
             _ => self.generation += 1,
@@ -98,64 +99,108 @@ fn looks_random(sample: &[u8]) -> bool {
 }
 
 /// A token is a code, or this plus an escaped byte.
-const LITERAL: u32 = 256;
+const LITERAL: u16 = 256;
+const TOKENS: usize = 2 * LITERAL as usize;
 
-/// Encodes `sample`, lists each token with its successor in `pairs`, and gives the encoded size.
-fn tally(matcher: &mut Matcher, sample: &[u8], pairs: &mut Vec<u32>, scratch: &mut Sink) -> usize {
+/// Encodes `sample`, lists its tokens, and gives the encoded size.
+fn tally(matcher: &mut Matcher, sample: &[u8], tokens: &mut Vec<u16>, scratch: &mut Sink) -> usize {
     let start = scratch.len();
     matcher.literals.truncate(0);
     sample.chunks(BLOCK_BYTES).for_each(|block| matcher.tokenize(block, scratch));
     let mut literals = matcher.literals.bytes().iter();
-    let mut pair = 0;
-    pairs.clear();
-    pairs.extend(scratch.bytes()[start..].iter().map(|&code| {
+    tokens.clear();
+    tokens.extend(scratch.bytes()[start..].iter().map(|&code| {
         let literal = (code == ESCAPE).then(|| literals.next()).flatten();
-        pair = pair << 16 | literal.map_or(code.into(), |&byte| LITERAL + u32::from(byte));
-        pair
+        literal.map_or(code.into(), |&byte| LITERAL + u16::from(byte))
     }));
     scratch.truncate(start);
-    pairs.len() + matcher.literals.len()
+    tokens.len() + matcher.literals.len()
 }
 
-/// The table of the tokens, and joined pairs of them, that cover the most text.
-fn next_table(table: &Table, pairs: &mut [u32]) -> Table {
-    let symbol = |token: u32| match token.checked_sub(LITERAL) {
-        Some(byte) => (u64::from(byte), 1),
-        None => (table.words[token as usize], table.lengths[token as usize]),
-    };
-    let mut counts = [0; 2 * LITERAL as usize];
-    pairs.iter().for_each(|pair| counts[*pair as u16 as usize] += 1);
-    let singles = (0..).zip(counts).filter(|single| single.1 > 0).map(|(token, count)| {
-        let (word, len) = symbol(token);
-        // A byte with no code costs two, and slows the decoder.
-        Candidate { word, len, gain: count * if len == 1 { 6 } else { u32::from(len) } }
-    });
-    // The first token has no predecessor.
-    let pairs = &mut pairs[1..];
-    pairs.sort_unstable();
-    let joined = pairs.chunk_by(u32::eq).filter(|run| run.len() > 2).filter_map(|run| {
-        let ((first, first_len), (second, second_len)) =
-            (symbol(run[0] >> 16), symbol(run[0] & 0xffff));
-        let len = (first_len < 8).then(|| (first_len + second_len).min(8))?;
-        let gain = run.len() as u32 * u32::from(len);
-        Some(Candidate { word: first | second << (8 * first_len), len, gain })
-    });
-    let mut candidates = Vec::with_capacity(MAX_CANDIDATES);
-    candidates.extend(singles.chain(joined).take(MAX_CANDIDATES));
-    candidates.sort_unstable_by_key(|candidate| (candidate.len, candidate.word));
-    candidates.dedup_by(|later, kept| {
-        let same = (later.len, later.word) == (kept.len, kept.word);
-        kept.gain += if same { later.gain } else { 0 };
-        same
-    });
-    candidates.sort_unstable_by_key(|candidate| (!candidate.gain, candidate.len, candidate.word));
-    let mut taken = [false; SLOTS];
-    candidates.retain(|candidate| {
-        candidate.len < 3 || !std::mem::replace(&mut taken[slot(candidate.word)], true)
-    });
-    candidates.truncate(ESCAPE.into());
-    candidates.sort_unstable_by_key(|candidate| (candidate.len, candidate.word));
-    let mut next = Table::default();
-    candidates.iter().for_each(|candidate| next.push(candidate.word, candidate.len));
-    next
+/// Strings that might become symbols, each once, with the bytes that it would cover.
+struct Candidates {
+    list: Vec<Candidate>,
+    /// An open hash table of places in the list, plus one.
+    places: Vec<u16>,
+}
+
+impl Candidates {
+    /// The tokens of a sample, and the joined pairs of them that come at least three times.
+    fn new(table: &Table, tokens: &[u16]) -> Self {
+        let symbol = |token: usize| match token.checked_sub(LITERAL.into()) {
+            Some(byte) => (byte as u64, 1),
+            None => (table.words[token], table.lengths[token]),
+        };
+        let mut found =
+            Self { list: Vec::with_capacity(MAX_CANDIDATES), places: vec![0; 2 * MAX_CANDIDATES] };
+        let mut counts = [0u16; TOKENS];
+        tokens.iter().for_each(|&token| counts[usize::from(token) % TOKENS] += 1);
+        // A counting sort puts the successors of each token side by side.
+        let (mut ends, mut start) = ([0; TOKENS], 0);
+        for (token, &count) in counts.iter().enumerate().filter(|single| *single.1 > 0) {
+            (ends[token], start) = (start, start + count);
+            let (word, len) = symbol(token);
+            // A byte with no code costs two, and slows the decoder.
+            found.add(word, len, u32::from(count) * if len == 1 { 6 } else { u32::from(len) });
+        }
+        let mut successors = vec![0; tokens.len()];
+        for (&token, &next) in tokens.iter().zip(tokens.iter().cycle().skip(1)) {
+            let end = &mut ends[usize::from(token) % TOKENS];
+            successors[usize::from(*end)] = next;
+            *end += 1;
+        }
+        for (token, (&count, &end)) in counts.iter().zip(&ends).enumerate() {
+            let (first, first_len) = symbol(token);
+            if count < 3 || first_len == 8 {
+                continue;
+            }
+            let (mut times, mut frequent, mut listed) = ([0u16; TOKENS], [0; TOKENS + 1], 0);
+            for &next in &successors[usize::from(end - count)..end.into()] {
+                let times = &mut times[usize::from(next) % TOKENS];
+                (*times, frequent[listed]) = (*times + 1, next);
+                listed += usize::from(*times == 3);
+            }
+            for next in frequent[..listed].iter().map(|&next| usize::from(next)) {
+                let (second, second_len) = symbol(next);
+                let len = (first_len + second_len).min(8);
+                let gain = u32::from(times[next]) * u32::from(len);
+                found.add(first | second << (8 * first_len), len, gain);
+            }
+        }
+        found
+    }
+
+    fn add(&mut self, word: u64, len: u8, gain: u32) {
+        let mut place = (word.wrapping_mul(MIXER) >> 48) as usize % (2 * MAX_CANDIDATES);
+        while let Some(at) = self.places[place].checked_sub(1) {
+            let held = &mut self.list[usize::from(at)];
+            if (held.word, held.len) == (word, len) {
+                held.gain += gain;
+                return;
+            }
+            place = (place + 1) % (2 * MAX_CANDIDATES);
+        }
+        if self.list.len() < MAX_CANDIDATES {
+            self.list.push(Candidate { word, len, gain });
+            self.places[place] = self.list.len() as u16;
+        }
+    }
+
+    /// The table of those that cover the most text.
+    fn best(self) -> Table {
+        let rank =
+            |(at, each): (usize, &Candidate)| !each.gain << MAX_CANDIDATES.ilog2() | at as u32;
+        let mut ranks: Vec<u32> = self.list.iter().enumerate().map(rank).collect();
+        ranks.sort_unstable();
+        let mut taken = [false; SLOTS];
+        let mut best: Vec<&Candidate> = (ranks.iter())
+            .map(|&rank| &self.list[rank as usize % MAX_CANDIDATES])
+            .filter(|each| each.len < 3 || !std::mem::replace(&mut taken[slot(each.word)], true))
+            .take(ESCAPE.into())
+            .collect();
+        best.sort_by_key(|each| each.len);
+        let mut table = Table::default();
+        best.iter().for_each(|each| table.push(each.word, each.len));
+        table
+    }
 }

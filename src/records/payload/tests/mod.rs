@@ -217,6 +217,30 @@ fn the_table_follows_text_that_changes() {
 }
 
 #[test]
+fn text_still_shrinks_among_values_that_do_not() {
+    let random = &mut Random::new(6);
+    let text: Vec<u8> =
+        data::sentences(random, 60_000).1.into_iter().flat_map(|each| each.1).collect();
+    // Random bytes, and ones that only a compressor can tell from text.
+    for (mask, len) in
+        [0xff, 0x3f].into_iter().flat_map(|mask| [5000, 40_000, 140_000].map(|len| (mask, len)))
+    {
+        let values = text.chunks_exact(len).take(40).flat_map(|text| {
+            let noise: Vec<u8> = random.bytes(len).iter().map(|byte| byte & mask).collect();
+            [noise.clone(), noise, text.to_vec()]
+        });
+        let records: Vec<_> = values.map(|value| (Vec::new(), value)).collect();
+        for value in [Width::Variable, Width::Fixed(len as u32)] {
+            let (layout, frames) =
+                (Layout::Bytes { key: Width::Fixed(0), value }, frames(&records, 1, 0));
+            let [ours, lz4] = [Codec::Columnar, Codec::Lz4]
+                .map(|codec| round_trip(layout, codec, &frames, 2).concat().len());
+            assert!(ours <= lz4 * 21 / 20, "{len} bytes, mask {mask:#x}: {ours} against {lz4}");
+        }
+    }
+}
+
+#[test]
 fn zstd_after_columns_is_no_larger_than_either_alone() {
     let long = data::sentences(&mut Random::new(4), 30_000);
     // Short text could also go as lanes, which zstd cannot shorten.

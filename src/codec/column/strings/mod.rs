@@ -1,16 +1,16 @@
 //! Columns of byte strings: as joined text, as a dictionary, or as lanes of their words.
 
-use super::bitpack::{Packed, Range};
-use super::dictionary::{Dictionary, MIXER, look_up};
-use super::lane::{self, LaneHistory};
+mod decode;
+
+use super::bitpack::Range;
+use super::dictionary::{Dictionary, MIXER};
+use super::lane::LaneHistory;
 use super::text::{SegmentState, TextHistory};
 use super::{
-    ColumnDecoder, ColumnEncoder, LANE_MEMORY, MAX_BYTES, MAX_ITEMS, Matrix, SLACK, back_to_back,
-    copy_strings, span, span_len, span_start,
+    ColumnEncoder, LANE_MEMORY, MAX_BYTES, MAX_ITEMS, Matrix, SLACK, back_to_back, copy_strings,
+    span_len, span_start,
 };
-use crate::codec::bytes::{
-    Sink, Source, grown, grown_size, load_word, low_bytes, malformed, require,
-};
+use crate::codec::bytes::{Sink, grown, grown_size, load_word, low_bytes};
 use crate::codec::review::Review;
 use crate::codec::simd::vectorized;
 use crate::error::Result;
@@ -33,6 +33,15 @@ enum Form {
     Dictionary = 1,
     /// Lengths, then a lane for each eight bytes of the longest.
     Words = 2,
+}
+
+pub(super) fn form_name(first_byte: u8) -> &'static str {
+    match first_byte {
+        form if form == Form::Joined as u8 => "text",
+        form if form == Form::Dictionary as u8 => "dictionary",
+        form if form == Form::Words as u8 => "words",
+        _ => "unknown",
+    }
 }
 
 #[derive(Default)]
@@ -274,87 +283,4 @@ fn cut_words(words: &mut [u64], spans: &[u64], offset: u64) {
         let left = (span_len(span) as i64 - offset as i64).max(0);
         *word &= if left < 8 { !(!0 << (8 * left)) } else { !0 };
     });
-}
-
-/// What decoding strings found out.
-#[derive(Clone, Copy)]
-pub(crate) struct Decoded {
-    /// No string is longer.
-    pub longest: usize,
-    /// Whether the strings lie back to back, in order, up to the arena's end.
-    pub joined: bool,
-}
-
-impl ColumnDecoder {
-    /// Appends the bytes of a column of strings to `arena`, and fills `spans` to name them there.
-    pub fn strings(
-        &mut self,
-        source: &mut Source,
-        spans: &mut [u64],
-        arena: &mut Sink,
-    ) -> Result<Decoded> {
-        match source.byte()? {
-            form if form == Form::Joined as u8 => self.read_joined(source, spans, arena),
-            form if form == Form::Dictionary as u8 => {
-                let count = source.size(spans.len())?;
-                let codes = Packed::take(source, spans.len())?;
-                let decoded = self.read_joined(source, &mut spans[..count], arena)?;
-                let entries = grown(&mut self.values, count);
-                entries.copy_from_slice(&spans[..count]);
-                codes.unpack(spans);
-                look_up(entries, spans)?;
-                Ok(Decoded { joined: false, ..decoded })
-            }
-            form if form == Form::Words as u8 => {
-                let (_, longest) = self.read_lengths(source, spans)?;
-                let (start, stride) = (arena.len(), longest.next_multiple_of(8));
-                let count = spans.len();
-                claim(arena, stride * count)?;
-                let each = spans.iter_mut().enumerate();
-                vectorized!(
-                    each.for_each(|(item, len)| *len = span((start + item * stride) as u64, *len))
-                );
-                for first in (0..stride / 8).step_by(BLOCK_WORDS) {
-                    let words = (stride / 8 - first).min(BLOCK_WORDS);
-                    self.matrix.reshape(words, count);
-                    for word in 0..words {
-                        lane::decode(source, self.matrix.lane_mut(word), &mut self.side)?;
-                    }
-                    self.matrix.scatter(spans, &mut arena.with_spare_mut()[8 * first..]);
-                }
-                arena.advance(stride * count);
-                Ok(Decoded { longest, joined: false })
-            }
-            _ => Err(malformed("unknown string encoding")),
-        }
-    }
-
-    fn read_lengths(&mut self, source: &mut Source, lengths: &mut [u64]) -> Result<(usize, usize)> {
-        self.lane(source, lengths)?;
-        let (total, longest) = measure(lengths.iter().copied());
-        require(longest <= MAX_BYTES && total <= MAX_BYTES, "strings are too long")?;
-        Ok((total, longest))
-    }
-
-    fn read_joined(
-        &mut self,
-        source: &mut Source,
-        spans: &mut [u64],
-        arena: &mut Sink,
-    ) -> Result<Decoded> {
-        let (total, longest) = self.read_lengths(source, spans)?;
-        let mut start = arena.len() as u64;
-        self.text(source, claim(arena, total)?, total)?;
-        arena.advance(total);
-        for len in spans {
-            (*len, start) = (span(start, *len), start + *len);
-        }
-        Ok(Decoded { longest, joined: true })
-    }
-}
-
-/// Room for `size` more bytes, with [`SLACK`].
-fn claim(arena: &mut Sink, size: usize) -> Result<&mut [u8]> {
-    require(arena.len() + size <= ARENA_BYTES, "strings are too long")?;
-    Ok(arena.room(size + SLACK))
 }
