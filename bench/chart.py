@@ -44,7 +44,7 @@ def main(path: str, *cases: str) -> None:
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13" fill="{INK}">',
         "<title>cutdeck's speed and stored bytes, against those of Spark's shuffle with LZ4</title>",
         *(text(SPEED[0] - 10, TOP + ROW * row, case, 'text-anchor="end"') for row, case in enumerate(cases)),
-        *panel("Speed, writing and reading (longer is better)", SPEED, BLUE, speeds, "{:.1f}x"),
+        *panel("Speed (longer is better)", SPEED, BLUE, speeds, "{:.1f}x"),
         *panel("Bytes stored (shorter is better)", BYTES, GREEN, shares, "{:.0%}"),
         "</svg>",
     ]

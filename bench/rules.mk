@@ -33,22 +33,13 @@ target/bench/arrow_host.so: bench/c/arrow_host.cpp include/cutdeck.h include/cut
 	mkdir -p $(@D)
 	$(CXX) $(BENCH_CXXFLAGS) -shared -fPIC -o $@ $< $(BENCH_LINK)
 
-target/bench/three_files: bench/c/three_files.c bench/c/harness.c bench/c/harness.h
+target/bench/three_files target/bench/counter target/bench/net: target/bench/%: \
+		bench/c/%.c bench/c/harness.c bench/c/harness.h include/cutdeck.h
 	mkdir -p $(@D)
-	$(CC) $(BENCH_CFLAGS) -o $@ $(filter %.c,$^)
-
-target/bench/counter: bench/c/counter.c bench/c/harness.c bench/c/harness.h include/cutdeck.h
-	mkdir -p $(@D)
-	$(CC) $(BENCH_CFLAGS) -o $@ $(filter %.c,$^) -pthread -ldl
-
-target/bench/net: bench/c/net.c bench/c/harness.c bench/c/harness.h include/cutdeck.h
-	mkdir -p $(@D)
-	$(CC) $(BENCH_CFLAGS) -o $@ $(filter %.c,$^) -ldl -lz
+	$(CC) $(BENCH_CFLAGS) -o $@ $(filter %.c,$^) -pthread -ldl -lz
 
 target/bench/harness.jar: $(wildcard bench/jvm/*.java)
-	rm -rf target/bench/classes
-	javac -Xlint:all,-path -Werror -proc:none -cp "$$(tools/spark-home 4.3.0)/jars/*" -d target/bench/classes $^
-	jar --create --file $@ -C target/bench/classes .
+	$(call bench_jar,$$(tools/spark-home 4.3.0)/jars/*)
 
 test: test-bench
 test-bench: library target/bench/host

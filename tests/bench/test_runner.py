@@ -8,8 +8,9 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.measure import BenchError, Contender, Sample, measure
+from runner.measure import BenchError, Contender, Result, Sample, measure
 from runner.shuffle import VARIABLE, Shuffle, Table
+from runner.summary import summary
 from runner.systems import cutdeck
 
 
@@ -84,6 +85,34 @@ class RunnerTest(unittest.TestCase):
                 self.assertGreater(result.stored, 0)
                 expected_records = len(set(self.keys)) if operation in ("sum", "count") else len(self.keys)
                 self.assertEqual(sum(shuffle.expected.counts), expected_records)
+
+    def test_the_c_host_places_records_and_calls_back_as_the_model_says(self):
+        longs = [struct.pack("<qq", key, index) for index, key in enumerate(self.keys)]
+        pairs = self.table("pairs", longs, key=8, value=8)
+        rows = self.table("rows", [struct.pack("<qq", 0, key) for key in self.keys])
+        for shuffle in [
+            Shuffle(rows, 7, partitioner="range", batch=1),
+            Shuffle(rows, 7, maps=2, partitioner="round-robin"),
+            Shuffle(pairs, 7, operation="sort", partitioner="range", callbacks=True),
+            Shuffle(pairs, 7, maps=2, operation="sum", callbacks=True),
+        ]:
+            with self.subTest(shuffle):
+                (result,) = measure([self.prepared(shuffle)], 1, self.scratch)
+                self.assertGreater(result.stored, 0)
+
+    def test_the_summary_averages_every_row_and_names_the_misses(self):
+        figures = [
+            ("a", "cutdeck", 1, 105),
+            ("a", "cutdeck-java", 16, 50),
+            ("a", "spark-lz4", 8, 100),
+            ("b", "cutdeck", 1, 106),
+            ("b", "spark-lz4", 2, 100),
+        ]
+        text = summary([Result(case, system, [Sample(*sample)]) for case, system, *sample in figures])
+        self.assertIn("| Geometric mean |  | 4.00x |  |  | 0.50x |", text)
+        self.assertIn("all 3 speed-ups is 2.00x", text)
+        misses = [line.split(":")[0] for line in text.splitlines() if line.startswith("- ")]
+        self.assertEqual(misses, ["- `a` through Java", "- `b` through C"])
 
     def test_a_changed_or_misplaced_record_is_noticed(self):
         rows = [bytes(16)] * len(self.keys)

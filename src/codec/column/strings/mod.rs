@@ -171,7 +171,10 @@ impl ColumnEncoder {
         if reviewed {
             let mut best = usize::MAX;
             for form in [Form::Dictionary, Form::Words, Form::Joined] {
-                if self.write_form(form, strings, history, None, out)? {
+                if form == Form::Joined && best == usize::MAX {
+                    // Nothing else fits, so the costliest trial can be spared.
+                    history.form = form;
+                } else if self.write_form(form, strings, history, None, out)? {
                     // Counted in bytes, the time that a form takes beyond the others.
                     let effort = match form {
                         Form::Dictionary => spans.len() / 4,
