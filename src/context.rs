@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::codec::Codec;
 use crate::codec::cipher::Cipher;
 use crate::error::{Error, Result};
-use crate::memory::{Budget, default_budget};
+use crate::memory::{Budget, Spares, default_budget};
 use crate::metrics::task::Totals;
 use crate::net::Network;
 use crate::options::{self, Options};
@@ -31,6 +31,7 @@ pub(crate) struct Context {
     pub disk: Disk,
     pub disk_limit: Option<u64>,
     pub budget: Arc<Budget>,
+    pub spares: Arc<Spares>,
     pub pool: Pool,
     pub network: Network,
     pub totals: Arc<Totals>,
@@ -70,6 +71,7 @@ impl Context {
             disk,
             disk_limit: options.optional(options::DISK_LIMIT).map(|limit| limit as u64),
             budget: Budget::new(budget, options.switch(options::MEMORY_STRICT)),
+            spares: Arc::new(Spares::for_budget(budget)),
             pool: Pool::new(
                 options.optional(options::THREADS).map_or_else(spare_cores, |count| count as usize),
             ),

@@ -5,7 +5,9 @@ mod budget;
 pub(crate) mod counting;
 mod machine;
 mod region;
+mod spares;
 
 pub(crate) use budget::{Budget, LargeRecords, MIN_BUFFER, Reservation, Room};
 pub(crate) use machine::default_budget;
 pub(crate) use region::{Region, allocate, prefetch, prefetch_record, try_reserve};
+pub(crate) use spares::Spares;

@@ -1,11 +1,13 @@
-//! Pages that grow without copying and go straight back to the system when dropped.
+//! Pages that grow without copying.
 #![allow(unsafe_code)]
 
 use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use memmap2::{Advice, MmapMut, RemapOptions};
 
+use super::Spares;
 use crate::error::{Error, ErrorKind, Result};
 use crate::faults::{self, Point};
 
@@ -14,9 +16,31 @@ const HUGE_PAGE: usize = 2 << 20;
 
 /// One anonymous mapping, aligned to a page. Untouched pages cost nothing.
 #[derive(Default)]
-pub(crate) struct Region(Option<MmapMut>);
+pub(crate) struct Region {
+    /// A borrowed one may be longer than `len`.
+    map: Option<MmapMut>,
+    len: usize,
+    spares: Option<Arc<Spares>>,
+    borrowed: usize,
+}
 
 impl Region {
+    /// An empty region that takes its pages from `spares` if it can, and leaves them there. Unlike
+    /// those of a default region, they may hold junk.
+    pub fn new(spares: &Arc<Spares>) -> Self {
+        Self { map: None, len: 0, spares: Some(Arc::clone(spares)), borrowed: 0 }
+    }
+
+    /// Gives up all its pages.
+    pub fn clear(&mut self) {
+        if let Some(spares) = self.spares.clone().filter(|_| self.map.is_some()) {
+            let kept = self.mapped().min(spares.largest() / SMALLEST * SMALLEST);
+            let fits = kept == self.mapped() || kept > 0 && self.remap(kept).is_ok();
+            spares.give(self.borrowed, self.map.take().filter(|_| fits));
+        }
+        (self.map, self.len, self.borrowed) = (None, 0, 0);
+    }
+
     /// The length that `grow` would choose.
     pub fn len_for(&self, needed: usize) -> usize {
         match needed {
@@ -29,24 +53,45 @@ impl Region {
     /// Makes the region at least `needed` bytes long, keeping its content.
     #[inline]
     pub fn grow(&mut self, needed: usize) -> Result<()> {
-        if needed > self.len() { self.remap(self.len_for(needed)) } else { Ok(()) }
+        if needed > self.len() { self.extend(self.len_for(needed)) } else { Ok(()) }
     }
 
     /// Returns the pages that the first `needed` bytes do not need.
     pub fn shrink(&mut self, needed: usize) -> Result<()> {
         let len = Self::default().len_for(needed.max(1));
-        if len < self.len() { self.remap(len) } else { Ok(()) }
+        if len < self.len {
+            self.len = len;
+            self.remap(len.max(self.borrowed))?;
+        }
+        Ok(())
+    }
+
+    fn mapped(&self) -> usize {
+        self.map.as_ref().map_or(0, |map| map.len())
+    }
+
+    #[cold]
+    fn extend(&mut self, len: usize) -> Result<()> {
+        if let (None, Some(spares)) = (&self.map, &self.spares) {
+            self.map = spares.borrow();
+            self.borrowed = self.mapped();
+        }
+        if len > self.mapped() {
+            self.remap(len)?;
+        }
+        self.len = len;
+        Ok(())
     }
 
     #[cold]
     fn remap(&mut self, len: usize) -> Result<()> {
-        allocate(len, || match &mut self.0 {
+        allocate(len, || match &mut self.map {
             // SAFETY: the mapping is anonymous, so all of the new length is backed, and `&mut self`
             // shows that nothing points into it when it moves.
             Some(map) => unsafe { map.remap(len, RemapOptions::new().may_move(true)) },
-            None => MmapMut::map_anon(len).map(|map| self.0 = Some(map)),
+            None => MmapMut::map_anon(len).map(|map| self.map = Some(map)),
         })?;
-        if let Some(map) = self.0.as_ref().filter(|_| len >= HUGE_PAGE) {
+        if let Some(map) = self.map.as_ref().filter(|_| len >= HUGE_PAGE) {
             // Only a hint: without huge pages the region is slower to fill, and just as correct.
             let _ = map.advise(Advice::HugePage);
         }
@@ -80,20 +125,27 @@ fn refused(len: usize, cause: impl Display) -> Error {
     Error::new(ErrorKind::OutOfMemory, format_args!("cannot get {len} bytes of memory: {cause}"))
 }
 
+impl Drop for Region {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}
+
 impl Deref for Region {
     type Target = [u8];
 
     #[inline(always)]
     fn deref(&self) -> &[u8] {
         // The empty slice is aligned like a real one, so that casts to wider items hold.
-        self.0.as_deref().unwrap_or(bytemuck::cast_slice::<u128, u8>(&[]))
+        self.map.as_ref().map_or(bytemuck::cast_slice::<u128, u8>(&[]), |map| &map[..self.len])
     }
 }
 
 impl DerefMut for Region {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [u8] {
-        self.0.as_deref_mut().unwrap_or(bytemuck::cast_slice_mut::<u128, u8>(&mut []))
+        let empty = bytemuck::cast_slice_mut::<u128, u8>(&mut []);
+        self.map.as_mut().map_or(empty, |map| &mut map[..self.len])
     }
 }
 

@@ -1,7 +1,9 @@
 //! The memory of a sort: packed records, and an index with room for a sort entry for each.
 
+use std::sync::Arc;
+
 use super::entries::Entry;
-use crate::memory::Region;
+use crate::memory::{Region, Spares};
 use crate::records::Record;
 use crate::records::packed::Packing;
 
@@ -15,8 +17,14 @@ pub(super) struct Arena {
 }
 
 impl Arena {
-    pub fn new(packing: Packing) -> Self {
-        Self { packing, records: Region::default(), used: 0, index: Region::default(), count: 0 }
+    pub fn new(packing: Packing, spares: &Arc<Spares>) -> Self {
+        Self {
+            packing,
+            records: Region::new(spares),
+            used: 0,
+            index: Region::new(spares),
+            count: 0,
+        }
     }
 
     /// Copies a record in, `lead` bytes past the last, and returns its offset. If it or one more entry

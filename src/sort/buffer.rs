@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::memory::prefetch_record;
 use crate::records::packed::Packing;
 use crate::records::{Batch, Record};
-use crate::task::Canceller;
+use crate::task::{Canceller, Task};
 
 /// How far ahead of a sorted walk records are prefetched.
 const LOOKAHEAD: usize = 24;
@@ -19,9 +19,9 @@ pub(super) struct SortBuffer {
 }
 
 impl SortBuffer {
-    pub fn new(plan: &SortPlan) -> Self {
+    pub fn new(task: &Task, plan: &SortPlan) -> Self {
         let combining = plan.fold.clone().map(|fold| Combining::new(fold, plan.input_is_combined));
-        Self { arena: Arena::new(Packing::new(plan.layout)), combining }
+        Self { arena: Arena::new(Packing::new(plan.layout), &task.context.spares), combining }
     }
 
     pub fn len(&self) -> usize {

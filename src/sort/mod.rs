@@ -98,7 +98,8 @@ impl Sorter {
             "sorting",
         )?;
         let large = LargeRecords::new(frame_bytes(plan.layout), COPIES);
-        let records = Records { buffer: SortBuffer::new(&plan), plan, position: None, merge: None };
+        let records =
+            Records { buffer: SortBuffer::new(task, &plan), plan, position: None, merge: None };
         let until_forced_spill = task.context.spill_records;
         Ok(Self { records, pipe, spills, large, until_forced_spill, cursor_memory: 0 })
     }
@@ -117,14 +118,14 @@ impl Sorter {
         if self.records.buffer.len() > 0 && !may_grow && task.memory.room_for(kept) == Room::Granted
         {
             task.memory.shrink_to(kept);
-            let buffer = std::mem::replace(&mut self.records.buffer, SortBuffer::new(plan));
+            let buffer = std::mem::replace(&mut self.records.buffer, SortBuffer::new(task, plan));
             let last = Source::Memory(Box::new(Sorted { buffer, position: 0 }));
             let runs = self.spills.take();
             self.cursor_memory = cursors;
             return self.start_merge(task, runs, Some(last));
         }
         self.spill(task)?;
-        self.records.buffer = SortBuffer::new(&self.records.plan);
+        self.records.buffer = SortBuffer::new(task, &self.records.plan);
         let fan_in = (task.memory.settle(self.spills.len() * per_run) / per_run).max(2);
         while self.spills.len() > fan_in {
             let mut runs = self.spills.take().into_iter();
@@ -159,7 +160,7 @@ impl Sorter {
             std::mem::swap(&mut self.records.buffer, &mut sorted.buffer);
             self.records.position = Some(std::mem::take(&mut sorted.position));
             self.write_run(task)?;
-            self.records.buffer = SortBuffer::new(&self.records.plan);
+            self.records.buffer = SortBuffer::new(task, &self.records.plan);
             task.memory.settle(self.cursor_memory);
             if let Some(run) = self.spills.take().pop() {
                 *merge.last_source() = Source::open(run)?;
@@ -210,7 +211,7 @@ impl Sorter {
     }
 
     fn drop_buffer(&mut self, task: &mut Task) {
-        self.records.buffer = SortBuffer::new(&self.records.plan);
+        self.records.buffer = SortBuffer::new(task, &self.records.plan);
         task.memory.release();
     }
 }

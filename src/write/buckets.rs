@@ -5,6 +5,7 @@ use crate::memory::{Region, prefetch};
 use crate::records::packed::with_packing;
 use crate::records::{Batch, Layout};
 use crate::runs::FrameInfo;
+use crate::task::Task;
 
 /// Keeps the buffers' ends from all falling into the same cache sets.
 const SKEW: usize = 64;
@@ -57,8 +58,8 @@ impl Buckets {
         Region::default().len_for(partitions as usize * (capacity + SKEW + size_of::<Fill>()))
     }
 
-    pub fn new(layout: Layout, partitions: u32, capacity: usize) -> Result<Self> {
-        let mut pages = Region::default();
+    pub fn new(task: &Task, layout: Layout, partitions: u32, capacity: usize) -> Result<Self> {
+        let mut pages = Region::new(&task.context.spares);
         pages.grow(partitions as usize * (capacity + SKEW))?;
         Ok(Self { layout, capacity, pages, fills: vec![Fill::default(); partitions as usize] })
     }

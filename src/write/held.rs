@@ -1,14 +1,14 @@
 //! Encoded frames kept in memory, in any order of partitions, until a spill or the commit.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::error::Result;
-use crate::memory::Region;
+use crate::memory::{Region, Spares};
 use crate::runs::{FrameInfo, FrameSink, FrameSource};
 
 type Held = (FrameInfo, Range<usize>);
 
-#[derive(Default)]
 pub(super) struct HeldFrames {
     pages: Region,
     used: usize,
@@ -16,6 +16,10 @@ pub(super) struct HeldFrames {
 }
 
 impl HeldFrames {
+    pub fn new(spares: &Arc<Spares>) -> Self {
+        Self { pages: Region::new(spares), used: 0, frames: Vec::new() }
+    }
+
     pub fn bytes(&self) -> usize {
         self.used
     }

@@ -54,7 +54,10 @@ impl Partitioned {
         task.memory.require(0, MIN_BUFFER, "buffering records")?;
         let later =
             (partitions <= MOST_BUCKETS).then_some(partitions as usize * BYTES_BEFORE_BUCKETS);
-        let (pointers, held) = (Pointers::new(layout, partitions), HeldFrames::default());
+        let (pointers, held) = (
+            Pointers::new(layout, partitions, &task.context.spares),
+            HeldFrames::new(&task.context.spares),
+        );
         Ok(Self {
             stores: Stores { layout, partitions, pointers, buckets: None, held, pipe },
             spills,
@@ -115,7 +118,7 @@ impl Partitioned {
         if all && (stores.buckets.is_some() || !task.memory.may_keep(stores.pointers.memory())) {
             stores.drop_buffers(task);
         } else if !task.memory.may_keep(stores.memory_to_grow(0)) {
-            stores.held = HeldFrames::default();
+            stores.held = HeldFrames::new(&task.context.spares);
             task.memory.shrink_to(stores.memory_to_grow(0));
         }
         Ok(())
@@ -251,13 +254,15 @@ impl Stores {
         )? {
             return Ok(Box::new(blocks));
         }
-        Ok(Box::new(Buckets::new(self.layout, self.partitions, capacity)?))
+        Ok(Box::new(Buckets::new(task, self.layout, self.partitions, capacity)?))
     }
 
     fn move_to_buckets(&mut self, task: &mut Task, capacity: usize) -> Result<()> {
         let mut buckets = self.new_buckets(task, capacity)?;
-        let mut pointers =
-            std::mem::replace(&mut self.pointers, Pointers::new(self.layout, self.partitions));
+        let mut pointers = std::mem::replace(
+            &mut self.pointers,
+            Pointers::new(self.layout, self.partitions, &task.context.spares),
+        );
         pointers.drain(|partition, record| {
             while !buckets.push_packed(partition, record) {
                 match buckets.take(partition) {
@@ -300,8 +305,8 @@ impl Stores {
     }
 
     fn drop_buffers(&mut self, task: &mut Task) {
-        self.pointers = Pointers::new(self.layout, self.partitions);
-        (self.buckets, self.held) = (None, HeldFrames::default());
+        self.pointers = Pointers::new(self.layout, self.partitions, &task.context.spares);
+        (self.buckets, self.held) = (None, HeldFrames::new(&task.context.spares));
         task.memory.release();
     }
 }

@@ -1,7 +1,9 @@
 //! Records in order of arrival, with an 8-byte pointer for each: its partition above its offset.
 
+use std::sync::Arc;
+
 use crate::error::Result;
-use crate::memory::{Region, prefetch_record};
+use crate::memory::{Region, Spares, prefetch_record};
 use crate::records::packed::{Packing, with_packing};
 use crate::records::{Batch, Layout};
 
@@ -22,9 +24,9 @@ pub(super) struct Pointers {
 }
 
 impl Pointers {
-    pub fn new(layout: Layout, partitions: u32) -> Self {
+    pub fn new(layout: Layout, partitions: u32, spares: &Arc<Spares>) -> Self {
         let partition_bits = partitions.next_power_of_two().ilog2();
-        let (records, pointers) = Default::default();
+        let (records, pointers) = (Region::new(spares), Region::new(spares));
         Self {
             layout,
             partition_bits,
@@ -143,8 +145,11 @@ mod tests {
 
     #[test]
     fn a_record_past_the_pointers_reach_forces_a_spill_and_nothing_wraps() {
-        let mut store =
-            Pointers::new(Layout::Bytes { key: Width::Fixed(0), value: Width::Fixed(100) }, 4);
+        let mut store = Pointers::new(
+            Layout::Bytes { key: Width::Fixed(0), value: Width::Fixed(100) },
+            4,
+            &Arc::new(Spares::for_budget(0)),
+        );
         store.offset_bits = 8;
         let data: Vec<u8> = (0..500).map(|at| (at / 100) as u8).collect();
         let batch = Batch {
