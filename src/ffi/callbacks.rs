@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::args::{SizePrefixed, flags, read_struct, slice};
 use crate::error::{Error, ErrorKind, Result};
+use crate::memory::try_reserve;
 use crate::records::{Callbacks, Combiner, Comparator};
 use crate::task::TaskOptions;
 
@@ -99,7 +100,7 @@ unsafe impl Sync for Host {}
 
 impl Host {
     /// Returns the reply's order, and appends its bytes to `out`.
-    #[inline]
+    #[inline(always)]
     fn call(
         &self,
         callback: cutdeck_callback,
@@ -113,7 +114,9 @@ impl Host {
         let reply = cutdeck_reply::of(name, |reply| unsafe {
             callback(data, left.as_ptr(), left.len(), right.as_ptr(), right.len(), reply)
         })?;
-        out.extend_from_slice(reply.bytes().map_err(|_| reply.failure(name, 0))?);
+        let bytes = reply.bytes().map_err(|_| reply.failure(name, 0))?;
+        try_reserve(out, bytes.len())?;
+        out.extend_from_slice(bytes);
         Ok(reply.order)
     }
 }

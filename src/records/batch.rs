@@ -54,7 +54,10 @@ pub struct Batch<'a> {
 impl<'a> Batch<'a> {
     /// Each record's key and value.
     pub fn iter(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
-        (0..self.count).map(move |index| (self.keys.get(index), self.values.get(index)))
+        (0..self.count).map(
+            #[inline(always)]
+            move |index| (self.keys.get(index), self.values.get(index)),
+        )
     }
 }
 
@@ -93,14 +96,21 @@ impl ColumnBuf {
     }
 
     /// `size` bytes of junk after the content. Adding to `len` keeps what was written there.
-    #[inline]
+    #[inline(always)]
     pub fn room(&mut self, size: usize) -> Result<&mut [u8]> {
         let end = self.len + size;
         if self.data.len() < end || end > u32::MAX as usize {
-            self.reserve(size)?;
-            self.data.resize(end, 0);
+            self.grow(size)?;
         }
         Ok(&mut self.data[self.len..end])
+    }
+
+    /// Initializes a little more than is asked for, so that short items seldom come here.
+    #[cold]
+    fn grow(&mut self, size: usize) -> Result<()> {
+        self.reserve(size)?;
+        self.data.resize(self.data.capacity().min(self.len + size + 1024), 0);
+        Ok(())
     }
 
     fn clear(&mut self) {

@@ -158,7 +158,11 @@ impl Key {
     /// A number that never orders two subjects the wrong way, though it may tie.
     #[inline(always)]
     pub fn prefix(&self, subject: &[u8]) -> u64 {
-        self.first_field(subject, |kind, value| kind.rank(value))
+        self.first_field(
+            subject,
+            #[inline(always)]
+            |kind, value| kind.rank(value),
+        )
     }
 
     /// Whether equal prefixes mean identical keys.

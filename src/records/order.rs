@@ -51,9 +51,10 @@ impl Order {
         !matches!(self.rule, Rule::Fields) || !self.key.prefix_is_whole_key()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn compare(&self, left: Record<'_>, right: Record<'_>) -> Result<Ordering> {
-        let [first, second] = [left, right].map(|(key, value)| self.key.subject(key, value));
+        let first = self.key.subject(left.0, left.1);
+        let second = self.key.subject(right.0, right.1);
         let order = match &self.rule {
             Rule::Fields => self.key.compare(first, second),
             Rule::Host(comparator) => comparator.compare(first, second)?,

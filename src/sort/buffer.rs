@@ -2,7 +2,7 @@
 
 use super::SortPlan;
 use super::arena::Arena;
-use super::combine::{Combining, live_records};
+use super::combine::{Combining, visit_live};
 use super::entries::{self, Entry, MAX_OFFSET};
 use crate::error::Result;
 use crate::memory::prefetch_record;
@@ -105,11 +105,11 @@ impl SortBuffer {
         let (entries, records) =
             (&mut bytemuck::cast_slice_mut(index)[..*count], &records[..*used]);
         if self.combining.is_some() {
-            for (entry, (partition, offset, record)) in
-                entries.iter_mut().zip(live_records(*packing, records))
-            {
-                *entry = Entry::new(partition, plan.order.prefix(record), offset);
-            }
+            let mut next = 0;
+            visit_live(*packing, records, |partition, offset, record| {
+                entries[next] = Entry::new(partition, plan.order.prefix(record), offset);
+                next += 1;
+            });
         }
         entries::sort(
             entries,

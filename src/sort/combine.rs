@@ -85,13 +85,21 @@ impl Combining {
     pub fn rebuild(&self, arena: &mut Arena) {
         let slots: &mut [u64] = bytemuck::cast_slice_mut(&mut arena.index);
         slots.fill(0);
-        for (partition, offset, (key, _)) in
-            live_records(arena.packing, &arena.records[..arena.used])
-        {
-            let hash = self.hash(partition, key);
+        // Each key waits in a ring while its slot is fetched.
+        let (mut ring, mut count) = ([None; GROUP], 0);
+        let enter = |slots: &mut [u64], (hash, offset): (u64, usize)| {
             slots[probe(slots, hash, first_candidate(slots, hash), |_| false)] =
                 hash << OFFSET_BITS | offset as u64;
-        }
+        };
+        visit_live(arena.packing, &arena.records[..arena.used], |partition, offset, (key, _)| {
+            let hash = self.hash(partition, key);
+            prefetch(bytemuck::cast_slice(slots), home(hash, slots) * size_of::<u64>());
+            if let Some(due) = ring[count % GROUP].replace((hash, offset)) {
+                enter(slots, due);
+            }
+            count += 1;
+        });
+        ring.into_iter().flatten().for_each(|due| enter(slots, due));
     }
 
     #[inline(always)]
@@ -169,19 +177,21 @@ fn call_host(
     }
 }
 
-/// The partition, offset and content of each record that has not been replaced.
-pub(super) fn live_records(
+/// Visits the partition, offset and content of each record that has not been replaced.
+#[inline(always)]
+pub(super) fn visit_live(
     packing: Packing,
     records: &[u8],
-) -> impl Iterator<Item = (u32, usize, Record<'_>)> {
+    mut visit: impl FnMut(u32, usize, Record<'_>),
+) {
     let mut next = 0;
-    let all = std::iter::from_fn(move || {
-        let (partition, record) = records[next..].split_first_chunk()?;
-        let offset = next + LEAD;
+    while let Some((partition, record)) = records[next..].split_first_chunk() {
+        let (partition, offset) = (u32::from_ne_bytes(*partition), next + LEAD);
         next = offset + packing.size(record);
-        Some((u32::from_ne_bytes(*partition), offset, packing.unpack(record)))
-    });
-    all.filter(|(partition, ..)| *partition != DEAD)
+        if partition != DEAD {
+            visit(partition, offset, packing.unpack(record));
+        }
+    }
 }
 
 /// Appends a key's combined record, in place of the one that `slot` names, if any.
