@@ -17,7 +17,7 @@ const JOB_FRAMES: usize = 512;
 /// One is being filled while the others are queued or encoded.
 const JOBS: usize = 4;
 /// Encoding costs more than the rest of a write, so the caller keeps one frame in this many.
-const KEPT_ONE_IN: u32 = 5;
+const KEPT_ONE_IN: u32 = 3;
 
 /// Where a job's frame is.
 enum Place {
