@@ -1,4 +1,4 @@
-.PHONY: jni jars dist demo-spark soak-spark-memory test-java lint-java
+.PHONY: jni jars dist demo-spark soak-java soak-spark-memory test-java lint-java
 
 MVN := mvn --batch-mode --quiet --file java/pom.xml
 JNI_ARCH := $(shell uname -m)
@@ -22,8 +22,7 @@ target/java/include/org_cutdeck_Manager.h: $(WRAPPER_SOURCES)
 $(JNI_LIBRARY): $(JNI_SOURCES) $(wildcard java/jni/*.h) java/jni/exports.map include/cutdeck.h \
 		target/java/include/org_cutdeck_Manager.h target/release/libcutdeck.a
 	mkdir -p $(@D)
-	"$$(tools/venv zig)/bin/python" -m ziglang cc -target $(JNI_ARCH)-linux-gnu.2.17 $(JNI_CFLAGS) -shared -s -o $@ \
-		$(JNI_SOURCES) target/release/libcutdeck.a -lunwind -lpthread -ldl -lm \
+	packaging/zig-cc $(JNI_CFLAGS) -shared -s -o $@ $(JNI_SOURCES) target/release/libcutdeck.a -lunwind -lpthread -ldl -lm \
 		-Wl,--version-script=java/jni/exports.map,--gc-sections,-z,defs,-z,nodelete
 
 jni: $(JNI_LIBRARY)
@@ -52,6 +51,10 @@ test: test-java
 test-java: $(JNI_LIBRARY)
 	$(MVN) test
 	java/check-library $(JNI_LIBRARY)
+
+soak: soak-java
+soak-java: $(JNI_LIBRARY)
+	$(MVN) test --projects wrapper -Dtest='ExitTest,*Soak' -Dexits=50
 
 lint: lint-java
 lint-java: target/java/include/org_cutdeck_Manager.h

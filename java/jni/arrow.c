@@ -2,13 +2,10 @@
 #include "glue.h"
 #include "org_cutdeck_UnsafeArrow.h"
 
-#define ARROW(type, name, ...) \
-    JNIEXPORT type JNICALL Java_org_cutdeck_UnsafeArrow_##name(JNIEnv *env, jclass owner, __VA_ARGS__)
-
 // A negative count becomes 0, which cutdeck refuses.
 static size_t rows(jint count) { return count < 0 ? 0 : (size_t)count; }
 
-ARROW(jlong, write, jlong writer, jlong schema, jlong address, jintArray ids, jlong first_row) {
+METHOD(jlong, UnsafeArrow, write, jlong writer, jlong schema, jlong address, jintArray ids, jlong first_row) {
     const struct ArrowArray *batch = POINTER(address);
     // An array that is too short for the batch throws here.
     jsize count = !ids || !batch ? 0 : batch->length > INT32_MAX ? INT32_MAX : (jsize)batch->length;
@@ -19,14 +16,14 @@ ARROW(jlong, write, jlong writer, jlong schema, jlong address, jintArray ids, jl
     return (jlong)taken;
 }
 
-ARROW(jint, readerNext, jlong reader, jint max_rows, jlong batch) {
+METHOD(jint, UnsafeArrow, readerNext, jlong reader, jint max_rows, jlong batch) {
     return CALL(reader_next_arrow, POINTER(reader), rows(max_rows), POINTER(batch));
 }
 
-ARROW(jint, decoderNext, jlong decoder, jint max_rows, jlong batch) {
+METHOD(jint, UnsafeArrow, decoderNext, jlong decoder, jint max_rows, jlong batch) {
     return CALL(decoder_next_arrow, POINTER(decoder), rows(max_rows), POINTER(batch));
 }
 
-ARROW(void, stream, jlong reader, jint max_rows, jlong stream) {
+METHOD(void, UnsafeArrow, stream, jlong reader, jint max_rows, jlong stream) {
     CALL(reader_arrow_stream, POINTER(reader), rows(max_rows), POINTER(stream));
 }

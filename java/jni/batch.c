@@ -1,10 +1,12 @@
 // Batches and dependencies, between their Java and C forms.
 #include "glue.h"
 #include "org_cutdeck_BatchBuffer.h"
+#include "org_cutdeck_Column.h"
 #include "org_cutdeck_Dependency.h"
 
 static jfieldID batch_count, batch_keys, batch_values, batch_partitions, batch_first_partition;
-static jfieldID column_data, column_array, column_array_offset, column_size, column_offsets, column_first_offset;
+static jfieldID column_data, column_array, column_array_offset, column_size, column_width;
+static jfieldID column_offsets, column_first_offset;
 
 void bind_batches(JNIEnv *env) {
     jclass batch = keep_class(env, "org/cutdeck/Batch"), column = keep_class(env, "org/cutdeck/Column");
@@ -17,53 +19,76 @@ void bind_batches(JNIEnv *env) {
     column_array = find_field(env, column, "array", "[B");
     column_array_offset = find_field(env, column, "arrayOffset", "I");
     column_size = find_field(env, column, "size", "I");
+    column_width = find_field(env, column, "width", "I");
     column_offsets = find_field(env, column, "offsets", "[I");
     column_first_offset = find_field(env, column, "firstOffset", "I");
 }
 
-// Copies `count` numbers of an int[] field, from the place in another field. NULL for a null array.
-static uint32_t *copy_ints(JNIEnv *env, jobject owner, jfieldID field, jfieldID first, size_t count) {
-    jintArray array = failed(env) ? NULL : (*env)->GetObjectField(env, owner, field);
-    jint *copy = array ? allocate(env, count * sizeof(jint)) : NULL;
-    if (copy) (*env)->GetIntArrayRegion(env, array, (*env)->GetIntField(env, owner, first), (jsize)count, copy);
-    return (uint32_t *)copy;
+static void *room(JNIEnv *env, held_batch *held, size_t size) {
+    size_t words = (size + sizeof *held->spare - 1) / sizeof *held->spare;
+    if (words > sizeof held->spare / sizeof *held->spare - held->spare_used) {
+        return held->allocated[held->allocations++] = allocate(env, size);
+    }
+    held->spare_used += words;
+    return held->spare + held->spare_used - words;
 }
 
-cutdeck_bytes column_bytes(JNIEnv *env, jobject column, size_t most, void **copy) {
-    size_t size = failed(env) ? 0 : (size_t)(*env)->GetIntField(env, column, column_size);
-    if (size == 0) return (cutdeck_bytes){NULL, 0};
-    jbyteArray array = (*env)->GetObjectField(env, column, column_array);
-    if (!array) {
-        jobject buffer = (*env)->GetObjectField(env, column, column_data);
-        return (cutdeck_bytes){(*env)->GetDirectBufferAddress(env, buffer), size};
+// Copies `count` numbers of an int[] field, if it is not null, from the place in another field.
+static bool hold_ints(JNIEnv *env, held_batch *held, jobject owner, jfieldID field, jfieldID first, size_t count,
+                      uint32_t **copy) {
+    jintArray array = (*env)->GetObjectField(env, owner, field);
+    if (!array) return true;
+    if (!(*copy = room(env, held, count * sizeof(jint)))) return false;
+    (*env)->GetIntArrayRegion(env, array, (*env)->GetIntField(env, owner, first), (jsize)count, (jint *)*copy);
+    return true;
+}
+
+// Batch has checked that the column has `count` items. cutdeck checks what the offsets say.
+static bool hold_column(JNIEnv *env, held_batch *held, jobject column, const uint8_t **data, size_t *len,
+                        const uint32_t **held_offsets) {
+    size_t count = held->batch.count, width = (size_t)(*env)->GetIntField(env, column, column_width);
+    uint32_t *offsets = NULL;
+    if (!width && !hold_ints(env, held, column, column_offsets, column_first_offset, count + 1, &offsets)) return false;
+    *held_offsets = offsets;
+    *len = width ? count * width : (size_t)(*env)->GetIntField(env, column, column_size);
+    if (*len == 0) return true;
+    jint start = (*env)->GetIntField(env, column, column_array_offset);
+    if (start == org_cutdeck_Column_DIRECT) {
+        *data = (*env)->GetDirectBufferAddress(env, (*env)->GetObjectField(env, column, column_data));
+        return true;
     }
-    // Pinning the array instead would stall the garbage collector for as long as a spill takes.
-    size = size < most ? size : most;
-    jint offset = (*env)->GetIntField(env, column, column_array_offset);
-    if ((*copy = allocate(env, size))) (*env)->GetByteArrayRegion(env, array, offset, (jsize)size, *copy);
-    return (cutdeck_bytes){*copy, size};
+    // Only the items are copied, since many batches may share one large array. Pinning it instead
+    // would stall the garbage collector for as long as a spill takes.
+    if (offsets && offsets[0] <= offsets[count] && offsets[count] <= *len) {
+        uint32_t first = offsets[0];
+        for (size_t at = 0; first && at <= count; at++) offsets[at] -= first;
+        start += (jint)first;
+        *len = offsets[count];
+    }
+    jbyte *copy = room(env, held, *len);
+    if (!copy) return false;
+    (*env)->GetByteArrayRegion(env, (*env)->GetObjectField(env, column, column_array), start, (jsize)*len, copy);
+    *data = (uint8_t *)copy;
+    return true;
 }
 
 void hold_batch(JNIEnv *env, jobject batch, held_batch *held) {
-    size_t count = (size_t)(*env)->GetIntField(env, batch, batch_count);
+    held->spare_used = held->allocations = 0;
+    if (!batch) return;
+    cutdeck_batch *out = &held->batch;
+    *out = (cutdeck_batch){.struct_size = sizeof *out, .count = (size_t)(*env)->GetIntField(env, batch, batch_count)};
     jobject keys = (*env)->GetObjectField(env, batch, batch_keys);
     jobject values = (*env)->GetObjectField(env, batch, batch_values);
-    *held = (held_batch){.batch = {.struct_size = sizeof held->batch, .count = count}};
-    cutdeck_batch *out = &held->batch;
-    void **copies = held->copies;
-    cutdeck_bytes key_bytes = column_bytes(env, keys, SIZE_MAX, &copies[0]);
-    cutdeck_bytes value_bytes = column_bytes(env, values, SIZE_MAX, &copies[1]);
-    out->keys = key_bytes.data;
-    out->keys_len = key_bytes.len;
-    out->values = value_bytes.data;
-    out->values_len = value_bytes.len;
-    out->key_offsets = copies[2] = copy_ints(env, keys, column_offsets, column_first_offset, count + 1);
-    out->value_offsets = copies[3] = copy_ints(env, values, column_offsets, column_first_offset, count + 1);
-    out->partitions = copies[4] = copy_ints(env, batch, batch_partitions, batch_first_partition, count);
+    uint32_t *partitions = NULL;
+    if (hold_column(env, held, keys, &out->keys, &out->keys_len, &out->key_offsets) &&
+        hold_column(env, held, values, &out->values, &out->values_len, &out->value_offsets) &&
+        hold_ints(env, held, batch, batch_partitions, batch_first_partition, out->count, &partitions)) {
+        out->partitions = partitions;
+    }
 }
 
 void release_batch(held_batch *held) {
-    for (size_t at = 0; at < sizeof held->copies / sizeof *held->copies; at++) free(held->copies[at]);
+    for (size_t at = 0; at < held->allocations; at++) free(held->allocated[at]);
 }
 
 void describe_lent(JNIEnv *env, const cutdeck_batch *batch, jlongArray lent) {
@@ -75,9 +100,8 @@ void describe_lent(JNIEnv *env, const cutdeck_batch *batch, jlongArray lent) {
     set_longs(env, lent, words, org_cutdeck_BatchBuffer_LENT_WORDS);
 }
 
-JNIEXPORT void JNICALL Java_org_cutdeck_BatchBuffer_copyLent(JNIEnv *env, jclass owner, jlong source, jint size,
-                                                             jobject buffer, jbyteArray array, jlong source_offsets,
-                                                             jint count, jintArray offsets) {
+METHOD(void, BatchBuffer, copyLent, jlong source, jint size, jobject buffer, jbyteArray array, jlong source_offsets,
+       jint count, jintArray offsets) {
     if (size && array) (*env)->SetByteArrayRegion(env, array, 0, size, POINTER(source));
     if (size && !array) memcpy((*env)->GetDirectBufferAddress(env, buffer), POINTER(source), (size_t)size);
     if (source_offsets && !failed(env)) (*env)->SetIntArrayRegion(env, offsets, 0, count, POINTER(source_offsets));
@@ -89,21 +113,19 @@ typedef struct {
     uint32_t words[];
 } held_dependency;
 
-JNIEXPORT void JNICALL Java_org_cutdeck_Dependency_free(JNIEnv *env, jclass owner, jlong address, jobject samples) {
+METHOD(void, Dependency, free, jlong address, jobject samples) {
     held_dependency *held = POINTER(address);
     release_batch(&held->samples);
     free(held);
 }
 
-JNIEXPORT jlong JNICALL Java_org_cutdeck_Dependency_create(JNIEnv *env, jclass owner, jintArray array,
-                                                           jobject samples, jlong sample_options, jlong arrow_schema,
-                                                           jlong arrow_samples) {
+METHOD(jlong, Dependency, create, jintArray array, jobject samples, jlong sample_options, jlong arrow_schema,
+       jlong arrow_samples) {
     jsize count = (*env)->GetArrayLength(env, array);
     held_dependency *held = allocate(env, sizeof *held + (size_t)count * sizeof(uint32_t));
     if (!held) return 0;
     const uint32_t *words = held->words;
     (*env)->GetIntArrayRegion(env, array, 0, count, (jint *)held->words);
-    held->samples = (held_batch){0};
     held->dependency = (cutdeck_dependency){
         .struct_size = sizeof held->dependency,
         .num_partitions = words[0],
@@ -122,7 +144,7 @@ JNIEXPORT jlong JNICALL Java_org_cutdeck_Dependency_create(JNIEnv *env, jclass o
         .arrow_schema = POINTER(arrow_schema),
         .arrow_samples = POINTER(arrow_samples),
     };
-    if (samples && !failed(env)) hold_batch(env, samples, &held->samples);
+    hold_batch(env, samples, &held->samples);
     if (!failed(env)) return ADDRESS(held);
     Java_org_cutdeck_Dependency_free(env, owner, ADDRESS(held), samples);
     return 0;

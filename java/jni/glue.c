@@ -1,29 +1,42 @@
-// Loading, errors, and copies between Java arrays and C memory.
+// Loading, threads, errors, and copies between Java arrays and C memory.
 #include "glue.h"
 
-JavaVM *java_vm;
-static jclass exception_class, fetch_failed_class, out_of_memory_class;
+#include <pthread.h>
+
+// Enough local references for any one callback.
+#define FRAME 8
+
+static JavaVM *java_vm;
+// Set on the threads that `attach` attached.
+static pthread_key_t attached;
+static jclass exception_class, fetch_failed_class;
 static jmethodID exception_of, fetch_failed_new;
+
+static void detach(void *unused) { (*java_vm)->DetachCurrentThread(java_vm); }
 
 JNIEXPORT jint JNICALL JNI_OnLoad(JavaVM *vm, void *reserved) {
     JNIEnv *env;
     if ((*vm)->GetEnv(vm, (void **)&env, JNI_VERSION_1_8) != JNI_OK) return JNI_ERR;
     java_vm = vm;
-    out_of_memory_class = keep_class(env, "java/lang/OutOfMemoryError");
+    if (pthread_key_create(&attached, detach) != 0) return JNI_ERR;
     exception_class = keep_class(env, "org/cutdeck/CutdeckException");
     exception_of = find_static_method(env, exception_class, "of", "(I[B)Lorg/cutdeck/CutdeckException;");
     fetch_failed_class = keep_class(env, "org/cutdeck/CutdeckException$FetchFailed");
     fetch_failed_new = find_method(env, fetch_failed_class, "<init>", "([B[BIJII)V");
     bind_batches(env);
     bind_callbacks(env);
-    bind_logging(env);
     bind_metrics(env);
     return failed(env) ? JNI_ERR : JNI_VERSION_1_8;
 }
 
+jobject keep_object(JNIEnv *env, jobject object) {
+    jobject kept = failed(env) ? NULL : (*env)->NewGlobalRef(env, object);
+    if (!kept) throw_out_of_memory(env);
+    return kept;
+}
+
 jclass keep_class(JNIEnv *env, const char *name) {
-    jclass found = failed(env) ? NULL : (*env)->FindClass(env, name);
-    return found ? (*env)->NewGlobalRef(env, found) : NULL;
+    return failed(env) ? NULL : keep_object(env, (*env)->FindClass(env, name));
 }
 
 jmethodID find_method(JNIEnv *env, jclass owner, const char *name, const char *signature) {
@@ -36,6 +49,28 @@ jmethodID find_static_method(JNIEnv *env, jclass owner, const char *name, const 
 
 jfieldID find_field(JNIEnv *env, jclass owner, const char *name, const char *signature) {
     return failed(env) ? NULL : (*env)->GetFieldID(env, owner, name, signature);
+}
+
+// A thread stays attached until it ends, since attaching costs far more than a callback.
+JNIEnv *attach(void) {
+    JNIEnv *env;
+    if ((*java_vm)->GetEnv(java_vm, (void **)&env, JNI_VERSION_1_8) == JNI_OK) return env;
+    JavaVMAttachArgs thread = {JNI_VERSION_1_8, "cutdeck-callback", NULL};
+    if ((*java_vm)->AttachCurrentThreadAsDaemon(java_vm, (void **)&env, &thread) != JNI_OK) return NULL;
+    pthread_setspecific(attached, env);
+    return env;
+}
+
+JNIEnv *enter(void) {
+    JNIEnv *env = attach();
+    if (!env || (*env)->PushLocalFrame(env, FRAME) == JNI_OK) return env;
+    (*env)->ExceptionClear(env);
+    return NULL;
+}
+
+void leave_printing(JNIEnv *env) {
+    if (failed(env)) (*env)->ExceptionDescribe(env);
+    (*env)->PopLocalFrame(env, NULL);
 }
 
 static jobject new_exception(JNIEnv *env, const cutdeck_error *error) {
@@ -59,10 +94,16 @@ void throw_and_free(JNIEnv *env, cutdeck_error *error) {
     cutdeck_error_free(error);
 }
 
+void throw_out_of_memory(JNIEnv *env) {
+    if (failed(env)) return;
+    jclass error = (*env)->FindClass(env, "java/lang/OutOfMemoryError");
+    if (error) (*env)->ThrowNew(env, error, "cutdeck cannot allocate native memory");
+}
+
 void *allocate(JNIEnv *env, size_t size) {
     if (failed(env)) return NULL;
     void *memory = malloc(size ? size : 1);
-    if (!memory) (*env)->ThrowNew(env, out_of_memory_class, "cutdeck cannot allocate native memory");
+    if (!memory) throw_out_of_memory(env);
     return memory;
 }
 

@@ -5,37 +5,36 @@
 #include "org_cutdeck_Options.h"
 #include "org_cutdeck_ShuffleHandle.h"
 
-#define MANAGER(type, name, ...) \
-    JNIEXPORT type JNICALL Java_org_cutdeck_Manager_##name(JNIEnv *env, jobject owner, __VA_ARGS__)
 #define SELECTION jint start_map, jint end_map, jint start, jint end
 #define SELECTED (uint32_t)start_map, (uint32_t)end_map, (uint32_t)start, (uint32_t)end
 
-JNIEXPORT jlong JNICALL Java_org_cutdeck_Options_create(JNIEnv *env, jclass owner) {
+METHOD(jlong, Options, create) {
     cutdeck_options *options = NULL;
     CALL(options_new, &options);
     return ADDRESS(options);
 }
 
-JNIEXPORT void JNICALL Java_org_cutdeck_Options_set(JNIEnv *env, jclass owner, jlong self, jbyteArray key_array,
-                                                    jbyteArray value_array) {
+METHOD(void, Options, set, jlong self, jbyteArray key_array, jbyteArray value_array) {
     BYTES(key, key_array);
     BYTES(value, value_array);
     CALL(options_set, POINTER(self), TEXT(key), TEXT(value));
 }
 
-JNIEXPORT void JNICALL Java_org_cutdeck_Options_free(JNIEnv *env, jobject owner, jlong self) {
+METHOD(void, Options, free, jlong self) {
     cutdeck_options_free(POINTER(self));
 }
 
-JNIEXPORT jlongArray JNICALL Java_org_cutdeck_ShuffleHandle_describe(JNIEnv *env, jclass owner, jbyteArray array) {
+METHOD(jlongArray, ShuffleHandle, describe, jbyteArray array) {
     BYTES(handle, array);
     cutdeck_shuffle_info info = {.struct_size = sizeof info};
     CALL(describe_shuffle, &handle, &info);
-    return new_longs(env, (uint64_t[]){info.shuffle_id, info.num_maps, info.num_partitions, info.writer}, 4);
+    uint64_t words[] = {
+        info.shuffle_id, info.num_maps, info.num_partitions, info.writer, info.key_width, info.value_width,
+    };
+    return new_longs(env, words, sizeof words / sizeof *words);
 }
 
-JNIEXPORT jbyteArray JNICALL Java_org_cutdeck_MapStatus_describe(JNIEnv *env, jclass owner, jbyteArray array,
-                                                                 jlongArray numbers) {
+METHOD(jbyteArray, MapStatus, describe, jbyteArray array, jlongArray numbers) {
     BYTES(status, array);
     cutdeck_map_info info = {.struct_size = sizeof info};
     cutdeck_bytes location = {0};
@@ -44,77 +43,77 @@ JNIEXPORT jbyteArray JNICALL Java_org_cutdeck_MapStatus_describe(JNIEnv *env, jc
     return take_bytes(env, &location);
 }
 
-MANAGER(jlong, create, jlong options) {
+METHOD(jlong, Manager, create, jlong options) {
     cutdeck_manager *manager = NULL;
     CALL(manager_new, POINTER(options), &manager);
     return ADDRESS(manager);
 }
 
-MANAGER(void, free, jlong self) { cutdeck_manager_free(POINTER(self)); }
+METHOD(void, Manager, free, jlong self) { cutdeck_manager_free(POINTER(self)); }
 
-MANAGER(jlongArray, memory, jlong self) {
+METHOD(jlongArray, Manager, memory, jlong self) {
     size_t budget = 0, reserved = 0;
     CALL(manager_memory, POINTER(self), &budget, &reserved);
     return new_longs(env, (uint64_t[]){budget, reserved}, 2);
 }
 
-MANAGER(jlongArray, figures, jlong self) {
+METHOD(jlongArray, Manager, figures, jlong self) {
     uint64_t figures[CUTDECK_FIGURE_COUNT];
     CALL(manager_figures, POINTER(self), figures, CUTDECK_FIGURE_COUNT);
     return new_longs(env, figures, CUTDECK_FIGURE_COUNT);
 }
 
-MANAGER(jbyteArray, serverUrl, jlong self) {
+METHOD(jbyteArray, Manager, serverUrl, jlong self) {
     cutdeck_bytes url = {0};
     CALL(manager_server_url, POINTER(self), &url);
     return take_bytes(env, &url);
 }
 
-MANAGER(void, setMergers, jlong self, jbyteArray array) {
+METHOD(void, Manager, setMergers, jlong self, jbyteArray array) {
     BYTES(urls, array);
     CALL(set_mergers, POINTER(self), TEXT(urls));
 }
 
-MANAGER(jint, finalizeMerge, jlong self, jbyteArray array) {
+METHOD(jint, Manager, finalizeMerge, jlong self, jbyteArray array) {
     BYTES(handle, array);
     uint32_t merged = 0;
     CALL(finalize_merge, POINTER(self), &handle, &merged);
     return (jint)merged;
 }
 
-MANAGER(jbyteArray, register, jlong self, jint shuffle_id, jint maps, jlong dependency) {
+METHOD(jbyteArray, Manager, register, jlong self, jint shuffle_id, jint maps, jlong dependency) {
     cutdeck_bytes handle = {0};
     CALL(register_shuffle, POINTER(self), (uint32_t)shuffle_id, (uint32_t)maps, POINTER(dependency), &handle);
     return take_bytes(env, &handle);
 }
 
-MANAGER(void, unregister, jlong self, jbyteArray array) {
+METHOD(void, Manager, unregister, jlong self, jbyteArray array) {
     BYTES(handle, array);
     CALL(unregister_shuffle, POINTER(self), &handle);
 }
 
-MANAGER(jlong, getWriter, jlong self, jbyteArray array, jint map_index, jlong map_id, jlong options) {
+METHOD(jlong, Manager, getWriter, jlong self, jbyteArray array, jint map_index, jlong map_id, jlong options) {
     BYTES(handle, array);
     cutdeck_writer *writer = NULL;
     CALL(get_writer, POINTER(self), &handle, (uint32_t)map_index, (uint64_t)map_id, POINTER(options), &writer);
     return ADDRESS(writer);
 }
 
-MANAGER(jint, commitStatus, jlong self, jbyteArray array) {
+METHOD(jint, Manager, commitStatus, jlong self, jbyteArray array) {
     BYTES(status, array);
     uint32_t outcome = 0;
     CALL(commit_map_status, POINTER(self), &status, &outcome);
     return (jint)outcome;
 }
 
-MANAGER(jint, lostOutput, jlong self, jbyteArray array, jlong map_id) {
+METHOD(jint, Manager, lostOutput, jlong self, jbyteArray array, jlong map_id) {
     BYTES(handle, array);
     uint32_t removed = 0;
     CALL(report_lost_output, POINTER(self), &handle, (uint64_t)map_id, &removed);
     return (jint)removed;
 }
 
-MANAGER(jint, lostLocation, jlong self, jbyteArray array, jbyteArray location_array) {
+METHOD(jint, Manager, lostLocation, jlong self, jbyteArray array, jbyteArray location_array) {
     BYTES(handle, array);
     BYTES(location, location_array);
     uint32_t removed = 0;
@@ -122,7 +121,7 @@ MANAGER(jint, lostLocation, jlong self, jbyteArray array, jbyteArray location_ar
     return (jint)removed;
 }
 
-MANAGER(jintArray, missingMaps, jlong self, jbyteArray array, jint maps) {
+METHOD(jintArray, Manager, missingMaps, jlong self, jbyteArray array, jint maps) {
     BYTES(handle, array);
     SCRATCH(uint32_t, indexes, maps);
     size_t count = 0;
@@ -133,7 +132,7 @@ MANAGER(jintArray, missingMaps, jlong self, jbyteArray array, jint maps) {
     return missing;
 }
 
-MANAGER(jlongArray, sizes, jlong self, jbyteArray array, SELECTION, jboolean by_map, jint count) {
+METHOD(jlongArray, Manager, sizes, jlong self, jbyteArray array, SELECTION, jboolean by_map, jint count) {
     BYTES(handle, array);
     SCRATCH(uint64_t, sizes, count);
     if (by_map) {
@@ -144,21 +143,21 @@ MANAGER(jlongArray, sizes, jlong self, jbyteArray array, SELECTION, jboolean by_
     return new_longs(env, sizes, (size_t)count);
 }
 
-MANAGER(jlong, openReader, jlong self, jbyteArray array, SELECTION, jlong options) {
+METHOD(jlong, Manager, openReader, jlong self, jbyteArray array, SELECTION, jlong options) {
     BYTES(handle, array);
     cutdeck_reader *reader = NULL;
     CALL(open_reader, POINTER(self), &handle, SELECTED, POINTER(options), &reader);
     return ADDRESS(reader);
 }
 
-MANAGER(jbyteArray, planRead, jlong self, jbyteArray array, SELECTION) {
+METHOD(jbyteArray, Manager, planRead, jlong self, jbyteArray array, SELECTION) {
     BYTES(handle, array);
     cutdeck_bytes blocks = {0};
     CALL(plan_read, POINTER(self), &handle, SELECTED, &blocks);
     return take_bytes(env, &blocks);
 }
 
-MANAGER(jlong, openBlockReader, jlong self, jbyteArray array, jbyteArray block_array, jlong options) {
+METHOD(jlong, Manager, openBlockReader, jlong self, jbyteArray array, jbyteArray block_array, jlong options) {
     BYTES(handle, array);
     BYTES(blocks, block_array);
     cutdeck_reader *reader = NULL;
@@ -166,8 +165,8 @@ MANAGER(jlong, openBlockReader, jlong self, jbyteArray array, jbyteArray block_a
     return ADDRESS(reader);
 }
 
-MANAGER(jlong, openOutputWriter, jlong self, jlong dependency, jbyteArray data_array, jbyteArray spill_array,
-        jint map_index, jboolean row_checksum, jlong options) {
+METHOD(jlong, Manager, openOutputWriter, jlong self, jlong dependency, jbyteArray data_array, jbyteArray spill_array,
+       jint map_index, jboolean row_checksum, jlong options) {
     BYTES(data, data_array);
     BYTES(spill, spill_array);
     uint32_t flags = row_checksum ? CUTDECK_OUTPUT_ROW_CHECKSUM : 0;
@@ -177,7 +176,7 @@ MANAGER(jlong, openOutputWriter, jlong self, jlong dependency, jbyteArray data_a
     return ADDRESS(writer);
 }
 
-MANAGER(jlong, openDecoder, jlong self, jlong dependency) {
+METHOD(jlong, Manager, openDecoder, jlong self, jlong dependency) {
     cutdeck_decoder *decoder = NULL;
     CALL(open_decoder, POINTER(self), POINTER(dependency), &decoder);
     return ADDRESS(decoder);

@@ -3,21 +3,18 @@
 
 #include <pthread.h>
 
-// Enough local references for any one callback, option or reading.
+// Enough local references for any one option or reading.
 #define FRAME 8
 #define STATIC(type, method, ...) (*env)->CallStatic##type##Method(env, callbacks, method, __VA_ARGS__)
 
 static jclass callbacks;
 static jmethodID read_gauge_method, new_map, put_option, put_reading, open_sink_method, fill_source_method, describe;
 static jmethodID report_method, close_method;
-// Each thread's last text for cutdeck to copy, and whether we attached that thread.
-static pthread_key_t lent_text, attached;
-
-static void detach(void *unused) { (*java_vm)->DetachCurrentThread(java_vm); }
+// Each thread's last text for cutdeck to copy.
+static pthread_key_t lent_text;
 
 void bind_metrics(JNIEnv *env) {
-    pthread_key_create(&lent_text, free);
-    pthread_key_create(&attached, detach);
+    if (pthread_key_create(&lent_text, free) != 0) throw_out_of_memory(env);
     callbacks = keep_class(env, "org/cutdeck/MetricsCallbacks");
     read_gauge_method = find_static_method(env, callbacks, "readGauge", "(Ljava/util/function/Supplier;[J)[B");
     new_map = find_static_method(env, callbacks, "newMap", "()Ljava/util/Map;");
@@ -31,24 +28,6 @@ void bind_metrics(JNIEnv *env) {
     jclass sink = keep_class(env, "org/cutdeck/Sink");
     report_method = find_method(env, sink, "report", "(Ljava/util/Map;)V");
     close_method = find_method(env, sink, "close", "()V");
-}
-
-// A thread stays attached until it ends, since attaching costs more than reading a gauge.
-static JNIEnv *attach(void) {
-    JNIEnv *env;
-    if ((*java_vm)->GetEnv(java_vm, (void **)&env, JNI_VERSION_1_8) == JNI_OK) return env;
-    JavaVMAttachArgs thread = {JNI_VERSION_1_8, "cutdeck-metrics", NULL};
-    if ((*java_vm)->AttachCurrentThreadAsDaemon(java_vm, (void **)&env, &thread) != JNI_OK) return NULL;
-    pthread_setspecific(attached, env);
-    return env;
-}
-
-// Begins a callback. Unless this gives NULL, `leave` must end it.
-static JNIEnv *enter(void) {
-    JNIEnv *env = attach();
-    if (!env || (*env)->PushLocalFrame(env, FRAME) == JNI_OK) return env;
-    (*env)->ExceptionClear(env);
-    return NULL;
 }
 
 // A copy that lasts until this thread's next.
@@ -71,8 +50,6 @@ static int32_t leave(JNIEnv *env, cutdeck_reply *reply) {
     (*env)->PopLocalFrame(env, NULL);
     return thrown != NULL;
 }
-
-jobject keep_object(JNIEnv *env, jobject object) { return failed(env) ? NULL : (*env)->NewGlobalRef(env, object); }
 
 void release_object(void *object) {
     JNIEnv *env = attach();
@@ -159,12 +136,11 @@ static int32_t report_to_sink(void *sink, const cutdeck_report *report, cutdeck_
 }
 
 static void close_sink(void *sink) {
-    JNIEnv *env = attach();
+    JNIEnv *env = enter();
     if (!env) return;
     (*env)->CallVoidMethod(env, sink, close_method);
-    // No call is left to report this to. This prints and clears it.
-    if (failed(env)) (*env)->ExceptionDescribe(env);
-    (*env)->DeleteGlobalRef(env, sink);
+    leave_printing(env);
+    release_object(sink);
 }
 
 cutdeck_sink_class sink_class_of(JNIEnv *env, jobject sink_class) {

@@ -4,8 +4,6 @@
 
 #include "glue.h"
 
-// A global reference for a call that releases it, or NULL if that call will not be made.
-jobject keep_object(JNIEnv *env, jobject object);
 void release_object(void *object);
 // For a Supplier.
 void read_gauge(void *supplier, cutdeck_value *value);

@@ -4,12 +4,6 @@
 #include "org_cutdeck_Reader.h"
 #include "org_cutdeck_Writer.h"
 
-// The most of a heap buffer that one call offers a decoder, since what it does not take is copied again.
-#define FEED_BYTES (64 << 10)
-
-#define METHOD(type, Class, name, ...) \
-    JNIEXPORT type JNICALL Java_org_cutdeck_##Class##_##name(JNIEnv *env, jobject owner, __VA_ARGS__)
-
 #define FIGURES(Class, object)                                                \
     METHOD(jlongArray, Class, figures, jlong self) {                          \
         uint64_t figures[CUTDECK_FIGURE_COUNT];                               \
@@ -81,11 +75,12 @@ METHOD(void, Decoder, expect, jlong self, jint start, jint end, jlong length) {
     CALL(decoder_expect, POINTER(self), (uint32_t)start, (uint32_t)end, (uint64_t)length);
 }
 
-METHOD(jint, Decoder, feed, jlong self, jobject column) {
-    __attribute__((cleanup(free_scratch))) void *copy = NULL;
-    cutdeck_bytes piece = column_bytes(env, column, FEED_BYTES, &copy);
+METHOD(jint, Decoder, feed, jlong self, jobject piece) {
+    held_batch held;
     size_t taken = 0;
-    CALL(decoder_feed, POINTER(self), piece.data, piece.len, &taken);
+    hold_batch(env, piece, &held);
+    CALL(decoder_feed, POINTER(self), held.batch.values, held.batch.values_len, &taken);
+    release_batch(&held);
     return (jint)taken;
 }
 

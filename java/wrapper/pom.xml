@@ -51,7 +51,7 @@
       <plugin>
         <artifactId>maven-surefire-plugin</artifactId>
         <configuration>
-          <argLine>-Xcheck:jni --add-opens=java.base/java.nio=ALL-UNNAMED</argLine>
+          <argLine>-Xcheck:jni -XX:MaxDirectMemorySize=256m --add-opens=java.base/java.nio=ALL-UNNAMED</argLine>
         </configuration>
       </plugin>
     </plugins>

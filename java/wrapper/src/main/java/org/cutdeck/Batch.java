@@ -50,4 +50,9 @@ public final class Batch {
     }
     return new Batch(count - taken, keys.skip(taken), values.skip(taken), partitions, firstPartition + taken);
   }
+
+  void checkWidths(int keyWidth, int valueWidth) {
+    keys.checkWidth("keys", keyWidth);
+    values.checkWidth("values", valueWidth);
+  }
 }

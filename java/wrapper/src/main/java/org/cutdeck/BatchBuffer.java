@@ -9,6 +9,7 @@ import java.nio.ByteBuffer;
 public final class BatchBuffer {
   /** The glue describes a lent batch as its count, and for keys and values: data, size, offsets. */
   static final int LENT_WORDS = 7;
+  private static final int LONGEST_ARRAY = Integer.MAX_VALUE - 8;
 
   private final boolean direct;
   private final Part keys = new Part();
@@ -33,9 +34,9 @@ public final class BatchBuffer {
     return new Batch(count, keys.copy(count, lent[1], lent[2], lent[3]), values.copy(count, lent[4], lent[5], lent[6]));
   }
 
-  /** A capacity with room to spare. */
-  static int grown(int needed) {
-    return needed + Math.min(needed / 2, 16 << 20);
+  /** A capacity for {@code needed} items. It doubles, so that filling a buffer takes linear time. */
+  static int grown(int capacity, int needed) {
+    return Math.max(needed, (int) Math.min(2L * capacity, LONGEST_ARRAY));
   }
 
   private final class Part {
@@ -48,10 +49,11 @@ public final class BatchBuffer {
         return Column.NONE;
       }
       if (data == null || data.capacity() < size) {
-        data = direct ? ByteBuffer.allocateDirect(grown(size)) : ByteBuffer.allocate(grown(size));
+        int capacity = grown(data == null ? 0 : data.capacity(), size);
+        data = direct ? ByteBuffer.allocateDirect(capacity) : ByteBuffer.allocate(capacity);
       }
       if (sourceOffsets != 0 && offsets.length <= count) {
-        offsets = new int[grown(count + 1)];
+        offsets = new int[grown(offsets.length, count + 1)];
       }
       copyLent(source, size, data, direct ? null : data.array(), sourceOffsets, count + 1, offsets);
       ByteBuffer used = Column.range(data, 0, size);

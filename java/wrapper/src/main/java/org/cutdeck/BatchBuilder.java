@@ -75,9 +75,12 @@ public final class BatchBuilder {
         offsets = Arrays.copyOf(offsets, 2 * offsets.length);
       }
       int start = offsets[index];
-      int end = Math.addExact(start, item.length);
+      int end = start + item.length;
+      if (end < 0) {
+        throw new CutdeckException.LimitExceeded("a batch cannot hold more than 2 GiB of " + name + "s");
+      }
       if (end > data.capacity()) {
-        data = ByteBuffer.allocateDirect(BatchBuffer.grown(end)).put(Column.range(data, 0, start));
+        data = ByteBuffer.allocateDirect(BatchBuffer.grown(data.capacity(), end)).put(Column.range(data, 0, start));
       }
       Column.range(data, start, end).put(item);
       offsets[index + 1] = end;

@@ -1,16 +1,24 @@
 package org.cutdeck;
 
+import java.nio.Buffer;
+import java.nio.ByteBuffer;
+import java.util.Objects;
 import java.util.function.LongUnaryOperator;
 
 /** A task's options in native form, and the way back from C to its comparator and combiner. */
 final class Callbacks implements AutoCloseable {
+  static final int COMPARE = -1;
   static final int CREATE = 0;
   static final int MERGE_VALUE = 1;
   static final int MERGE_COMBINED = 2;
+  private static final int FIRST_WINDOW = 256;
 
   private final TaskOptions given;
   private final long options;
+  /** The glue sets this. */
   private volatile Throwable thrown;
+  /** Arguments and results pass through this. The task's calls take turns. */
+  private ByteBuffer window;
 
   Callbacks(TaskOptions given) {
     this.given = given;
@@ -48,23 +56,30 @@ final class Callbacks implements AutoCloseable {
     free(options);
   }
 
-  // The glue calls the next three.
+  // The glue calls the next two.
 
-  private int compare(byte[] left, byte[] right) {
-    return given.comparator.compare(left, right);
+  /** The window, emptied. It is replaced only if it is too small. */
+  private ByteBuffer window(long size) {
+    int capacity = window == null ? FIRST_WINDOW : window.capacity();
+    if (window == null || capacity < size) {
+      window = ByteBuffer.allocateDirect(BatchBuffer.grown(capacity, Math.toIntExact(size)));
+    }
+    ((Buffer) window).clear();
+    return window;
   }
 
-  private byte[] combine(int step, byte[] left, byte[] right) {
+  /** Returns a comparison's result, or the size of the combined value that it left in the window. */
+  private int call(int step, int leftSize, int rightSize) {
+    byte[] left = new byte[leftSize];
+    byte[] right = new byte[rightSize];
+    window(0).get(left).get(right);
+    if (step == COMPARE) {
+      return given.comparator.compare(left, right);
+    }
     byte[] combined = step == CREATE ? given.combiner.create(right)
         : step == MERGE_VALUE ? given.combiner.mergeValue(left, right) : given.combiner.mergeCombined(left, right);
-    if (combined == null) {
-      throw new NullPointerException("the combiner returned null");
-    }
-    return combined;
-  }
-
-  private void failed(Throwable cause) {
-    thrown = cause;
+    window(Objects.requireNonNull(combined, "the combiner returned null").length).put(combined);
+    return combined.length;
   }
 
   private native long create(boolean hostMemory, boolean compares, boolean combines);

@@ -1,5 +1,6 @@
 package org.cutdeck;
 
+import java.lang.annotation.Native;
 import java.nio.Buffer;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -7,11 +8,14 @@ import java.util.Objects;
 
 /**
  * The keys, or the values, of a batch: a view of the caller's buffer from its position to its
- * limit. A direct buffer is read in place; one on the heap is copied for each write.
+ * limit. A direct buffer is read in place; from one on the heap, each write copies its items.
  */
 public final class Column {
   /** For records that have no key, or no value. */
   public static final Column NONE = new Column(ByteBuffer.allocate(0), null, 0, 0);
+
+  /** The array offset of a column that has no array. */
+  @Native private static final int DIRECT = -1;
 
   // The glue reads these fields.
   private final ByteBuffer data;
@@ -28,7 +32,7 @@ public final class Column {
     }
     data = buffer.slice();
     array = data.isDirect() ? null : data.array();
-    arrayOffset = data.isDirect() ? 0 : data.arrayOffset();
+    arrayOffset = data.isDirect() ? DIRECT : data.arrayOffset();
     size = data.capacity();
     this.offsets = offsets;
     this.firstOffset = firstOffset;
@@ -70,6 +74,14 @@ public final class Column {
 
   boolean holds(int count) {
     return offsets == null ? (long) count * width <= size : count < offsets.length - firstOffset;
+  }
+
+  /** C takes the width from the shuffle, and would cut the same bytes into other items. */
+  void checkWidth(String items, int expected) {
+    if (width > 0 && expected > 0 && width != expected) {
+      throw new CutdeckException.InvalidArgument(
+          items + " have a width of " + width + ", but the shuffle's is " + expected);
+    }
   }
 
   Column skip(int count) {

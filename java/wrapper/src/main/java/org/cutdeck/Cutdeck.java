@@ -41,17 +41,22 @@ public final class Cutdeck {
   }
 
   /** Sends log lines up to a level to a listener, in place of any earlier one. */
-  public static synchronized void logTo(LogLevel level, LogListener listener) {
-    load();
-    NativeObject.refuseIfCalledOut();
-    logTo0(level.ordinal(), Objects.requireNonNull(listener));
+  public static void logTo(LogLevel level, LogListener listener) {
+    changeLog(() -> logTo0(level.ordinal(), Objects.requireNonNull(listener)));
   }
 
   /** Sends log lines to standard error, filtered by the environment variable CUTDECK_LOG. */
-  public static synchronized void logToStderr() {
+  public static void logToStderr() {
+    changeLog(Cutdeck::logToStderr0);
+  }
+
+  /** A change waits for listeners that are running, so one of those must not wait for the lock. */
+  private static void changeLog(Runnable change) {
     load();
     NativeObject.refuseIfCalledOut();
-    logToStderr0();
+    synchronized (Cutdeck.class) {
+      change.run();
+    }
   }
 
   static byte[] utf8(String text) {

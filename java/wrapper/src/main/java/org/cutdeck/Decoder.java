@@ -10,6 +10,8 @@ import java.nio.ByteBuffer;
 public final class Decoder extends NativeObject {
   /** As the length of a block: it is not known. */
   public static final long UNKNOWN_LENGTH = -1;
+  /** The most of a heap buffer that one call offers, since what is not taken is copied again. */
+  private static final int HEAP_PIECE = 64 << 10;
 
   final Delivery delivery = new Delivery();
 
@@ -24,7 +26,8 @@ public final class Decoder extends NativeObject {
 
   /** Copies in more of the block, and moves the position past what it took, which may not be all. */
   public void feed(ByteBuffer bytes) {
-    Column piece = Column.fixed(bytes, 1);
+    int offered = bytes.isDirect() ? bytes.remaining() : Math.min(bytes.remaining(), HEAP_PIECE);
+    Batch piece = new Batch(offered, Column.NONE, Column.fixed(bytes, 1));
     int taken = call(self -> feed(self, piece));
     ((Buffer) bytes).position(bytes.position() + taken);
   }
@@ -60,7 +63,7 @@ public final class Decoder extends NativeObject {
 
   private static native void expect(long self, int startPartition, int endPartition, long length);
 
-  private static native int feed(long self, Column piece);
+  private static native int feed(long self, Batch piece);
 
   private static native void endBlock(long self);
 

@@ -13,14 +13,25 @@ final class Delivery {
 
   private final long[] lent = new long[BatchBuffer.LENT_WORDS];
   private volatile int status = OK;
+  /** Whether a copy failed. The lender has moved past those records, so it must never show an end. */
+  private boolean dropped;
 
   synchronized Batch next(BatchBuffer buffer, ToIntFunction<long[]> lender) {
     Objects.requireNonNull(buffer);
-    return delivers(() -> lender.applyAsInt(lent)) ? buffer.copy(lent) : null;
+    if (!delivers(() -> lender.applyAsInt(lent))) {
+      return null;
+    }
+    dropped = true;
+    Batch batch = buffer.copy(lent);
+    dropped = false;
+    return batch;
   }
 
   /** Takes one step, and returns whether it gave records. */
   synchronized boolean delivers(IntSupplier step) {
+    if (dropped) {
+      throw new CutdeckException.InvalidState("an earlier call had no memory for its records, so some are missing");
+    }
     status = step.getAsInt();
     return status == OK;
   }

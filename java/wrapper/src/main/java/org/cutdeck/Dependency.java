@@ -115,6 +115,9 @@ public final class Dependency {
   }
 
   Dependency ranged(Batch batch, TaskOptions options, long arrowBatch) {
+    if (batch != null) {
+      batch.keys().checkWidth("the samples' keys", keyWidth());
+    }
     return new Dependency(partitionBy(Partitioner.RANGE).words, batch, options, arrowSchema, arrowBatch);
   }
 

@@ -1,9 +1,13 @@
 package org.cutdeck;
 
+import java.io.File;
+import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
+import java.io.OutputStream;
 import java.net.URL;
 import java.nio.file.Files;
+import java.nio.file.InvalidPathException;
 import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.util.ArrayList;
@@ -75,7 +79,7 @@ final class Loader {
         try {
           unpack(copy, Paths.get(directory));
           return;
-        } catch (IOException | UnsatisfiedLinkError problem) {
+        } catch (IOException | InvalidPathException | UnsatisfiedLinkError problem) {
           problems.add("in " + directory + ": " + problem);
         }
       }
@@ -84,15 +88,22 @@ final class Loader {
   }
 
   private static void unpack(URL copy, Path directory) throws IOException {
-    Path folder = Files.createTempDirectory(directory, "cutdeck-");
-    Path file = folder.resolve(FILE).toAbsolutePath();
-    try (InputStream bytes = copy.openStream()) {
-      Files.copy(bytes, file);
-      System.load(file.toString());
+    File folder = Files.createTempDirectory(directory, "cutdeck-").toFile();
+    File file = new File(folder, FILE).getAbsoluteFile();
+    try {
+      // Not a channel, which on Java 8 an interrupt would close: a killed task must not fail all later ones.
+      try (InputStream from = copy.openStream(); OutputStream to = new FileOutputStream(file)) {
+        byte[] piece = new byte[64 << 10];
+        for (int count; (count = from.read(piece)) >= 0; ) {
+          to.write(piece, 0, count);
+        }
+      }
+      System.load(file.getPath());
     } finally {
-      // A loaded library stays mapped, so nothing is left behind even if the process is killed.
-      Files.deleteIfExists(file);
-      Files.delete(folder);
+      // A loaded library stays mapped, so a killed process leaves nothing. NFS keeps a mapped file,
+      // and so its folder, which is no reason to fail.
+      file.delete();
+      folder.delete();
     }
   }
 }

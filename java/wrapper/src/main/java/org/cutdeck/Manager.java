@@ -82,7 +82,7 @@ public final class Manager extends NativeObject {
   public MapWriter getWriter(ShuffleHandle handle, int mapIndex, long mapId, TaskOptions options) {
     Callbacks callbacks = new Callbacks(options);
     long writer = callbacks.open(task -> call(self -> getWriter(self, handle.bytes, mapIndex, mapId, task)));
-    return new MapWriter(writer, callbacks);
+    return new MapWriter(writer, callbacks, handle);
   }
 
   /** On the driver. The first status for a map index wins until it is reported lost. */
@@ -153,7 +153,7 @@ public final class Manager extends NativeObject {
     Callbacks callbacks = new Callbacks(options);
     long writer = callbacks.open(task -> call(self -> dependency.lend(lent ->
         openOutputWriter(self, lent, files.data, files.spill, files.mapIndex, files.rowChecksum, task))));
-    return new OutputWriter(writer, callbacks, dependency.partitions());
+    return new OutputWriter(writer, callbacks, dependency);
   }
 
   /** Opens a decoder of blocks that were written with this dependency, and this manager's key if any. */

@@ -131,6 +131,7 @@ public final class MetricsSystem extends NativeObject {
 
   @Override
   public void close() {
+    refuseIfCalledOut();
     // Stopping comes first, since a sink may still read this system in its last report.
     try {
       runIfOpen(MetricsSystem::stop);

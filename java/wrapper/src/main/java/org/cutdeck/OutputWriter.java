@@ -20,9 +20,9 @@ public final class OutputWriter extends Writer {
 
   private final int partitions;
 
-  OutputWriter(long pointer, Callbacks callbacks, int partitions) {
-    super(pointer, callbacks);
-    this.partitions = partitions;
+  OutputWriter(long pointer, Callbacks callbacks, Dependency dependency) {
+    super(pointer, callbacks, dependency.keyWidth(), dependency.valueWidth());
+    partitions = dependency.partitions();
   }
 
   /** Writes the data file. Checksums cannot be asked for if the manager's options turn them off. */

@@ -39,5 +39,13 @@ public final class ShuffleHandle {
     return WriterKind.values()[(int) info[3] - 1];
   }
 
+  int keyWidth() {
+    return (int) info[4];
+  }
+
+  int valueWidth() {
+    return (int) info[5];
+  }
+
   private static native long[] describe(byte[] handle);
 }

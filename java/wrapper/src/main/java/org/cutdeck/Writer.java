@@ -1,11 +1,14 @@
 package org.cutdeck;
 
-import java.util.Objects;
-
 /** Takes one map task's records. Closing one that has not ended drops its records and files. */
 public abstract class Writer extends Task {
-  Writer(long pointer, Callbacks callbacks) {
+  private final int keyWidth;
+  private final int valueWidth;
+
+  Writer(long pointer, Callbacks callbacks, int keyWidth, int valueWidth) {
     super(pointer, callbacks);
+    this.keyWidth = keyWidth;
+    this.valueWidth = valueWidth;
   }
 
   /**
@@ -13,7 +16,7 @@ public abstract class Writer extends Task {
    * has {@link TaskOptions#hostMemory}: then {@link #grant} or {@link #spill}, and write the rest.
    */
   public final int write(Batch batch) {
-    Objects.requireNonNull(batch);
+    batch.checkWidths(keyWidth, valueWidth);
     return call(self -> write(self, batch));
   }
 

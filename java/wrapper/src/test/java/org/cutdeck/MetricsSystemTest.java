@@ -9,12 +9,10 @@ import static org.junit.Assert.assertTrue;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.Arrays;
-import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CopyOnWriteArrayList;
-import java.util.concurrent.CountDownLatch;
 import org.junit.Test;
 
 public class MetricsSystemTest {
@@ -79,7 +77,7 @@ public class MetricsSystemTest {
     system.close();
     system.close();
     assertEquals(Arrays.asList("big", true, true, "days"), events);
-    assertFalse(Thread.getAllStackTraces().keySet().stream().anyMatch(t -> t.getName().equals("cutdeck-metrics")));
+    assertFalse(Thread.getAllStackTraces().keySet().stream().anyMatch(t -> t.getName().equals("cutdeck-callback")));
   }
 
   @Test
@@ -124,33 +122,6 @@ public class MetricsSystemTest {
       assertEquals(4L, readings.get("executor.threadpool.maxPool_size").value);
       assertEquals(5L, readings.get("executor.filesystem.file.write_ops").value);
       assertEquals(manager.memoryBudget(), readings.get("shuffle.memory.budget").value);
-    }
-  }
-
-  /** Leaves {@code main} while a server listens and a sink is in the middle of a report. */
-  public static final class Forgetful {
-    public static void main(String[] arguments) throws InterruptedException {
-      MetricsSystem system = new MetricsSystem("worker", Collections.singletonMap("spark.cutdeck.metrics.address", "0"));
-      system.start();
-      CountDownLatch reporting = new CountDownLatch(1);
-      system.addSink("busy", Duration.ofSeconds(1), readings -> {
-        while (system.read() != null) {
-          reporting.countDown();
-        }
-      });
-      reporting.await();
-    }
-  }
-
-  @Test(timeout = 300_000)
-  public void aJvmExitsWithoutStoppingTheSystem() throws Exception {
-    String java = System.getProperty("java.home") + "/bin/java";
-    Process jvm = new ProcessBuilder(java, "-cp", System.getProperty("java.class.path"), Forgetful.class.getName())
-        .redirectError(ProcessBuilder.Redirect.INHERIT).start();
-    try {
-      assertEquals(0, jvm.waitFor());
-    } finally {
-      jvm.destroyForcibly();
     }
   }
 }

@@ -7,6 +7,8 @@ import static org.junit.Assert.assertThrows;
 import static org.junit.Assert.assertTrue;
 
 import java.nio.ByteBuffer;
+import java.nio.file.Paths;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
@@ -53,6 +55,42 @@ public class MisuseTest extends Fixture {
   }
 
   @Test
+  public void aColumnOfAnotherWidthIsNotCutIntoOtherRecords() {
+    Dependency four = Dependency.ofBytes(1, 4, 4).partitionBy(Dependency.Partitioner.HASH);
+    Column right = Column.fixed(ByteBuffer.allocate(64), 4);
+    OutputFiles files = new OutputFiles(folder.getRoot().toPath().resolve("data"), Paths.get("unused"), 0, false);
+    try (Writer map = manager.getWriter(manager.registerShuffle(0, 1, four), 0, 0);
+        Writer output = manager.openOutputWriter(four, files, TaskOptions.DEFAULT)) {
+      for (int width : new int[] {2, 8}) {
+        Column wrong = Column.fixed(ByteBuffer.allocate(64), width);
+        for (Writer writer : Arrays.asList(map, output)) {
+          assertThrows(CutdeckException.InvalidArgument.class, () -> writer.write(new Batch(2, wrong, right)));
+          assertThrows(CutdeckException.InvalidArgument.class, () -> writer.write(new Batch(2, right, wrong)));
+          assertEquals(2, writer.write(new Batch(2, right, right)));
+        }
+        assertThrows(CutdeckException.InvalidArgument.class, () -> four.partitionByRanges(new Batch(2, wrong, right)));
+      }
+    }
+  }
+
+  @Test
+  public void aReaderWhoseRecordsFoundNoMemoryNeverShowsAnEnd() {
+    int size = 8 << 20;
+    ShuffleHandle handle = shuffle(HASHED, new BatchBuilder(HASHED).add(bytes("k"), new byte[size]).take());
+    try (Reader reader = manager.openReader(handle, Selection.partitions(0, 4))) {
+      List<ByteBuffer> everything = new ArrayList<>();
+      assertThrows(OutOfMemoryError.class, () -> {
+        while (true) {
+          everything.add(ByteBuffer.allocateDirect(size));
+        }
+      });
+      assertThrows(OutOfMemoryError.class, () -> reader.next(BatchBuffer.direct()));
+      everything.clear();
+      assertThrows(CutdeckException.InvalidState.class, () -> reader.next(BatchBuffer.onHeap()));
+    }
+  }
+
+  @Test
   public void closedObjectsRefuseCallsAndBatchesOutliveThem() {
     ShuffleHandle handle = shuffle(HASHED, batch(HASHED, numbered(10)));
     Reader reader = manager.openReader(handle, Selection.partitions(0, 4));
@@ -84,6 +122,11 @@ public class MisuseTest extends Fixture {
     })));
     Throwable failure =
         assertThrows(CutdeckException.CallbackFailed.class, () -> drain(self.get(), BatchBuffer.onHeap()));
+    assertEquals(CutdeckException.InvalidState.class, failure.getCause().getClass());
+
+    self.set(manager.openReader(handle, Selection.partition(0),
+        TaskOptions.DEFAULT.comparator((left, right) -> self.get().next(BatchBuffer.onHeap()).count())));
+    failure = assertThrows(CutdeckException.CallbackFailed.class, () -> drain(self.get(), BatchBuffer.onHeap()));
     assertEquals(CutdeckException.InvalidState.class, failure.getCause().getClass());
   }
 

@@ -15,12 +15,14 @@ import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.stream.Collectors;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import java.util.zip.Adler32;
 import org.cutdeck.Figures.Figure;
@@ -80,6 +82,28 @@ public class ShuffleTest extends Fixture {
   }
 
   @Test
+  public void batchesOfAnySizeShareOneHeapArray() {
+    List<String> records = numbered(600);
+    Batch whole = batch(HASHED, records);
+    Batch rest = new Batch(whole.count(), onHeap(whole.keys(), 600), onHeap(whole.values(), 600));
+    ShuffleHandle handle = manager.registerShuffle(0, 1, HASHED);
+    try (MapWriter writer = manager.getWriter(handle, 0, 0)) {
+      for (int count : new int[] {0, 1, 2, 40, 57, 100, 400}) {
+        rest = rest.skip(writer.write(new Batch(count, rest.keys(), rest.values())));
+      }
+      manager.commitMapStatus(writer.commit());
+    }
+    assertEquals(sorted(records), sorted(readAll(handle, TaskOptions.DEFAULT)));
+  }
+
+  private static Column onHeap(Column direct, int count) {
+    ByteBuffer copy = ByteBuffer.allocate(3 + direct.start(count));
+    Column.range(copy, 3, copy.capacity()).put(direct.data());
+    int[] offsets = IntStream.rangeClosed(0, count).map(direct::start).toArray();
+    return Column.variable(Column.range(copy, 3, copy.capacity()), offsets);
+  }
+
+  @Test
   public void callbacksOrderAndCombine() {
     Comparator<byte[]> longestFirst = (left, right) -> right.length - left.length;
     TaskOptions options = TaskOptions.DEFAULT.comparator(longestFirst).combiner(new TaskOptions.Combiner() {
@@ -88,7 +112,8 @@ public class ShuffleTest extends Fixture {
       }
 
       @Override public byte[] mergeValue(byte[] combined, byte[] value) {
-        return bytes(Cutdeck.text(combined) + Cutdeck.text(value));
+        String added = Cutdeck.text(value);
+        return bytes(Cutdeck.text(combined) + added + (value.length > 1 ? added : ""));
       }
 
       @Override public byte[] mergeCombined(byte[] earlier, byte[] later) {
@@ -98,11 +123,13 @@ public class ShuffleTest extends Fixture {
     Dependency ranged = TEXT.orderBy(Dependency.Ordering.HOST).aggregateBy(Dependency.Aggregator.HOST)
         .partitionByRanges(batch(HASHED, Arrays.asList("a=", "bb=", "ccc=")), longestFirst);
     ShuffleHandle handle = manager.registerShuffle(0, 1, ranged);
+    // Both arguments and results outgrow the memory that they pass through.
+    String big = String.join("", Collections.nCopies(4096, "x"));
     try (MapWriter writer = manager.getWriter(handle, 0, 0, options)) {
-      writer.write(batch(ranged, Arrays.asList("a=1", "ccc=2", "a=3", "bb=4")));
+      writer.write(batch(ranged, Arrays.asList("a=1", "ccc=2", "a=3", "bb=4", "bb=" + big, big + "=5")));
       manager.commitMapStatus(writer.commit());
     }
-    assertEquals(Arrays.asList("ccc=<2", "bb=<4", "a=<13"), readAll(handle, options));
+    assertEquals(Arrays.asList(big + "=<5", "ccc=<2", "bb=<4" + big + big, "a=<13"), readAll(handle, options));
   }
 
   @Test
