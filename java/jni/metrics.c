@@ -40,7 +40,9 @@ METHOD(jlong, MetricsSystem, create, jbyteArray instance_array, jlong options) {
     return ADDRESS(metrics);
 }
 
-METHOD(void, MetricsSystem, follow, jlong self, jlong manager) { CALL(metrics_follow, POINTER(self), POINTER(manager)); }
+METHOD(void, MetricsSystem, follow, jlong self, jlong manager) {
+    CALL(metrics_follow, POINTER(self), POINTER(manager));
+}
 
 METHOD(void, MetricsSystem, defineSink, jlong self, jbyteArray name_array, jobject java_class) {
     BYTES(name, name_array);
@@ -83,7 +85,9 @@ METHOD(jint, MetricsSystem, port, jlong self) {
 
 METHOD(void, MetricsSystem, report, jlong self) { CALL(metrics_report, POINTER(self)); }
 
-METHOD(void, MetricsSystem, read, jlong self, jobject readings) { CALL(metrics_read, POINTER(self), collect_report, readings); }
+METHOD(void, MetricsSystem, read, jlong self, jobject readings) {
+    CALL(metrics_read, POINTER(self), collect_report, readings);
+}
 
 METHOD(void, MetricsSystem, taskStarted, jlong self) { CALL(metrics_task_started, POINTER(self)); }
 

@@ -1,5 +1,7 @@
 """Executors in processes of their own."""
 
+import socket
+import ssl
 import subprocess
 import unittest
 
@@ -97,6 +99,23 @@ class Deployments(unittest.TestCase):
             with self.assertRaisesRegex(Exception, "SaslMessage"):
                 application = spark.context.applicationId
                 spark.jvm.cutdeck.test.Network.openBlock(server.port(), application, server.executorId(), block)
+
+    @unittest.skipIf(VERSION < (4, 0), "Spark 4.0 added TLS for blocks")
+    def test_blocks_travel_over_sparks_tls(self):
+        store, password = HOME / "keys.p12", "for this test"
+        keytool = ["keytool", "-genkeypair", "-keyalg", "EC", "-dname", "CN=127.0.0.1", "-ext", "san=ip:127.0.0.1"]
+        subprocess.run([*keytool, "-keystore", store, "-storepass", password], check=True, stderr=LOG_DESCRIPTOR)
+        tls = {"enabled": True, "keyStore": store, "trustStore": store}
+        tls |= dict.fromkeys(("keyStorePassword", "keyPassword", "trustStorePassword"), password)
+        with Spark(CLUSTER, {f"spark.ssl.rpc.{key}": value for key, value in tls.items()}) as spark:
+            spark.wait_for_executors(2)
+            with spark.native() as made:
+                self.assertEqual(summary(numbers(spark.session, 3000).repartition(3, "id")), expected(3000))
+            self.assertGreater(total(spark.tasks(), "remoteBlocks"), 0)
+            server = spark.statuses(made[0])[0].location()
+            connection = self.enterContext(socket.create_connection(("127.0.0.1", server.port())))
+            with self.assertRaisesRegex(ssl.SSLCertVerificationError, "self.signed"):
+                ssl.create_default_context().wrap_socket(connection, server_hostname="127.0.0.1")
 
     def test_the_shuffle_service_with_push_merge_and_dynamic_allocation(self):
         service = jvm().cutdeck.test.Network.startService()

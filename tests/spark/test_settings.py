@@ -13,11 +13,13 @@ from harness import (
     expected,
     files,
     first_bytes,
+    jvm,
     numbers,
     summary,
     total,
     unfinished_files,
 )
+from pyspark.sql.types import LongType
 
 KRYO = {"spark.serializer": "org.apache.spark.serializer.KryoSerializer"}
 FORCED_SPILLS = {"spark.shuffle.spill.numElementsForceSpillThreshold": 700}
@@ -42,6 +44,9 @@ class Settings(unittest.TestCase):
 
     def test_forced_spills_with_another_codec_and_checksum(self):
         other = {"spark.io.compression.codec": "ZSTD", "spark.shuffle.checksum.algorithm": "crc32"}
+        # Spark trims its settings, and resolves references in them.
+        other |= {"spark.shuffle.compress": " true ", "spark.io.compression.zstd.level": "${spark.level}"}
+        other |= {"spark.level": 3}
         with Spark(settings=KRYO | FORCED_SPILLS | other) as spark:
             shuffle = self.shuffle(spark)
             for task in filter(lambda task: task["isMap"], spark.tasks()):
@@ -59,10 +64,13 @@ class Settings(unittest.TestCase):
             numbers(spark.session, 600_000, maps=1).repartition(3, "id").take(1)
             self.assertGreater(next(task for task in spark.tasks()[::-1] if task["isMap"])["diskSpilled"], 0)
 
-    def test_a_record_larger_than_the_spill_threshold(self):
+    def test_a_record_larger_than_the_spill_threshold_is_taken_and_booked(self):
         with Spark(settings={"spark.shuffle.spill.maxSizeInBytesForSpillThreshold": 1}) as spark, spark.native():
-            rows = spark.session.range(0, 4, 1, 1).selectExpr("id", "repeat(md5(string(id)), 200000) text")
-            self.assertEqual([len(row.text) for row in rows.repartition(2, "id").collect()], [6_400_000] * 4)
+            spark.session.udf.registerJavaFunction("unbooked", "cutdeck.test.Unbooked", LongType())
+            columns = "id", "repeat(md5(string(id)), 200000) text", "unbooked(id) unbooked"
+            rows = sorted(spark.session.range(0, 4, 1, 1).selectExpr(*columns).repartition(2, "id").collect())
+            self.assertEqual([len(row.text) for row in rows], [6_400_000] * 4)
+            self.assertEqual([row.unbooked for row in rows[1:]], [0] * 3)
             self.assertGreater(total(spark.tasks(), "diskSpilled"), 0)
 
     def test_off_heap_memory_and_the_old_fetch_protocol_without_checksums(self):
@@ -86,6 +94,13 @@ class Settings(unittest.TestCase):
         with Spark(settings=cipher) as spark:
             numbers(spark.session, 10).repartition(2, "id")._jdf.queryExecution().toRdd()
             self.assertEqual((spark.plugin.counts().taken(), spark.fallen_back("CUSTOM_CIPHER")), (0, 1))
+
+    def test_an_option_that_spark_would_not_use_is_refused(self):
+        conf = jvm().org.apache.spark.SparkConf
+        manager = jvm().org.apache.spark.shuffle.cutdeck.CutdeckShuffleManager
+        for name in "codek", "s3.url", "server.address", "disk.limitPerShuffle", "encryption.key", "metrics.token":
+            key = f"spark.cutdeck.{name}"
+            self.assertRaisesRegex(Exception, f"{key} is not a setting", manager, conf(False).set(key, "0"), True)
 
     def test_a_session_refuses_a_setting_that_executors_would_not_see(self):
         with Spark() as spark, spark.sql_settings({"spark.cutdeck.codec": "none"}):

@@ -27,14 +27,24 @@ class Submit(unittest.TestCase):
             self.assert_ran(submit("--jars" if VERSION >= (4, 0) else "--driver-class-path", PLUGIN, sink), 1)
         self.assertEqual(list(HOME.glob("hs_err*")), [])
 
-    def test_a_driver_without_the_library_warns_once_and_runs_sparks_code(self):
-        job = submit("--driver-class-path", PLUGIN, "--conf=spark.cutdeck.library.path=missing.so")
+    def assert_fell_back(self, job, cause):
         self.assert_ran(job, 0)
         warnings = [line for line in job.stderr.splitlines() if "cutdeck is off" in line]
         self.assertEqual(len(warnings), 1)
-        self.assertIn("missing.so", warnings[0])
+        self.assertIn(cause, warnings[0])
 
-    def test_an_unknown_option_stops_the_driver(self):
-        job = submit("--driver-class-path", PLUGIN, "--conf=spark.cutdeck.codek=none")
+    def test_a_driver_without_the_library_warns_once_and_runs_sparks_code(self):
+        job = submit("--driver-class-path", PLUGIN, "--conf=spark.cutdeck.library.path=missing.so")
+        self.assert_fell_back(job, "missing.so")
+
+    def test_an_unknown_spark_version_warns_once_and_runs_sparks_code(self):
+        # Spark reads its version from the first such file on the class path.
+        newer = HOME / "newer"
+        newer.mkdir()
+        (newer / "spark-version-info.properties").write_text("version=4.30.0\n")
+        self.assert_fell_back(submit("--driver-class-path", f"{newer}:{PLUGIN}"), "Spark 4.30.0")
+
+    def test_a_bad_option_stops_the_driver(self):
+        job = submit("--driver-class-path", PLUGIN, "--conf=spark.cutdeck.codec=nine")
         self.assertNotEqual(job.returncode, 0)
-        self.assertIn("spark.cutdeck.codek", job.stderr)
+        self.assertIn("spark.cutdeck.codec", job.stderr)

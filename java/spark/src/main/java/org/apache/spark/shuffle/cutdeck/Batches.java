@@ -23,7 +23,7 @@ import scala.runtime.AbstractFunction2;
 
 /** The decoded batches of every block that Spark's fetcher brings. */
 final class Batches {
-  private final FetchSettings settings;
+  private final TaskSettings settings;
   private final BlockDecoder decoder;
   private final Iterator<Tuple2<BlockId, InputStream>> fetched;
   /** Used in turns: as with Spark's reader, asking for more must not overwrite the row in hand. */
@@ -33,7 +33,7 @@ final class Batches {
   private Batch decoded;
 
   Batches(Engine engine, Dependency layout, Blocks blocks, TaskContext context, ShuffleReadMetricsReporter metrics) {
-    settings = engine.fetchSettings();
+    settings = engine.taskSettings();
     decoder = new BlockDecoder(engine, layout, context);
     BlockManager manager = SparkEnv.get().blockManager();
     fetched = new ShuffleBlockFetcherIterator(context, manager.blockStoreClient(), manager,

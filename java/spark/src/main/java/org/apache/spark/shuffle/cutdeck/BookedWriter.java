@@ -9,7 +9,8 @@ import org.cutdeck.CutdeckException;
 import org.cutdeck.OutputWriter;
 
 /**
- * A native writer whose buffers are booked with Spark's task memory manager.
+ * A native writer whose memory is booked with Spark's task memory manager: the buffers that it is
+ * granted, and the minimum that it takes without asking, which grows with its largest record.
  *
  * <p>Spark calls {@link #spill} with that manager's monitor held, from any thread of the task. The
  * same monitor guards the booking here, so there is no second lock to take in the wrong order.
@@ -18,6 +19,10 @@ final class BookedWriter extends MemoryConsumer {
   final OutputWriter writer;
   private final long spillThreshold;
   private boolean spillable = true;
+  /** The part of the booking that a spill frees. */
+  private long granted;
+  /** The minimum that Spark has been asked for. What it could not give is not asked for again. */
+  private long minimum;
 
   BookedWriter(TaskContext context, OutputWriter writer, long spillThreshold) {
     this(context.taskMemoryManager(), writer, spillThreshold);
@@ -35,16 +40,27 @@ final class BookedWriter extends MemoryConsumer {
       rest = rest.skip(taken);
       makeRoom(writer.memoryNeeded());
     }
+    bookMinimum();
   }
 
   private void makeRoom(long needed) {
     synchronized (taskMemoryManager) {
-      long granted = needed <= spillThreshold - getUsed() ? acquireMemory(needed) : 0;
-      if (granted == needed) {
-        writer.grant(granted);
+      long acquired = needed <= spillThreshold - granted ? acquireMemory(needed) : 0;
+      granted += acquired;
+      if (acquired == needed) {
+        writer.grant(needed);
       } else {
-        writer.spill();
-        freeAll();
+        spillBuffers();
+      }
+    }
+  }
+
+  private void bookMinimum() {
+    synchronized (taskMemoryManager) {
+      long growth = writer.memoryReserved() - granted - minimum;
+      if (growth > 0) {
+        minimum += growth;
+        acquireMemory(growth);
       }
     }
   }
@@ -52,16 +68,26 @@ final class BookedWriter extends MemoryConsumer {
   @Override
   public long spill(long size, MemoryConsumer trigger) throws IOException {
     synchronized (taskMemoryManager) {
-      if (!spillable || getUsed() == 0) {
+      if (!spillable) {
         return 0;
       }
+      if (granted == 0) {
+        // Spark's own writer may book nothing, so the minimum must not be why another operator fails.
+        return trigger == this ? 0 : free(getUsed());
+      }
       try {
-        writer.spill();
+        return spillBuffers();
       } catch (CutdeckException.Io failure) {
         throw new IOException(failure.getMessage(), failure);
       }
-      return freeAll();
     }
+  }
+
+  private long spillBuffers() {
+    writer.spill();
+    long freed = free(granted);
+    granted = 0;
+    return freed;
   }
 
   OutputWriter.Summary finish(boolean checksums) {
@@ -74,7 +100,7 @@ final class BookedWriter extends MemoryConsumer {
     stopSpilling();
     writer.close();
     synchronized (taskMemoryManager) {
-      freeAll();
+      free(getUsed());
     }
   }
 
@@ -84,8 +110,7 @@ final class BookedWriter extends MemoryConsumer {
     }
   }
 
-  private long freeAll() {
-    long booked = getUsed();
+  private long free(long booked) {
     if (booked > 0) {
       freeMemory(booked);
     }

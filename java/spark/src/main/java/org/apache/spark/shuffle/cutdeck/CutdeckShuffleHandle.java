@@ -29,6 +29,6 @@ public final class CutdeckShuffleHandle<K, V, C> extends BaseShuffleHandle<K, V,
     int partitions = dependency().partitioner().numPartitions();
     return holdsRows()
         ? Dependency.ofRows(partitions, rowFields)
-        : Dependency.ofBytes(partitions, Dependency.NONE, Dependency.VARIABLE);
+        : Dependency.ofBytes(partitions, Dependency.VARIABLE, Dependency.VARIABLE);
   }
 }

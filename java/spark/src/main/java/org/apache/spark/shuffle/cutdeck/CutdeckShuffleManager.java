@@ -52,7 +52,7 @@ public class CutdeckShuffleManager extends SortShuffleManager {
     if (!chooser.takes(shuffleId, dependency)) {
       return super.registerShuffle(shuffleId, dependency);
     }
-    SparkVersions.shareRowChecksums(dependency);
+    SparkVersions.dropRowChecksums(dependency);
     return new CutdeckShuffleHandle<>(shuffleId, dependency);
   }
 

@@ -78,9 +78,9 @@ final class CutdeckShuffleWriter<K, V> extends ShuffleWriter<K, V> {
 
   private OutputWriter.Summary fill(OutputFiles files, Iterator<Product2<K, V>> records) {
     OutputWriter writer = engine.manager().openOutputWriter(handle.layout(), files, BOOKED);
-    BookedWriter booked = new BookedWriter(context, writer, engine.settings.spillThreshold);
+    BookedWriter booked = new BookedWriter(context, writer, engine.taskSettings().spillThreshold);
     try {
-      Staging staging = new Staging(batch -> send(booked, batch));
+      Staging staging = new Staging(!handle.holdsRows(), batch -> send(booked, batch));
       ShuffleDependency<K, V, ?> dependency = handle.dependency();
       if (handle.holdsRows()) {
         Records.copyRows(records, dependency.partitioner(), staging);
@@ -108,7 +108,7 @@ final class CutdeckShuffleWriter<K, V> extends ShuffleWriter<K, V> {
     boolean spilled = booked.writer.figures().get(Figure.SPILLS) > 0;
     Future<?> watch = spilled ? engine.cancelOnKill(context, booked.writer) : null;
     try {
-      return booked.finish(engine.settings.checksums);
+      return booked.finish(engine.taskSettings().checksums);
     } finally {
       if (watch != null) {
         watch.cancel(false);

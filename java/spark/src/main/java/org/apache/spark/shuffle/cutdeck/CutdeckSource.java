@@ -14,7 +14,6 @@ import java.util.Map;
 import java.util.concurrent.TimeUnit;
 import java.util.function.LongSupplier;
 import java.util.function.Supplier;
-import org.apache.spark.SparkConf;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.metrics.source.Source;
 import org.cutdeck.Manager;
@@ -35,13 +34,6 @@ final class CutdeckSource implements Source {
   private MetricsSystem system;
   private Map<String, Reading> readings;
   private long readAt;
-
-  CutdeckSource(SparkConf conf) {
-    if (conf.getAllWithPrefix(Settings.PREFIX + "metrics.").length > 0) {
-      throw new IllegalArgumentException(
-          Settings.PREFIX + "metrics.* does not apply in Spark, whose own sinks carry cutdeck's figures");
-    }
-  }
 
   @Override
   public String sourceName() {

@@ -17,18 +17,17 @@ final class Engine {
   private static final long KILL_CHECK_MILLIS = 100;
 
   final Settings settings;
-  final CutdeckSource source;
+  final CutdeckSource source = new CutdeckSource();
   private final ScheduledThreadPoolExecutor killWatcher = new ScheduledThreadPoolExecutor(1, work -> {
     Thread thread = new Thread(work, "cutdeck-kill-watcher");
     thread.setDaemon(true);
     return thread;
   });
   private volatile Manager manager;
-  private FetchSettings fetchSettings;
+  private TaskSettings taskSettings;
 
   Engine(Settings settings) {
     this.settings = settings;
-    source = new CutdeckSource(settings.conf);
     killWatcher.setRemoveOnCancelPolicy(true);
   }
 
@@ -50,7 +49,7 @@ final class Engine {
         for (byte part : key.get()) {
           hex.append(String.format("%02x", part));
         }
-        options.put(Settings.ENCRYPTION_KEY, hex.toString());
+        options.put(Settings.PREFIX + "encryption.key", hex.toString());
       }
       manager = open(options);
       source.show(manager);
@@ -58,11 +57,11 @@ final class Engine {
     return manager;
   }
 
-  synchronized FetchSettings fetchSettings() {
-    if (fetchSettings == null) {
-      fetchSettings = new FetchSettings(settings.conf);
+  synchronized TaskSettings taskSettings() {
+    if (taskSettings == null) {
+      taskSettings = new TaskSettings(settings);
     }
-    return fetchSettings;
+    return taskSettings;
   }
 
   /** Cancels a long native call if Spark kills its task, which Spark shows only by a flag. */

@@ -12,6 +12,8 @@ import scala.reflect.ClassTag$;
 
 /** The loops that run once for each record of a map. Spark reuses a record once the iterator moves on. */
 final class Records {
+  private static final long FIRST_BYTE = Platform.BYTE_ARRAY_OFFSET;
+
   private Records() {}
 
   static <K, V> void copyRows(Iterator<Product2<K, V>> records, Partitioner partitioner, Staging staging) {
@@ -19,8 +21,14 @@ final class Records {
       Product2<K, V> record = records.next();
       UnsafeRow row = (UnsafeRow) record._2();
       int size = row.getSizeInBytes();
-      long to = Platform.BYTE_ARRAY_OFFSET + (long) staging.claim(size);
-      Platform.copyMemory(row.getBaseObject(), row.getBaseOffset(), staging.bytes(), to, size);
+      int to = staging.values.claim(size);
+      Object base = row.getBaseObject();
+      if (base instanceof byte[]) {
+        // The usual case, which this spares Unsafe's checks of each argument's class.
+        System.arraycopy((byte[]) base, (int) (row.getBaseOffset() - FIRST_BYTE), staging.values.bytes, to, size);
+      } else {
+        Platform.copyMemory(base, row.getBaseOffset(), staging.values.bytes, FIRST_BYTE + to, size);
+      }
       staging.endRecord(partitioner.getPartition(record._1()));
     }
   }
@@ -33,6 +41,8 @@ final class Records {
         Product2<K, V> record = records.next();
         int partition = partitioner.getPartition(record._1());
         stream.writeKey(record._1(), anything);
+        stream.flush();
+        staging.endKey();
         stream.writeValue(record._2(), anything);
         stream.flush();
         staging.endRecord(partition);

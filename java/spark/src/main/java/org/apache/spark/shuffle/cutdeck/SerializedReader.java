@@ -2,7 +2,7 @@ package org.apache.spark.shuffle.cutdeck;
 
 import java.io.IOException;
 import java.io.InputStream;
-import java.nio.ByteBuffer;
+import java.util.Arrays;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
 import org.apache.spark.serializer.SerializerManager;
@@ -13,6 +13,7 @@ import org.apache.spark.storage.BlockId;
 import org.apache.spark.util.CompletionIterator;
 import org.cutdeck.Batch;
 import org.cutdeck.BatchBuffer;
+import org.cutdeck.Column;
 import scala.Option;
 import scala.collection.Iterator;
 
@@ -50,10 +51,18 @@ final class SerializedReader extends SerializerManager {
     return new Decoded(stored);
   }
 
-  /** A block's records, back to back. */
+  /** A block's keys and values in turns, as the serializer wrote them. */
   private final class Decoded extends InputStream {
     private final InputStream stored;
-    private ByteBuffer rest = ByteBuffer.allocate(0);
+    private final Column[] columns = new Column[2];
+    private final byte[][] arrays = new byte[2][];
+    /** A batch has two items for each record. */
+    private int items;
+    private int nextItem;
+    /** What is left of the current item. */
+    private byte[] bytes;
+    private int at;
+    private int end;
     private boolean ended;
 
     Decoded(InputStream stored) {
@@ -61,27 +70,46 @@ final class SerializedReader extends SerializerManager {
     }
 
     private boolean hasBytes() throws IOException {
-      while (!rest.hasRemaining() && !ended) {
-        Batch batch = decoder.next(buffer);
-        ended = batch == null;
-        rest = ended ? rest : batch.values().data();
+      while (at == end) {
+        if (nextItem == items && !nextBatch()) {
+          return false;
+        }
+        Column column = columns[nextItem & 1];
+        bytes = arrays[nextItem & 1];
+        at = column.start(nextItem >> 1);
+        end = column.end(nextItem++ >> 1);
       }
-      return rest.hasRemaining();
+      return true;
+    }
+
+    private boolean nextBatch() throws IOException {
+      Batch batch = ended ? null : decoder.next(buffer);
+      ended = batch == null;
+      if (!ended) {
+        columns[0] = batch.keys();
+        columns[1] = batch.values();
+        Arrays.setAll(arrays, part -> columns[part].data().array());
+        items = 2 * batch.count();
+        nextItem = 0;
+      }
+      return !ended;
     }
 
     @Override
     public int read() throws IOException {
-      return hasBytes() ? rest.get() & 0xFF : -1;
+      return hasBytes() ? bytes[at++] & 0xFF : -1;
     }
 
     @Override
     public int read(byte[] into, int offset, int length) throws IOException {
-      if (length > 0 && !hasBytes()) {
-        return -1;
+      int filled = 0;
+      while (filled < length && hasBytes()) {
+        int count = Math.min(length - filled, end - at);
+        System.arraycopy(bytes, at, into, offset + filled, count);
+        at += count;
+        filled += count;
       }
-      int count = Math.min(length, rest.remaining());
-      rest.get(into, offset, count);
-      return count;
+      return filled == 0 && length > 0 ? -1 : filled;
     }
 
     @Override

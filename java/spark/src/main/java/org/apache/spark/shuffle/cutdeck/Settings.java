@@ -1,11 +1,13 @@
 package org.apache.spark.shuffle.cutdeck;
 
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import org.apache.spark.SparkConf;
+import org.apache.spark.internal.config.ConfigEntry$;
 import org.apache.spark.network.util.JavaUtils;
 import scala.Tuple2;
 
@@ -15,8 +17,9 @@ final class Settings {
   private static final String ENABLED = PREFIX + "enabled";
   private static final String LIBRARY_PATH = PREFIX + "library.path";
   private static final String LIBRARY_DIR = PREFIX + "library.dir";
-  static final String ENCRYPTION_KEY = PREFIX + "encryption.key";
-
+  /** The library's options that a user may set. The others are for parts that Spark has itself. */
+  private static final List<String> PASSED_ON =
+      Arrays.asList(PREFIX + "codec", PREFIX + "memory.budget", PREFIX + "threads");
   /** Spark's settings that the library reads under the same key. */
   private static final List<String> SHARED = Arrays.asList(
       "spark.shuffle.compress", "spark.shuffle.checksum.enabled", "spark.shuffle.checksum.algorithm",
@@ -28,16 +31,33 @@ final class Settings {
   private static final long MIB = 1 << 20;
 
   final SparkConf conf;
-  final boolean checksums;
-  /** The most memory that a writer may be granted before it spills. */
-  final long spillThreshold;
   private final boolean isDriver;
 
+  /** It asks nothing of Spark that an unknown version might lack. */
   Settings(SparkConf conf, boolean isDriver) {
     this.conf = conf;
     this.isDriver = isDriver;
-    checksums = conf.getBoolean("spark.shuffle.checksum.enabled", true);
-    spillThreshold = conf.getSizeAsBytes("spark.shuffle.spill.maxSizeInBytesForSpillThreshold", Long.MAX_VALUE);
+    List<String> known = new ArrayList<>(Arrays.asList(ENABLED, LIBRARY_PATH, LIBRARY_DIR));
+    known.addAll(PASSED_ON);
+    for (Tuple2<String, String> setting : conf.getAll()) {
+      if (setting._1().startsWith(PREFIX) && !known.contains(setting._1())) {
+        throw new IllegalArgumentException(
+            setting._1() + " is not a setting of cutdeck in Spark, which has " + String.join(", ", known));
+      }
+    }
+  }
+
+  /** One of Spark's settings as Spark reads it: with its default, units, older names and references. */
+  String text(String key) {
+    return conf.get(ConfigEntry$.MODULE$.findEntry(key)).toString().trim();
+  }
+
+  boolean isOn(String key) {
+    return Boolean.parseBoolean(text(key));
+  }
+
+  long number(String key) {
+    return Long.parseLong(text(key));
   }
 
   String libraryPath() {
@@ -50,14 +70,14 @@ final class Settings {
 
   /** A setting that only Spark's own code can honour, or null. */
   Fallback obstacle() {
-    if (!LOCAL_STORAGE.contains(conf.get("spark.shuffle.sort.io.plugin.class", LOCAL_STORAGE.get(0)).trim())) {
+    if (!LOCAL_STORAGE.contains(text("spark.shuffle.sort.io.plugin.class"))) {
       return Fallback.STORAGE_PLUGIN;
     }
     if (compresses() && !Arrays.asList("lz4", "lzf", "snappy", "zstd").contains(sparksCodec())) {
       return Fallback.CUSTOM_CODEC;
     }
-    boolean otherCipher = !conf.get("spark.io.crypto.cipher.transformation", SPARKS_CIPHER).equals(SPARKS_CIPHER);
-    return otherCipher && conf.getBoolean("spark.io.encryption.enabled", false) ? Fallback.CUSTOM_CIPHER : null;
+    boolean otherCipher = !text("spark.io.crypto.cipher.transformation").equalsIgnoreCase(SPARKS_CIPHER);
+    return otherCipher && isOn("spark.io.encryption.enabled") ? Fallback.CUSTOM_CIPHER : null;
   }
 
   /** A session may turn cutdeck on and off. Executors never see its other settings, so those are refused. */
@@ -74,7 +94,6 @@ final class Settings {
     return Boolean.parseBoolean(enabled);
   }
 
-  /** The library's options. It refuses a key of ours that it does not know. */
   Map<String, String> nativeOptions() {
     Map<String, String> options = new HashMap<>();
     // Tasks fill every core already.
@@ -87,32 +106,25 @@ final class Settings {
     if (compresses() && sparksCodec().equals("zstd")) {
       options.put(PREFIX + "codec", "columnar-zstd");
     }
-    for (Tuple2<String, String> setting : conf.getAll()) {
-      String key = setting._1();
-      if (key.startsWith(PREFIX) || SHARED.contains(key)) {
-        options.put(key, setting._2().trim());
-      }
-    }
+    PASSED_ON.stream().filter(conf::contains).forEach(key -> options.put(key, conf.get(key)));
+    SHARED.forEach(key -> options.put(key, text(key)));
     putNearest(options, "spark.io.compression.zstd.level", -7, 22);
     putNearest(options, "spark.shuffle.sort.bypassMergeThreshold", 0, Integer.MAX_VALUE);
     putNearest(options, "spark.shuffle.spill.numElementsForceSpillThreshold", 1, Long.MAX_VALUE);
-    options.keySet().removeAll(Arrays.asList(ENABLED, LIBRARY_PATH, LIBRARY_DIR));
     return options;
   }
 
   /** Spark takes any number for these, such as -1 for "never", where the library has bounds. */
   private void putNearest(Map<String, String> options, String key, long least, long most) {
-    if (conf.contains(key)) {
-      options.put(key, Long.toString(Math.max(least, Math.min(most, Long.parseLong(conf.get(key).trim())))));
-    }
+    options.put(key, Long.toString(Math.max(least, Math.min(most, number(key)))));
   }
 
   private boolean compresses() {
-    return conf.getBoolean("spark.shuffle.compress", true);
+    return isOn("spark.shuffle.compress");
   }
 
   private String sparksCodec() {
-    String name = conf.get("spark.io.compression.codec", "lz4").trim();
+    String name = text("spark.io.compression.codec");
     return name.replaceFirst("^org\\.apache\\.spark\\.io\\.(\\w+)CompressionCodec$", "$1").toLowerCase(Locale.ROOT);
   }
 
@@ -122,8 +134,8 @@ final class Settings {
     long least = bytes(role + "minMemoryOverhead", 384 * MIB);
     double factor = conf.getDouble(role + "memoryOverheadFactor", 0.1);
     long overhead = bytes(role + "memoryOverhead", Math.max(least, (long) (factor * Runtime.getRuntime().maxMemory())));
-    boolean offHeap = conf.getBoolean("spark.memory.offHeap.enabled", false);
-    return Math.max(16 * MIB, overhead / 4) + (offHeap ? conf.getSizeAsBytes("spark.memory.offHeap.size", 0) : 0);
+    boolean offHeap = isOn("spark.memory.offHeap.enabled");
+    return Math.max(16 * MIB, overhead / 4) + (offHeap ? number("spark.memory.offHeap.size") : 0);
   }
 
   /** For settings whose plain numbers are MiB. */

@@ -1,5 +1,6 @@
 package org.apache.spark.shuffle.cutdeck;
 
+import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.util.Arrays;
 import org.apache.spark.ShuffleDependency;
@@ -12,54 +13,44 @@ import org.apache.spark.storage.BlockManagerId;
 final class SparkVersions {
   static final String RUNNING = package$.MODULE$.SPARK_VERSION();
 
-  private static final Method ROW_CHECKSUMS = find(ShuffleDependency.class, "rowBasedChecksums");
-  private static final Method STATUS_WITH_CHECKSUM =
-      find(MapStatus$.class, "apply", BlockManagerId.class, long[].class, long.class, long.class);
+  private static final boolean HAS_ROW_CHECKSUMS = RUNNING.matches("4\\.[1-3]\\..*");
+  private static final Field ROW_CHECKSUMS =
+      HAS_ROW_CHECKSUMS ? Reflection.field(ShuffleDependency.class, "rowBasedChecksums") : null;
+  private static final Method NEW_STATUS = HAS_ROW_CHECKSUMS
+      ? Reflection.call(() ->
+          MapStatus$.class.getMethod("apply", BlockManagerId.class, long[].class, long.class, long.class))
+      : null;
 
   private SparkVersions() {}
 
   static boolean isSupported() {
-    return RUNNING.matches("(3\\.5|4\\.[0-3])\\..*");
+    return HAS_ROW_CHECKSUMS || RUNNING.matches("(3\\.5|4\\.0)\\..*");
   }
 
   static boolean wantsRowChecksum(ShuffleDependency<?, ?, ?> dependency) {
-    return rowChecksums(dependency).length > 0;
+    return HAS_ROW_CHECKSUMS && rowChecksums(dependency).length > 0;
   }
 
   /**
    * Spark keeps a checksum object for each partition in the dependency, and every map and reduce task
-   * deserializes them all. The library needs none, and references to one object are far cheaper.
+   * deserializes them all. Only Spark's own writers use them, so one is left, to say that they are wanted.
    */
-  static void shareRowChecksums(ShuffleDependency<?, ?, ?> dependency) {
-    Object[] checksums = rowChecksums(dependency);
-    if (checksums.length > 0) {
-      Arrays.fill(checksums, checksums[0]);
+  static void dropRowChecksums(ShuffleDependency<?, ?, ?> dependency) {
+    if (wantsRowChecksum(dependency)) {
+      Reflection.call(() -> {
+        ROW_CHECKSUMS.set(dependency, Arrays.copyOf(rowChecksums(dependency), 1));
+        return null;
+      });
     }
   }
 
   private static Object[] rowChecksums(ShuffleDependency<?, ?, ?> dependency) {
-    return ROW_CHECKSUMS == null ? new Object[0] : (Object[]) invoke(ROW_CHECKSUMS, dependency);
+    return (Object[]) Reflection.call(() -> ROW_CHECKSUMS.get(dependency));
   }
 
   static MapStatus mapStatus(BlockManagerId server, long[] lengths, long mapId, long rowChecksum) {
-    return STATUS_WITH_CHECKSUM == null
-        ? MapStatus$.MODULE$.apply(server, lengths, mapId)
-        : (MapStatus) invoke(STATUS_WITH_CHECKSUM, MapStatus$.MODULE$, server, lengths, mapId, rowChecksum);
-  }
-
-  private static Method find(Class<?> owner, String name, Class<?>... parameters) {
-    try {
-      return owner.getMethod(name, parameters);
-    } catch (NoSuchMethodException older) {
-      return null;
-    }
-  }
-
-  private static Object invoke(Method method, Object target, Object... arguments) {
-    try {
-      return method.invoke(target, arguments);
-    } catch (ReflectiveOperationException failure) {
-      throw new IllegalStateException("cannot call " + method, failure);
-    }
+    return HAS_ROW_CHECKSUMS
+        ? (MapStatus) Reflection.call(() -> NEW_STATUS.invoke(MapStatus$.MODULE$, server, lengths, mapId, rowChecksum))
+        : MapStatus$.MODULE$.apply(server, lengths, mapId);
   }
 }

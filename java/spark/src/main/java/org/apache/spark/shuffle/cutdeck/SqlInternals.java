@@ -12,18 +12,18 @@ import scala.collection.Iterator;
 
 /** What the plugin reads from Spark SQL, which an application may run without. */
 final class SqlInternals {
-  private static final Field FIELDS = open("numFields");
-  private static final Field DATA_SIZE = open("dataSize");
+  private static final Field FIELDS = Reflection.field(UnsafeRowSerializer.class, "numFields");
+  private static final Field DATA_SIZE = Reflection.field(UnsafeRowSerializer.class, "dataSize");
 
   private SqlInternals() {}
 
   static int fields(Serializer rows) {
-    return (Integer) read(FIELDS, rows);
+    return (Integer) Reflection.call(() -> FIELDS.get(rows));
   }
 
   /** Adaptive execution plans by this metric, which the bypassed serializer would have counted. */
   static void addDataSize(Serializer rows, long bytes) {
-    SQLMetric metric = (SQLMetric) read(DATA_SIZE, rows);
+    SQLMetric metric = (SQLMetric) Reflection.call(() -> DATA_SIZE.get(rows));
     if (metric != null) {
       metric.add(bytes);
     }
@@ -39,23 +39,5 @@ final class SqlInternals {
       }
     }
     return found;
-  }
-
-  private static Field open(String name) {
-    try {
-      Field field = UnsafeRowSerializer.class.getDeclaredField(name);
-      field.setAccessible(true);
-      return field;
-    } catch (NoSuchFieldException missing) {
-      throw new IllegalStateException("Spark's UnsafeRowSerializer has no field " + name, missing);
-    }
-  }
-
-  private static Object read(Field field, Serializer rows) {
-    try {
-      return field.get(rows);
-    } catch (IllegalAccessException refused) {
-      throw new IllegalStateException("cannot read " + field, refused);
-    }
   }
 }

@@ -1,5 +1,7 @@
 package org.apache.spark.shuffle.cutdeck;
 
+import static org.apache.spark.unsafe.array.ByteArrayMethods.MAX_ROUNDED_ARRAY_LENGTH;
+
 import java.io.OutputStream;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
@@ -7,41 +9,40 @@ import java.util.function.Consumer;
 import org.cutdeck.Batch;
 import org.cutdeck.Column;
 
-/** Gathers records into batches small enough to stay in cache. It starts small, for small tasks. */
+/**
+ * Gathers records into batches small enough to stay in cache. As a stream, it takes a record's key
+ * and then its value, which compress better apart.
+ */
 final class Staging extends OutputStream {
   private static final int BATCH_BYTES = 64 << 10;
   private static final int BATCH_RECORDS = 2048;
 
+  final Part values = new Part();
+  /** Null for rows. */
+  private final Part keys;
   private final Consumer<Batch> sink;
-  private final int[] offsets = new int[BATCH_RECORDS + 1];
   private final int[] partitions = new int[BATCH_RECORDS];
-  private byte[] bytes = new byte[4 << 10];
-  private int size;
+  private Part streamed;
   private int count;
 
-  Staging(Consumer<Batch> sink) {
+  Staging(boolean hasKeys, Consumer<Batch> sink) {
+    keys = hasKeys ? new Part() : null;
+    streamed = keys;
     this.sink = sink;
   }
 
-  /** Adds room to the current record, and returns its place in {@link #bytes}. */
-  int claim(int length) {
-    int start = size;
-    if (length > bytes.length - start) {
-      int needed = Math.addExact(start, length);
-      bytes = Arrays.copyOf(bytes, Math.max(needed, needed + Math.min(needed, 16 << 20)));
-    }
-    size = start + length;
-    return start;
-  }
-
-  byte[] bytes() {
-    return bytes;
+  void endKey() {
+    keys.offsets[count + 1] = keys.size;
+    streamed = values;
   }
 
   void endRecord(int partition) {
     partitions[count] = partition;
-    offsets[++count] = size;
-    if (count == BATCH_RECORDS || size >= BATCH_BYTES) {
+    values.offsets[++count] = values.size;
+    if (keys != null) {
+      streamed = keys;
+    }
+    if (count == BATCH_RECORDS || values.size >= BATCH_BYTES || (keys != null && keys.size >= BATCH_BYTES)) {
       send();
     }
   }
@@ -49,22 +50,42 @@ final class Staging extends OutputStream {
   /** Hands over the records that have ended. */
   void send() {
     if (count > 0) {
-      Column records = Column.variable(ByteBuffer.wrap(bytes, 0, offsets[count]), offsets);
-      sink.accept(new Batch(count, Column.NONE, records, partitions));
+      sink.accept(new Batch(count, keys == null ? Column.NONE : keys.take(), values.take(), partitions));
+      count = 0;
     }
-    count = 0;
-    size = 0;
   }
 
   @Override
   public void write(int value) {
-    int at = claim(1);
-    bytes[at] = (byte) value;
+    int at = streamed.claim(1);
+    streamed.bytes[at] = (byte) value;
   }
 
   @Override
   public void write(byte[] source, int offset, int length) {
-    int at = claim(length);
-    System.arraycopy(source, offset, bytes, at, length);
+    int at = streamed.claim(length);
+    System.arraycopy(source, offset, streamed.bytes, at, length);
+  }
+
+  /** The keys, or the values. It starts small, for small tasks. */
+  static final class Part {
+    byte[] bytes = new byte[4 << 10];
+    private final int[] offsets = new int[BATCH_RECORDS + 1];
+    private int size;
+
+    /** Adds room to the current record, and returns its place in {@link #bytes}. */
+    int claim(int length) {
+      int start = size;
+      size = Math.addExact(start, length);
+      if (size > bytes.length) {
+        bytes = Arrays.copyOf(bytes, Math.max(size, (int) Math.min(2L * bytes.length, MAX_ROUNDED_ARRAY_LENGTH)));
+      }
+      return start;
+    }
+
+    private Column take() {
+      size = 0;
+      return Column.variable(ByteBuffer.wrap(bytes), offsets);
+    }
   }
 }

@@ -1,0 +1,26 @@
+package org.apache.spark.shuffle.cutdeck;
+
+import java.lang.reflect.Field;
+
+/** Reaches the members of Spark that are private, or that only some releases have. */
+final class Reflection {
+  interface Access<T> {
+    T get() throws ReflectiveOperationException;
+  }
+
+  private Reflection() {}
+
+  static Field field(Class<?> owner, String name) {
+    Field field = call(() -> owner.getDeclaredField(name));
+    field.setAccessible(true);
+    return field;
+  }
+
+  static <T> T call(Access<T> access) {
+    try {
+      return access.get();
+    } catch (ReflectiveOperationException failure) {
+      throw new IllegalStateException("this Spark differs from the Apache release of its version", failure);
+    }
+  }
+}
