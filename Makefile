@@ -13,6 +13,8 @@ CFLAGS ?= -O2 -g
 # FEATURES=s3 adds object storage.
 RELEASE_OPTIONS = --release --locked $(if $(FEATURES),--features "$(addprefix cutdeck/,$(FEATURES))")
 CARGO_RELEASE = cargo build $(RELEASE_OPTIONS)
+# Cargo builds the crate again for each other choice of packages or features.
+CARGO_TEST = cargo test --locked --workspace --features fault-injection
 
 .PHONY: all library header test test-tools test-rust test-header lint lint-rust lint-imports lint-python soak clean
 
@@ -37,7 +39,7 @@ test-tools:
 	[ -z "$$missing" ] || { echo "the tests need:" $$missing >&2; exit 1; }
 
 test-rust:
-	cargo test --locked --workspace --features fault-injection
+	$(CARGO_TEST)
 
 test-header:
 	cargo run -q --locked -p cutdeck-header | diff include/cutdeck.h - || { echo "run make header" >&2; exit 1; }

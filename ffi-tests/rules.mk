@@ -21,7 +21,7 @@ target/ffi-tests/%: ffi-tests/%.cpp $(FFI_HEADERS)
 
 # The same build as the Rust tests', so that it costs nothing more.
 faulty-library:
-	cargo test --no-run --locked --workspace --features fault-injection
+	$(CARGO_TEST) --no-run
 
 $(addprefix ffi-,$(FFI_HOSTS) $(FFI_SOAK_HOSTS)): ffi-%: target/ffi-tests/% library
 	CUTDECK_LIBRARY=$(LIBRARY) $< $(ONLY)

@@ -3,4 +3,4 @@
 # The codec's property tests, with fifty times the seeds.
 soak: soak-codec
 soak-codec:
-	CUTDECK_SEEDS=50 cargo test --locked --lib records::payload
+	CUTDECK_SEEDS=50 $(CARGO_TEST) --lib records::payload

@@ -3,4 +3,4 @@
 soak: soak-kills
 
 soak-kills:
-	CUTDECK_KILLS=1000 cargo test --locked --workspace --features fault-injection --test faults kills::at_random
+	CUTDECK_KILLS=1000 $(CARGO_TEST) --test faults kills::at_random

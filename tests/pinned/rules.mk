@@ -9,7 +9,7 @@ pins:
 	$(if $(AFRESH),rm -rf $(PINS)/cutdeck.h $(PINS)/outputs)
 	mkdir -p $(PINS)
 	[ -e $(PINS)/cutdeck.h ] || cp include/cutdeck.h $(PINS)
-	CUTDECK_PIN_IN=$(PINS) cargo test --locked --workspace --features fault-injection --test pinned
+	CUTDECK_PIN_IN=$(PINS) $(CARGO_TEST) --test pinned
 
 target/pinned/%/host: tests/pinned/%/host.c tests/pinned/%/cutdeck.h
 	@mkdir -p $(@D)
