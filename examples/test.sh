@@ -24,5 +24,12 @@ done
 
 if "$bin/wordcount" "$work/clean" "$work/absent" 2>"$work/message"; then exit 1; fi
 grep -q "absent: No such file" "$work/message"
+
+# The README's program, built by the README's command.
+sed -n '/^```c$/,/^```$/{/```/!p}' README.md >"$work/count.c"
+build=$(grep '^cc count.c' README.md)
+ln -s "$PWD/include" "$PWD/target" "$work"
+(cd "$work" && cc -fsyntax-only -Wall -Wextra -Werror -Iinclude count.c && eval "$build") | cmp - <(printf '3: 1\n7: 3\n9: 1\n')
+
 rmdir "$work/shuffle" # fails if a shuffle left anything
-echo "ok the word count and sort examples"
+echo "ok the word count, sort and README examples"
