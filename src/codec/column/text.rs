@@ -132,7 +132,7 @@ impl TextEncoder {
         let methods: &[_] = match self.then_zstd {
             // zstd does worse on text among other columns than alone, and it shortens codes too.
             true => &[(Method::Zstd, 4)],
-            false => &[(Method::NonZero, 16), (Method::Lz4, 24)],
+            false => &[(Method::NonZero, 16), (Method::Lz4, 16)],
         };
         for &(method, handicap) in methods {
             self.general.block(method, text, out)?;
