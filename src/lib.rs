@@ -39,6 +39,7 @@ mod lock;
 mod manager;
 mod memory;
 pub mod metrics;
+#[cfg_attr(not(feature = "net"), path = "net/absent.rs")]
 mod net;
 mod options;
 mod pool;

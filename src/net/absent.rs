@@ -1,6 +1,9 @@
 //! Stands in for the network in a build without the `net` feature, and refuses whatever needs it.
 
-use super::Commit;
+mod location;
+
+pub(crate) use location::{Commit, is_object_store, is_url};
+
 use crate::error::{Error, Result};
 use crate::metrics::Registry;
 use crate::options::{NETWORK_SETTINGS, Options, S3_SETTINGS};
@@ -48,7 +51,7 @@ impl Network {
     }
 
     pub fn hold(&self, _handle: &Handle, location: &str) -> Result<()> {
-        if super::is_url(location) { Err(Error::needs_feature("net", location)) } else { Ok(()) }
+        if is_url(location) { Err(Error::needs_feature("net", location)) } else { Ok(()) }
     }
 
     pub fn unregister(&self, _key: ShuffleKey, _locations: &[String]) -> Result<()> {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http_body_util::Full;
-use hyper::Request;
 use hyper::body::Bytes;
 use hyper::header::AUTHORIZATION;
+use hyper::{Request, StatusCode};
 
 use super::buffers::Buffer;
 use super::origin::Origin;
@@ -45,12 +45,12 @@ impl Call {
 }
 
 impl Client {
-    pub fn new(options: &Options) -> Result<Self> {
+    pub fn new(options: &Options, secret: Option<Secret>) -> Result<Self> {
         let timeout = options.duration(options::NETWORK_TIMEOUT);
         let connections = options.number(options::CONNECTIONS_PER_PEER) as usize;
         Ok(Self {
-            pool: Pool::new(connections, timeout, security::trusted(options)?),
-            secret: Secret::new(options)?,
+            pool: Pool::new(connections, timeout, timeout, security::trusted(options)?),
+            secret,
             retries: options.number(options::MAX_RETRIES) as u32,
             retry_wait: options.duration(options::RETRY_WAIT),
             brief: options.duration(options::BRIEF_TIMEOUT),
@@ -58,7 +58,7 @@ impl Client {
     }
 
     pub async fn call(&self, call: Call, retries: u32) -> Result<Buffer> {
-        let (method, target) = call.action.target(call.key);
+        let (method, target) = (call.action.method(), call.action.target(call.key));
         let mut request = Request::builder().method(&method).uri(&target);
         if let Some(secret) = &self.secret {
             request = request.header(AUTHORIZATION, secret.sign(&method, &target, &call.body));
@@ -73,7 +73,8 @@ impl Client {
                 Ok(reply) => {
                     let (status, text) = (reply.status(), String::from_utf8_lossy(reply.body()));
                     let problem = format!("the server answered {status}: {}", text.trim());
-                    if !status.is_server_error() {
+                    let passing = [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS];
+                    if !status.is_server_error() && !passing.contains(&status) {
                         return Err(Error::new(ErrorKind::Io, problem));
                     }
                     problem

@@ -21,10 +21,13 @@ use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 
 use super::runtime::{Pending, Runtime};
+use super::sendfile::{Outbox, Socket};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Lets descriptors come free after `accept` has failed for want of them.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// The most bytes in a request's head. hyper would hold 400 KiB for each stranger.
+const MAX_HEAD: usize = 32 << 10;
 
 /// Where a server listens, and how much it takes on.
 #[derive(Clone, Copy)]
@@ -83,6 +86,8 @@ impl Server {
         let listener = bind(address, config.port_retries).map_err(failed)?;
         let address = listener.local_addr().map_err(failed)?;
 
+        // The standard library queues only 128 clients, and the next then wait for seconds.
+        rustix::net::listen(&listener, i32::MAX).map_err(|cause| failed(cause.into()))?;
         listener.set_nonblocking(true).map_err(failed)?;
         let runtime = Runtime::start(role, config.blocking_threads)?;
         let adopted = runtime.spawn(async { Ok(TcpListener::from_std(listener)) });
@@ -123,10 +128,14 @@ pub(crate) fn parse_address(key: &str, text: &str) -> Result<SocketAddr> {
 
 /// Whether the request has `Authorization: Bearer <token>`. The comparison takes constant time.
 pub(crate) fn has_token(headers: &HeaderMap, token: &str) -> bool {
-    let header = headers.get(AUTHORIZATION).map(|value| value.as_bytes()).unwrap_or_default();
-    header.split_at_checked("Bearer ".len()).is_some_and(|(scheme, given)| {
-        scheme.eq_ignore_ascii_case(b"Bearer ") && given.trim_ascii().ct_eq(token.as_bytes()).into()
-    })
+    credentials(headers, "Bearer")
+        .is_some_and(|given| given.as_bytes().ct_eq(token.as_bytes()).into())
+}
+
+/// What follows `scheme`, in any letter case, in the request's `Authorization` header.
+pub(super) fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
+    let (named, given) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    named.eq_ignore_ascii_case(scheme).then(|| given.trim_ascii())
 }
 
 fn bind(mut address: SocketAddr, retries: u16) -> io::Result<std::net::TcpListener> {
@@ -156,6 +165,7 @@ where
     B: Body<Data: Send, Error: std::error::Error + Send + Sync> + Send + 'static,
 {
     let places = Arc::new(Semaphore::new(config.max_connections));
+    let first_outbox = Outbox::new();
     while let Ok(place) = places.clone().acquire_owned().await {
         let stream = match listener.accept().await.and_then(|(stream, _)| tune(stream, &config)) {
             Ok(stream) => stream,
@@ -166,7 +176,12 @@ where
             }
         };
         let (handler, places) = (handler.clone(), Arc::clone(&places));
-        let service = service_fn(move |request| {
+        let outbox = first_outbox.sibling();
+        let offered = tls.is_none().then(|| outbox.clone());
+        let service = service_fn(move |mut request: Request<Incoming>| {
+            if let Some(outbox) = &offered {
+                request.extensions_mut().insert(outbox.clone());
+            }
             let (response, places) = (handler(request), Arc::clone(&places));
             async move {
                 let mut response = response.await;
@@ -179,6 +194,7 @@ where
         });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(config.header_timeout).half_close(true);
+        http.max_header_size(MAX_HEAD);
         let (tls, place) = (tls.clone(), (place, Arc::clone(&open)));
         let connection = async move {
             let served = if let Some(tls) = tls {
@@ -186,7 +202,7 @@ where
                     tokio::time::timeout(config.header_timeout, tls.accept(stream)).await??;
                 http.serve_connection(TokioIo::new(stream), service).await
             } else {
-                http.serve_connection(TokioIo::new(stream), service).await
+                http.serve_connection(TokioIo::new(Socket(stream, outbox)), service).await
             };
             served.map_err(io::Error::other)
         };
@@ -202,7 +218,6 @@ where
 
 fn tune(stream: TcpStream, config: &ServerConfig) -> io::Result<TcpStream> {
     stream.set_nodelay(true)?;
-    #[cfg(target_os = "linux")]
     rustix::net::sockopt::set_tcp_user_timeout(
         &stream,
         config.send_timeout.as_millis().min(i32::MAX as u128) as u32,

@@ -10,6 +10,7 @@ use super::origin::Origin;
 use super::protocol::{Action, Piece};
 use super::push::Pusher;
 use super::runtime::{Pending, Runtime};
+use super::security::Secret;
 use super::server::BlockServer;
 use super::{Commit, is_object_store, is_server};
 use crate::error::{Error, ErrorKind, Result};
@@ -51,9 +52,10 @@ impl Network {
         let url = url.map_err(|why| invalid(options::SERVER_URL, why))?;
         let mergers = parse_mergers(options.text(options::MERGERS).unwrap_or_default());
         let mergers = Mutex::new(mergers.map_err(|why| invalid(options::MERGERS, why))?);
-        let (client, pusher) = (Arc::new(Client::new(options)?), Pusher::new(options)?);
+        let (secret, pusher) = (Secret::new(options)?, Pusher::new(options)?);
+        let client = Arc::new(Client::new(options, secret.clone())?);
         let objects = Objects::new(options)?;
-        let server = BlockServer::start(options, url.clone(), roots, disk)?;
+        let server = BlockServer::start(options, url.clone(), secret, roots, disk)?;
         let url = server.as_ref().map(BlockServer::url).or(url.as_ref());
         Ok(Self {
             in_flight: InFlight {

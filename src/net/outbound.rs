@@ -41,8 +41,10 @@ impl<'a> Outbound<'a> {
         Ok(())
     }
 
+    /// Waits for all of them, even after one has failed.
     pub fn finish(mut self) -> Result<()> {
-        (0..self.sending.len()).try_for_each(|_| self.finish_oldest())
+        let outcomes: Vec<_> = (0..self.sending.len()).map(|_| self.finish_oldest()).collect();
+        outcomes.into_iter().collect()
     }
 
     fn finish_oldest(&mut self) -> Result<()> {

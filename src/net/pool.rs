@@ -12,7 +12,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Bytes, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::{HOST, HeaderValue};
-use hyper::{Request, Response};
+use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -23,16 +23,24 @@ use tokio_rustls::rustls::RootCertStore;
 use tokio_rustls::rustls::pki_types::ServerName;
 
 use super::buffers::{Buffer, Buffers};
+use super::inflow::{Gate, Inflow};
 use super::origin::Origin;
 use super::security;
 use crate::lock::lock;
 
-type Connection = SendRequest<Full<Bytes>>;
+/// A reply that comes this slowly is taken as it comes, so that a slow peer does not seem silent.
+const SLOW: Duration = Duration::from_millis(100);
+
+struct Connection {
+    requests: SendRequest<Full<Bytes>>,
+    gate: Gate,
+}
 
 pub(super) struct Pool {
     connections_per_peer: usize,
     /// How long a peer may stay silent.
     patience: Duration,
+    connect_patience: Duration,
     trusted: Option<RootCertStore>,
     tls: OnceLock<TlsConnector>,
     buffers: Buffers,
@@ -50,10 +58,19 @@ impl Pool {
     pub fn new(
         connections_per_peer: usize,
         patience: Duration,
+        connect_patience: Duration,
         trusted: Option<RootCertStore>,
     ) -> Arc<Self> {
         let (tls, peers, buffers) = Default::default();
-        Arc::new(Self { connections_per_peer, patience, trusted, tls, peers, buffers })
+        Arc::new(Self {
+            connections_per_peer,
+            patience,
+            connect_patience,
+            trusted,
+            tls,
+            peers,
+            buffers,
+        })
     }
 
     /// Sends a request that is safe to repeat, and reads a reply of up to `limit` bytes.
@@ -67,16 +84,18 @@ impl Pool {
         request.headers_mut().entry(HOST).or_insert(host);
         let (pool, peer) = (Arc::clone(self), self.peer(origin));
         let turn = self.turn(&peer).await?;
-        // A task of its own, so that a caller who loses interest does not cost the connection.
-        let exchange = tokio::spawn(async move {
+        let is_upload = request.method() == Method::PUT;
+        let exchange = async move {
             let _turn = turn;
-            let (connection, response) = pool.ask(&peer, request).await?;
+            let (mut connection, response) = pool.ask(&peer, request).await?;
             let (head, body) = response.into_parts();
-            let body = pool.collect(&peer, body, limit).await?;
+            let body = pool.collect(&peer, &mut connection.gate, body, limit).await?;
             lock(&peer.idle).push(connection);
             Ok(Response::from_parts(head, body))
-        });
-        exchange.await?
+        };
+        // In a task of its own, a caller who loses interest does not cost the connection. But an upload
+        // must stop with its caller, or it could land after the clean-up that follows.
+        if is_upload { exchange.await } else { tokio::spawn(exchange).await? }
     }
 
     fn peer(&self, origin: &Origin) -> Arc<Peer> {
@@ -86,7 +105,8 @@ impl Pool {
         }
         if peers.len() == peers.capacity() {
             peers.retain(|_, peer| {
-                Arc::strong_count(peer) > 1 || !lock(&peer.idle).iter().all(Connection::is_closed)
+                Arc::strong_count(peer) > 1
+                    || !lock(&peer.idle).iter().all(|idle| idle.requests.is_closed())
             });
         }
         let peer = Peer {
@@ -109,7 +129,7 @@ impl Pool {
             }
             let heard = *lock(&peer.last_heard);
             if heard <= since {
-                return Err(self.silence());
+                return Err(silence(self.patience));
             }
             since = heard;
         }
@@ -121,36 +141,57 @@ impl Pool {
         request: Request<Full<Bytes>>,
     ) -> io::Result<(Connection, Response<Incoming>)> {
         let ask = async |mut connection: Connection, request| {
-            connection.ready().await?;
-            connection.send_request(request).await.map(|response| (connection, response))
+            connection.requests.ready().await.map_err(explain)?;
+            connection.gate.reset()?;
+            let response = connection.requests.send_request(request).await.map_err(explain)?;
+            io::Result::Ok((connection, response))
         };
         let idle = lock(&peer.idle).pop();
-        // The server may have closed an idle connection. That is no failure of this request.
-        if let Some(connection) = idle
-            && let Ok(answered) = self.patiently(ask(connection, request.clone())).await?
-        {
-            return Ok(answered);
+        if let Some(connection) = idle {
+            let asked = self.patiently(ask(connection, request.clone())).await;
+            // A firewall that forgot this one forgot the others, and each would use up a retry.
+            let asked = asked.inspect_err(|_| lock(&peer.idle).clear())?;
+            // The server may have closed an idle connection. That is no failure of this request.
+            if let Ok(answered) = asked {
+                return Ok(answered);
+            }
         }
-        let connection = self.patiently(self.connect(&peer.origin)).await??;
-        self.patiently(ask(connection, request)).await?.map_err(explain)
+        let connection = within(self.connect_patience, self.connect(&peer.origin)).await??;
+        self.patiently(ask(connection, request)).await?
     }
 
     async fn connect(&self, origin: &Origin) -> io::Result<Connection> {
         let stream = TcpStream::connect(origin.address()).await?;
         stream.set_nodelay(true)?;
+        let (stream, gate) = Inflow::new(stream);
         if !origin.tls {
-            return handshake(stream).await;
+            return handshake(stream, gate).await;
         }
         let name = ServerName::try_from(origin.address().0.to_owned()).map_err(io::Error::other)?;
         let tls = self.tls.get_or_init(|| security::connector(self.trusted.clone()));
-        handshake(tls.connect(name, stream).await?).await
+        handshake(tls.connect(name, stream).await?, gate).await
     }
 
-    async fn collect(&self, peer: &Peer, mut body: Incoming, limit: usize) -> io::Result<Buffer> {
-        let mut buffer = self.buffers.take(limit.min(body.size_hint().lower() as usize));
+    async fn collect(
+        &self,
+        peer: &Peer,
+        gate: &mut Gate,
+        mut body: Incoming,
+        limit: usize,
+    ) -> io::Result<Buffer> {
+        let len = limit.min(body.size_hint().lower() as usize);
+        let mut buffer = self.buffers.take(len);
+        gate.announce(len)?;
         loop {
             *lock(&peer.last_heard) = Instant::now();
-            let Some(frame) = self.patiently(body.frame()).await? else { return Ok(buffer) };
+            let frame = match timeout(SLOW, body.frame()).await {
+                Ok(frame) => frame,
+                Err(_) => {
+                    gate.remove()?;
+                    self.patiently(body.frame()).await?
+                }
+            };
+            let Some(frame) = frame else { return Ok(buffer) };
             let bytes = frame.map_err(explain)?.into_data().unwrap_or_default();
             if buffer.len() + bytes.len() > limit {
                 return Err(io::Error::other("the reply is longer than what was asked for"));
@@ -160,21 +201,26 @@ impl Pool {
     }
 
     async fn patiently<T>(&self, work: impl Future<Output = T>) -> io::Result<T> {
-        timeout(self.patience, work).await.map_err(|_| self.silence())
+        within(self.patience, work).await
     }
+}
 
-    fn silence(&self) -> io::Error {
-        let message = format!("timed out: the server was silent for {:?}", self.patience);
-        io::Error::new(io::ErrorKind::TimedOut, message)
-    }
+async fn within<T>(time: Duration, work: impl Future<Output = T>) -> io::Result<T> {
+    timeout(time, work).await.map_err(|_| silence(time))
+}
+
+fn silence(time: Duration) -> io::Error {
+    let message = format!("timed out: the server was silent for {time:?}");
+    io::Error::new(io::ErrorKind::TimedOut, message)
 }
 
 async fn handshake(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    gate: Gate,
 ) -> io::Result<Connection> {
-    let (connection, driver) = http1::handshake(TokioIo::new(stream)).await.map_err(explain)?;
+    let (requests, driver) = http1::handshake(TokioIo::new(stream)).await.map_err(explain)?;
     tokio::spawn(driver);
-    Ok(connection)
+    Ok(Connection { requests, gate })
 }
 
 /// hyper's own message leaves out the cause.

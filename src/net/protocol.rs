@@ -30,26 +30,29 @@ pub(crate) enum Action {
 }
 
 impl Action {
-    /// The method, and the path with its query.
-    pub(super) fn target(self, key: ShuffleKey) -> (Method, String) {
+    pub(super) fn method(self) -> Method {
+        if self == Self::Drop { Method::DELETE } else { Method::POST }
+    }
+
+    /// The path with its query.
+    pub(super) fn target(self, key: ShuffleKey) -> String {
         let leased = |name, lease: Duration| format!("/{name}?lease={}", lease.as_millis());
-        let (method, rest) = match self {
-            Self::FetchBlocks => (Method::POST, "/blocks".to_owned()),
-            Self::FetchMerged => (Method::POST, "/merged".to_owned()),
-            Self::Renew(lease) => (Method::POST, leased("renew", lease)),
-            Self::Push(lease) => (Method::POST, leased("push", lease)),
-            Self::Finalize(lease) => (Method::POST, leased("finalize", lease)),
-            Self::Drop => (Method::DELETE, String::new()),
+        let rest = match self {
+            Self::FetchBlocks => "/blocks".to_owned(),
+            Self::FetchMerged => "/merged".to_owned(),
+            Self::Renew(lease) => leased("renew", lease),
+            Self::Push(lease) => leased("push", lease),
+            Self::Finalize(lease) => leased("finalize", lease),
+            Self::Drop => String::new(),
         };
-        (method, format!("/v1/shuffles/{key}{rest}"))
+        format!("/v1/shuffles/{key}{rest}")
     }
 
     /// Only numbers come out of a target, so no request can spell a path.
-    pub(super) fn parse(method: &Method, target: &str) -> Option<(ShuffleKey, Self)> {
+    pub(super) fn parse(target: &str) -> Option<(ShuffleKey, Self)> {
         let target = target.strip_prefix("/v1/shuffles/")?;
         let Some((key, rest)) = target.split_once('/') else {
-            return Some((ShuffleKey::parse(target)?, Self::Drop))
-                .filter(|_| method == Method::DELETE);
+            return Some((ShuffleKey::parse(target)?, Self::Drop));
         };
         let lease = |millis: &str| {
             let millis = millis.parse().ok().filter(|millis| (1..=MAX_LEASE).contains(millis))?;
@@ -63,7 +66,7 @@ impl Action {
             Some(("finalize", millis)) => Self::Finalize(lease(millis)?),
             _ => return None,
         };
-        Some((ShuffleKey::parse(key)?, action)).filter(|_| method == Method::POST)
+        Some((ShuffleKey::parse(key)?, action))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::options::{
     Options, SECRET, SECRET_FILE, Setting, TLS_CERT_CHAIN, TLS_PRIVATE_KEY, TLS_TRUSTED,
 };
 
-const SCHEME: &str = "Cutdeck ";
+pub(super) const SCHEME: &str = "Cutdeck";
 
 #[derive(Clone)]
 pub(super) struct Secret(hmac::Key);
@@ -42,13 +42,13 @@ impl Secret {
     pub fn sign(&self, method: &Method, target: &str, body: &[u8]) -> String {
         let digest = body_digest(body);
         let tag = hmac::sign(&self.0, format!("{method}\n{target}\n{digest}").as_bytes());
-        format!("{SCHEME}{digest}.{}", hex::encode(tag))
+        format!("{SCHEME} {digest}.{}", hex::encode(tag))
     }
 
-    /// The digest that the body must have, if `header` signs this request. The body need not have
+    /// The digest that the body must have, if `signature` signs this request. The body need not have
     /// arrived, so a stranger cannot make the server hold one.
-    pub fn verify<'a>(&self, method: &Method, target: &str, header: &'a str) -> Option<&'a str> {
-        let (digest, tag) = header.strip_prefix(SCHEME)?.split_once('.')?;
+    pub fn verify<'a>(&self, method: &Method, target: &str, signature: &'a str) -> Option<&'a str> {
+        let (digest, tag) = signature.split_once('.')?;
         let signed = format!("{method}\n{target}\n{digest}");
         hmac::verify(&self.0, signed.as_bytes(), &hex::decode(tag).ok()?).ok().map(|()| digest)
     }

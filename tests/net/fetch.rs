@@ -259,3 +259,28 @@ fn readers_queued_behind_a_stalled_server_fail_together() {
     readers.into_iter().for_each(|reader| _ = failure(reader, "silent"));
     assert!(proxy.state.connections.load(SeqCst) < 50, "each waited for its own turn to time out");
 }
+
+#[test]
+fn idle_connections_that_a_firewall_forgot_cost_one_retry() {
+    let (worker, proxy) = Proxy::node(&[]);
+    let driver = Node::new(&[SECOND, NO_WAIT, ("spark.shuffle.io.maxRetries", "1")]);
+    let job = Job::new(&driver, 1, 1, 10);
+    job.run_all(&[&worker]);
+    proxy.state.stalled.store(true, SeqCst);
+    let readers = [(); 4].map(|()| job.open_all(&driver));
+    eventually(|| proxy.state.connections.load(SeqCst) >= 4);
+    proxy.state.stalled.store(false, SeqCst);
+    readers.into_iter().for_each(|reader| _ = check(reader, &job.expected([0], 0..1)));
+    proxy.state.forgotten.store(proxy.state.connections.load(SeqCst), SeqCst);
+    job.check_all(&driver);
+}
+
+#[test]
+fn a_reply_that_takes_longer_than_the_timeout_is_not_silence() {
+    let (worker, proxy) = Proxy::node(&[]);
+    let driver = Node::new(&[SECOND, ("spark.shuffle.io.maxRetries", "0")]);
+    let job = Job::of(&driver, 1, dependency(1), 600, 4096);
+    job.run_all(&[&worker]);
+    proxy.state.trickling.store(true, SeqCst);
+    job.check_all(&driver);
+}

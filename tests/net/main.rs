@@ -2,6 +2,8 @@
 #![cfg(feature = "net")]
 
 mod fetch;
+mod http;
+mod limits;
 mod metrics;
 #[cfg(feature = "s3")]
 mod objects;

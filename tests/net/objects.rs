@@ -2,11 +2,13 @@
 
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::Ordering::SeqCst;
 
 use cutdeck::Figure::*;
 use cutdeck::*;
 use tempfile::TempDir;
 
+use crate::proxy::Proxy;
 use crate::support::*;
 
 const IDENTITIES: &str = r#"{"identities": [{"name": "test", "actions": ["Admin", "Read", "Write", "List"],
@@ -80,16 +82,26 @@ impl Store {
         String::from_utf8(output.stdout).unwrap()
     }
 
-    /// The objects under a folder, as SeaweedFS's own interface lists them.
+    /// What is in a folder, as SeaweedFS's own interface lists it.
+    fn list(&self, folder: &str) -> Vec<String> {
+        let listing = self.ask_filer("GET", &format!("{folder}/?limit=2000"));
+        let rests = listing.split(r#""FullPath":""#).skip(1);
+        rests.map(|rest| rest.split('"').next().unwrap().to_owned()).collect()
+    }
+
     fn objects(&self, folder: &str) -> Vec<String> {
-        let listing = self.ask_filer("GET", &format!("{folder}/"));
-        let paths =
-            listing.split(r#""FullPath":""#).skip(1).map(|rest| rest.split('"').next().unwrap());
-        paths
-            .flat_map(|path| {
-                if path.contains("/shuffle_") { vec![path.to_owned()] } else { self.objects(path) }
-            })
-            .collect()
+        let inner = |path: String| {
+            if path.contains("/shuffle_") { vec![path] } else { self.objects(&path) }
+        };
+        self.list(folder).into_iter().flat_map(inner).collect()
+    }
+
+    /// A worker that uploads through a proxy.
+    fn proxied(&self, settings: Settings) -> (Node, Proxy) {
+        let address = self.endpoint.replace("http://", "");
+        let proxy = Proxy::to(move || address.clone());
+        let url = proxy.url();
+        (self.node(&[&[UPLOAD, ("spark.cutdeck.s3.endpoint", &url)], settings].concat()), proxy)
     }
 
     fn node(&self, settings: Settings) -> Node {
@@ -118,6 +130,9 @@ fn shuffles_live_in_an_object_store() {
     let store = Store::start();
     output_outlives_its_machine_until_it_is_unregistered(&store);
     the_first_commit_stands_and_is_what_gets_pushed(&store);
+    more_objects_than_one_listing_gives_are_all_deleted(&store);
+    a_cancelled_upload_stops_and_leaves_no_parts(&store);
+    a_cancelled_commit_does_not_wait_for_a_stalled_store(&store);
     failures_name_their_cause(store);
 }
 
@@ -157,6 +172,56 @@ fn the_first_commit_stands_and_is_what_gets_pushed(store: &Store) {
     driver.finalize_merge(&job.handle).unwrap();
     assert_eq!(job.check_all(&driver)[MergedBlocksRead], 1);
     driver.unregister_shuffle(&job.handle).unwrap();
+}
+
+fn more_objects_than_one_listing_gives_are_all_deleted(store: &Store) {
+    let driver = store.node(&[UPLOAD]);
+    let job = Job::new(&driver, 1010, 1, 0);
+    job.run_all(&[&driver]);
+    assert_eq!(store.objects(FOLDER).len(), 1010);
+    driver.unregister_shuffle(&job.handle).unwrap();
+    assert_eq!(store.objects(FOLDER), [""; 0]);
+}
+
+/// Commits an output of two parts, runs `meanwhile` with a way to cancel that, and expects it to.
+fn cancel_commit(worker: &Node, meanwhile: impl FnOnce(Canceller) + Send) {
+    let mut writer = Job::of(worker, 1, dependency(1), 2000, 4096).writer(worker, 0, 0, 0);
+    let canceller = writer.canceller();
+    std::thread::scope(|scope| {
+        scope.spawn(|| meanwhile(canceller));
+        assert_eq!(writer.commit().unwrap_err().kind(), ErrorKind::Cancelled);
+    });
+    assert_eq!((worker.memory_reserved(), worker.files("")), (0, vec![]));
+}
+
+fn a_cancelled_upload_stops_and_leaves_no_parts(store: &Store) {
+    let (worker, proxy) = store.proxied(&[]);
+    let uploads = || store.list("/buckets/shuffle/.uploads");
+    proxy.state.stall_after.store(1 << 20, SeqCst);
+    cancel_commit(&worker, |canceller| {
+        eventually(|| uploads().iter().any(|upload| store.list(upload).len() == 2));
+        canceller.cancel();
+        // The parts get no answer, and are cut off.
+        eventually(|| proxy.state.closed.load(SeqCst) >= 2);
+        proxy.state.stalled.store(false, SeqCst);
+    });
+    assert_eq!(uploads(), [""; 0]);
+    assert_eq!(store.objects(FOLDER), [""; 0]);
+}
+
+fn a_cancelled_commit_does_not_wait_for_a_stalled_store(store: &Store) {
+    let (worker, proxy) = store.proxied(&[
+        ("spark.network.timeout", "1h"),
+        ("spark.cutdeck.s3.region", "far-away"),
+        ("spark.cutdeck.s3.sessionToken", "for-now"),
+    ]);
+    proxy.state.stalled.store(true, SeqCst);
+    let has_heard = |text: &[u8]| find(&proxy.state.heard.lock().unwrap(), text).is_some();
+    cancel_commit(&worker, |canceller| {
+        eventually(|| has_heard(b"?uploads"));
+        canceller.cancel();
+    });
+    assert!(has_heard(b"/far-away/s3/") && has_heard(b"x-amz-security-token: for-now"));
 }
 
 fn failures_name_their_cause(store: Store) {

@@ -19,6 +19,14 @@ pub struct State {
     pub connections: AtomicUsize,
     /// Holds back replies while it is set.
     pub stalled: AtomicBool,
+    /// Unless it is 0, sets `stalled` once clients have sent this many bytes.
+    pub stall_after: AtomicUsize,
+    /// Slows replies to under 256 KiB a second while it is set.
+    pub trickling: AtomicBool,
+    /// This many of the first connections get no more replies.
+    pub forgotten: AtomicUsize,
+    /// The connections that their clients have closed.
+    pub closed: AtomicUsize,
     /// Unless it is 0, a connection is cut after this many bytes of replies.
     pub cut_after: AtomicUsize,
     /// What clients have sent.
@@ -29,33 +37,43 @@ pub struct State {
 impl Proxy {
     /// A node with a block server that is reached through a proxy.
     pub fn node(settings: Settings) -> (Node, Self) {
+        let server = Node::new(&[settings, &[crate::support::LISTEN]].concat());
+        let dir = server.dir.path().to_str().unwrap().to_owned();
+        let proxy = Self::to(move || server.address().to_owned());
+        let url = proxy.url();
+        let more = [("spark.cutdeck.server.url", &*url), ("spark.local.dir", &dir)];
+        (Node::new(&[settings, &more].concat()), proxy)
+    }
+
+    /// Relays to the address that `server` gives, and keeps that alive.
+    pub fn to(server: impl Fn() -> String + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap().to_string();
-        let server = Node::new(&[settings, &[crate::support::LISTEN]].concat());
-        let url = format!("http://{address}");
-        let dir = server.dir.path().to_str().unwrap();
-        let node = Node::new(
-            &[settings, &[("spark.cutdeck.server.url", &url), ("spark.local.dir", dir)]].concat(),
-        );
         let state = Arc::<State>::default();
         let shared = Arc::clone(&state);
         thread::spawn(move || {
             for client in listener.incoming().take_while(|_| !shared.stopped.load(SeqCst)) {
-                shared.connections.fetch_add(1, SeqCst);
-                let ends = [client.unwrap(), TcpStream::connect(server.address()).unwrap()];
+                let number = shared.connections.fetch_add(1, SeqCst);
+                let ends = [client.unwrap(), TcpStream::connect(server()).unwrap()];
                 for from in [0, 1] {
                     let (state, ends) =
                         (Arc::clone(&shared), ends.each_ref().map(|end| end.try_clone().unwrap()));
-                    thread::spawn(move || state.relay(&ends[from], &ends[1 - from], from == 1));
+                    thread::spawn(move || {
+                        state.relay(number, &ends[from], &ends[1 - from], from == 1)
+                    });
                 }
             }
         });
-        (node, Self { state, address })
+        Self { state, address }
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
     }
 }
 
 impl State {
-    fn relay(&self, mut from: &TcpStream, mut to: &TcpStream, is_reply: bool) {
+    fn relay(&self, number: usize, mut from: &TcpStream, mut to: &TcpStream, is_reply: bool) {
         to.set_nodelay(true).unwrap();
         let (mut buffer, mut sent) = (vec![0; 64 << 10], 0);
         while let Ok(mut count @ 1..) = from.read(&mut buffer) {
@@ -65,16 +83,26 @@ impl State {
                 count = cut_after.saturating_sub(sent);
             }
             if !is_reply {
-                self.heard.lock().unwrap().extend_from_slice(&buffer[..count]);
+                let mut heard = self.heard.lock().unwrap();
+                if (heard.len() + 1..=heard.len() + count).contains(&self.stall_after.load(SeqCst))
+                {
+                    self.stalled.store(true, SeqCst);
+                }
+                heard.extend_from_slice(&buffer[..count]);
             }
-            while is_reply && self.stalled.load(SeqCst) && !self.stopped.load(SeqCst) {
+            let is_held = || self.stalled.load(SeqCst) || number < self.forgotten.load(SeqCst);
+            while is_reply && is_held() && !self.stopped.load(SeqCst) {
                 thread::sleep(Duration::from_millis(10));
+            }
+            if is_reply && self.trickling.load(SeqCst) {
+                thread::sleep(Duration::from_micros(4 * count as u64));
             }
             sent += count;
             if to.write_all(&buffer[..count]).is_err() || cut {
                 break;
             }
         }
+        self.closed.fetch_add((!is_reply).into(), SeqCst);
         for end in [from, to] {
             let _ = end.shutdown(Shutdown::Both);
         }

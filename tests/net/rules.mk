@@ -1,11 +1,10 @@
-.PHONY: test-s3 lint-s3 soak-tracker
+.PHONY: test-s3 lint-s3 soak-tracker soak-fetch
 
 # The default build has no object storage, so the feature gets a run of its own.
 test: test-s3
 test-s3:
-	cargo test --locked --features s3 --test net objects
-	cargo build --locked --features s3 --lib
-	! nm -D --defined-only target/debug/libcutdeck.so | grep -v ' cutdeck_'
+	cargo test --locked --features s3 --lib --test net objects
+	ffi-tests/check_library.sh target/debug/deps/libcutdeck.so
 
 lint: lint-s3
 lint-s3:
@@ -14,3 +13,7 @@ lint-s3:
 soak: soak-tracker
 soak-tracker:
 	CUTDECK_TEST_MAPS=100000 cargo test --locked --release --lib tracker::scale -- --nocapture
+
+soak: soak-fetch
+soak-fetch:
+	CUTDECK_TEST_BLOCK_MIB=4200 cargo test --locked --test net a_block_of_any_size

@@ -66,7 +66,6 @@ fn bad_requests_are_refused_and_reach_no_file() {
             assert_eq!(exchange(address, &head(method, target, 0)).0, 404, "{method} {target}");
         }
     }
-    assert_eq!(exchange(address, &head("GET", &path, 0)).0, 404);
     assert_eq!(exchange(address, &head("POST", &blocks, (4 << 20) + 1)).0, 413);
     assert_eq!(post(address, &blocks, &piece(0, 0..1, 0, u64::MAX)).0, 413);
     assert_eq!(post(address, &blocks, &piece(0, 0..1, 0, 1).repeat(4097)).0, 413);

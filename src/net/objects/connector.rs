@@ -1,39 +1,54 @@
 //! Carries `object_store`'s requests over our own connections, so that one HTTP client is linked.
 
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, io};
 
 use http_body_util::{BodyExt, Full};
 use hyper::body::Bytes;
 use hyper::{Request, Uri};
-use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
 };
+use object_store::{ClientConfigKey, ClientOptions};
+use tokio_rustls::rustls::RootCertStore;
 
 use crate::net::origin::Origin;
 use crate::net::pool::Pool;
 
 /// Past the largest index, and so past any reply that is asked for.
 const MAX_REPLY: usize = 1 << 30;
+/// A store answers slowly but in parallel, so it gets more connections than a block server.
+const CONNECTIONS: usize = 64;
 
-#[derive(Clone)]
-pub(super) struct Connector(pub Arc<Pool>);
+#[derive(Debug)]
+pub(super) struct Connector {
+    pub patience: Duration,
+    pub trusted: Option<RootCertStore>,
+}
 
-impl fmt::Debug for Connector {
+struct Service(Arc<Pool>);
+
+impl fmt::Debug for Service {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("Connector")
+        formatter.write_str("Service")
     }
 }
 
 impl HttpConnector for Connector {
-    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(self.clone()))
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        // It is short for the service that gives a machine's role, which most machines lack.
+        let connecting = options.get_config_value(&ClientConfigKey::ConnectTimeout);
+        let connecting = connecting.and_then(|time| humantime::parse_duration(&time).ok());
+        let Self { patience, trusted } = self;
+        let pool =
+            Pool::new(CONNECTIONS, *patience, connecting.unwrap_or(*patience), trusted.clone());
+        Ok(HttpClient::new(Service(pool)))
     }
 }
 
 #[async_trait::async_trait]
-impl HttpService for Connector {
+impl HttpService for Service {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let (mut head, body) = request.into_parts();
         let origin = Origin::of(&head.uri).ok_or_else(|| {
@@ -45,5 +60,30 @@ impl HttpService for Connector {
         // This kind is always retried, and every request of ours is safe to repeat.
         let response = response.map_err(|cause| HttpError::new(HttpErrorKind::Request, cause))?;
         Ok(response.map(|body| Bytes::from_owner(body).into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{TcpListener, TcpStream};
+
+    use super::*;
+    use crate::net::runtime::Runtime;
+
+    #[test]
+    fn a_client_gives_up_connecting_when_its_options_say() {
+        // With its queue full, a listener ignores further clients.
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        rustix::net::listen(&listener, 0).unwrap();
+        let address = listener.local_addr().unwrap();
+        let _queued = TcpStream::connect(address).unwrap();
+        let connector = Connector { patience: Duration::from_secs(20), trusted: None };
+        let options = ClientOptions::new().with_connect_timeout(Duration::from_millis(50));
+        let client = connector.connect(&options).unwrap();
+        let request = Request::get(format!("http://{address}/")).body(Bytes::new().into()).unwrap();
+        let runtime = Runtime::start("test", 1).unwrap();
+        let outcome = runtime.spawn(async move { Ok(client.execute(request).await) }).finish();
+        let error = outcome.unwrap().unwrap_err().to_string();
+        assert!(error.contains("silent for 50ms"), "{error}");
     }
 }

@@ -7,15 +7,14 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::path::Path;
-use object_store::{BackoffConfig, ObjectStore, RetryConfig};
+use object_store::{BackoffConfig, ClientConfigKey, ObjectStore, RetryConfig};
 use output::Folder;
 
 use super::Commit;
 use super::buffers::{Buffer, Buffers};
 use super::origin::Origin;
-use super::pool::Pool;
 use super::protocol::Piece;
 use super::runtime::Runtime;
 use crate::error::{Error, ErrorKind, Result};
@@ -24,8 +23,6 @@ use crate::options::{self, Options, S3_ACCESS_KEY, S3_ENDPOINT, S3_SECRET_KEY, S
 use crate::store::{Committed, ReadFile};
 use crate::tracker::ShuffleKey;
 
-/// A store answers slowly but in parallel, so it gets more connections than a block server.
-const CONNECTIONS: usize = 64;
 /// How many of one request's pieces are read at once.
 const PIECES_AT_ONCE: usize = 16;
 
@@ -44,7 +41,7 @@ impl Objects {
         });
         Ok(Self {
             url: url.transpose()?,
-            builder: builder(options)?,
+            builder: builder(options, AmazonS3Builder::from_env)?,
             buffers: Buffers::default(),
             buckets: Mutex::default(),
         })
@@ -132,12 +129,16 @@ fn split(url: &str) -> Result<(&str, Path), &'static str> {
     Ok((bucket, prefix.ok_or(expected)?))
 }
 
-fn builder(options: &Options) -> Result<AmazonS3Builder> {
+/// `environment` gives the `AWS_` variables, which count only if the options have no keys.
+fn builder(
+    options: &Options,
+    environment: impl FnOnce() -> AmazonS3Builder,
+) -> Result<AmazonS3Builder> {
     let mut builder = match (options.text(S3_ACCESS_KEY), options.text(S3_SECRET_KEY)) {
         (Some(id), Some(secret)) => {
             AmazonS3Builder::new().with_access_key_id(id).with_secret_access_key(secret)
         }
-        (None, None) if !options.is_set(options::S3_SESSION_TOKEN) => AmazonS3Builder::from_env(),
+        (None, None) if !options.is_set(options::S3_SESSION_TOKEN) => environment(),
         _ => {
             let problem = format_args!("it goes with {}, and so does a token", S3_SECRET_KEY.key);
             return Err(Error::option(S3_ACCESS_KEY.key, problem));
@@ -151,15 +152,43 @@ fn builder(options: &Options) -> Result<AmazonS3Builder> {
     }
     if let Some(endpoint) = options.text(S3_ENDPOINT) {
         let origin = Origin::parse(endpoint).map_err(|why| Error::option(S3_ENDPOINT.key, why))?;
-        builder = builder.with_endpoint(origin.to_string()).with_allow_http(true);
+        // Under this key it also beats AWS_ENDPOINT_URL_S3. The bucket must then go in the path.
+        builder = builder
+            .with_config(AmazonS3ConfigKey::S3Endpoint, origin.to_string())
+            .with_virtual_hosted_style_request(false)
+            .with_allow_http(true);
     }
-    let timeout = options.duration(options::NETWORK_TIMEOUT);
-    let pool = Pool::new(CONNECTIONS, timeout, super::security::trusted(options)?);
+    let patience = options.duration(options::NETWORK_TIMEOUT);
+    let connecting = AmazonS3ConfigKey::Client(ClientConfigKey::ConnectTimeout);
+    builder = builder.with_config(connecting, humantime::format_duration(patience).to_string());
+    let connector = connector::Connector { patience, trusted: super::security::trusted(options)? };
     let wait = options.duration(options::RETRY_WAIT).max(std::time::Duration::from_millis(1));
     let retry = RetryConfig {
         backoff: BackoffConfig { init_backoff: wait, max_backoff: wait, base: 2.0 },
         max_retries: options.number(options::MAX_RETRIES) as usize,
         retry_timeout: std::time::Duration::MAX,
     };
-    Ok(builder.with_http_connector(connector::Connector(pool)).with_retry(retry))
+    Ok(builder.with_http_connector(connector).with_retry(retry))
+}
+
+#[cfg(test)]
+mod tests {
+    use AmazonS3ConfigKey::{Region, S3Endpoint, VirtualHostedStyleRequest};
+
+    use super::*;
+
+    #[test]
+    fn options_beat_the_environment() {
+        let mut options = Options::new();
+        options.set(S3_ENDPOINT.key, "http://127.0.0.1:1").unwrap();
+        options.set(options::S3_REGION.key, "here").unwrap();
+        let keys = [S3Endpoint, Region, VirtualHostedStyleRequest];
+        let environment = keys.into_iter().zip(["http://127.0.0.1:2", "there", "true"]).fold(
+            AmazonS3Builder::new().with_access_key_id("id").with_secret_access_key("secret"),
+            |builder, (key, value)| builder.with_config(key, value),
+        );
+        let builder = builder(&options, || environment).unwrap();
+        let found = keys.map(|key| builder.get_config_value(&key).unwrap());
+        assert_eq!(found, ["http://127.0.0.1:1", "here", "false"]);
+    }
 }

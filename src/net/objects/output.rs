@@ -4,8 +4,10 @@
 //! none, so the first commit of a map id stands. Every offset in it comes with the token, which lets
 //! one ranged read find a block.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use hyper::body::Bytes;
 use object_store::aws::AmazonS3;
@@ -17,14 +19,15 @@ use crate::error::{Error, Result};
 use crate::net::Commit;
 use crate::net::outbound::Outbound;
 use crate::net::protocol::{Piece, take};
-use crate::net::runtime::{Pending, Runtime};
+use crate::net::runtime::{Interrupt, Pending, Runtime};
 use crate::random::random_bytes;
 use crate::store::{Committed, ReadFile};
 
 /// S3's bounds on a multipart upload.
 const SMALLEST_PART: u64 = 5 << 20;
 const MOST_PARTS: u64 = 10_000;
-const ABORT_TIME: std::time::Duration = std::time::Duration::from_secs(10);
+/// How long a store is given for each step of ending an upload that is no longer wanted.
+const GRACE: Duration = Duration::from_secs(3);
 /// An offset and the token.
 const ENTRY: u64 = 16;
 
@@ -112,15 +115,18 @@ impl Folder {
     ) -> Result<()> {
         let part_len = SMALLEST_PART.max(len.div_ceil(MOST_PARTS));
         let send_parts = |put: &mut dyn FnMut(PutPayload) -> Pending<()>| {
-            let mut outbound = Outbound::new(commit.budget, commit.interrupt);
-            for start in (0..len).step_by(part_len as usize) {
+            // A part that the store is still taking could outlast an abort, so those are waited for.
+            let patient = delayed(commit.interrupt, GRACE);
+            let mut outbound = Outbound::new(commit.budget, &patient);
+            let started = (0..len).step_by(part_len as usize).try_for_each(|start| {
                 let size = part_len.min(len - start) as usize;
                 outbound.send(size, || {
+                    (commit.interrupt)()?;
                     let mut part = vec![0; size];
                     file.read_at(start, &mut part).map(|()| put(part.into()))
-                })?;
-            }
-            outbound.finish()
+                })
+            });
+            started.and(outbound.finish()).and_then(|()| (commit.interrupt)())
         };
         let store = Arc::clone(&self.store);
         if len <= part_len {
@@ -131,8 +137,9 @@ impl Folder {
             });
         }
         let start = async move { store.put_multipart(&path).await.map_err(failed) };
-        // Not interrupted, since an upload can only be aborted once its id is known.
-        let mut upload: Box<dyn MultipartUpload> = runtime.spawn(start).finish()?;
+        // An upload can only be aborted once its id is known.
+        let mut upload: Box<dyn MultipartUpload> =
+            runtime.spawn(start).wait(&delayed(commit.interrupt, GRACE))?;
         let sent = send_parts(&mut |part| {
             let put = upload.put_part(part);
             runtime.spawn(async move { put.await.map_err(failed) })
@@ -144,11 +151,20 @@ impl Folder {
             };
             // A store charges for the parts of an unfinished upload, and lists them nowhere.
             if ended.is_err() {
-                let _ = tokio::time::timeout(ABORT_TIME, upload.abort()).await;
+                let _ = tokio::time::timeout(GRACE, upload.abort()).await;
             }
             ended
         };
-        runtime.spawn(end).finish()
+        runtime.spawn(end).wait(&delayed(commit.interrupt, GRACE))
+    }
+}
+
+/// Passes on an interruption only once it is `delay` old.
+fn delayed(interrupt: Interrupt<'_>, delay: Duration) -> impl Fn() -> Result<()> {
+    let since = OnceCell::new();
+    move || {
+        let is_due = || since.get_or_init(Instant::now).elapsed() > delay;
+        interrupt().or_else(|cause| if is_due() { Err(cause) } else { Ok(()) })
     }
 }
 

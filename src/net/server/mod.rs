@@ -43,6 +43,7 @@ impl BlockServer {
     pub fn start(
         options: &Options,
         url: Option<Origin>,
+        secret: Option<Secret>,
         roots: &[String],
         disk: &Disk,
     ) -> Result<Option<Self>> {
@@ -50,11 +51,12 @@ impl BlockServer {
         let Some(given) = options.text(SERVER_ADDRESS) else {
             let problem =
                 format_args!("it is for a block server, but {} is not set", SERVER_ADDRESS.key);
-            return tls
-                .map_or(Ok(None), |_| Err(Error::option(options::TLS_CERT_CHAIN.key, problem)));
+            let ours =
+                [options::TLS_CERT_CHAIN, options::MAX_CONNECTIONS, options::MAX_MERGED_BYTES];
+            let set = ours.into_iter().find(|setting| options.is_set(setting));
+            return set.map_or(Ok(None), |setting| Err(Error::option(setting.key, problem)));
         };
         let address = http::parse_address(SERVER_ADDRESS.key, given)?;
-        let secret = Secret::new(options)?;
         if secret.is_none() && !address.ip().to_canonical().is_loopback() {
             let problem = format_args!(
                 "{address} is not a loopback address, so the server needs a secret: set {0} or {0}.file",

@@ -3,20 +3,22 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::{Body, Bytes, Incoming};
-use hyper::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, WWW_AUTHENTICATE};
-use hyper::{Request, Response, StatusCode};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::{Body, Buf, Bytes, Incoming};
+use hyper::header::{ALLOW, CONNECTION, CONTENT_TYPE, HeaderName, WWW_AUTHENTICATE};
+use hyper::{Method, Request, Response, StatusCode};
 use tokio::sync::Semaphore;
 
-use super::blocks;
+use super::blocks::{self, Reply};
 use super::meters::Meters;
 use super::shuffles::Shuffles;
 use crate::error::{Error, ErrorKind, Result};
 use crate::net::buffers::Buffers;
+use crate::net::http::credentials;
 use crate::net::protocol::{Action, MAX_BODY, Piece};
 use crate::net::runtime::joined;
-use crate::net::security::{Secret, body_digest};
+use crate::net::security::{SCHEME, Secret, body_digest};
+use crate::net::sendfile::Outbox;
 use crate::options::SECRET;
 use crate::store::{MapFiles, ShuffleDir};
 use crate::tracker::ShuffleKey;
@@ -34,7 +36,29 @@ pub(super) struct Routes {
     pub push_turns: Semaphore,
 }
 
-struct Refusal(StatusCode, String);
+struct Refusal {
+    status: StatusCode,
+    text: String,
+    /// The header that HTTP requires with this status.
+    header: Option<(HeaderName, String)>,
+}
+
+impl Refusal {
+    fn new(status: StatusCode, text: impl ToString) -> Self {
+        Self { status, text: text.to_string(), header: None }
+    }
+
+    fn unauthorized() -> Self {
+        let text = format!("the request is not signed with this server's {}", SECRET.key);
+        let header = Some((WWW_AUTHENTICATE, SCHEME.to_owned()));
+        Self { status: StatusCode::UNAUTHORIZED, text, header }
+    }
+
+    fn only(method: &Method) -> Self {
+        let (text, header) = (format!("this path takes {method}"), (ALLOW, method.to_string()));
+        Self { status: StatusCode::METHOD_NOT_ALLOWED, text, header: Some(header) }
+    }
+}
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
@@ -46,93 +70,104 @@ impl From<Error> for Refusal {
             _ if error.is_shortage() => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        Self(status, error.to_string())
+        Self::new(status, error)
     }
 }
 
 impl Routes {
-    pub async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response<Full<Bytes>> {
-        let response = match Arc::clone(&self).attempt(request).await {
-            Ok(body) => Response::builder()
-                .header(CONTENT_TYPE, "application/octet-stream")
-                .body(Full::new(body)),
-            Err(Refusal(status, text)) => {
-                let mut response = Response::builder().status(status);
+    pub async fn answer(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+    ) -> Response<Full<impl Buf + Send>> {
+        let mut response = Response::builder();
+        let (kind, reply) = match Arc::clone(&self).attempt(request).await {
+            Ok(reply) => ("application/octet-stream", reply),
+            Err(Refusal { status, text, header }) => {
+                response = response.status(status);
+                if let Some((name, value)) = header {
+                    response = response.header(name, value);
+                }
                 if status == StatusCode::UNAUTHORIZED {
                     self.meters.unauthorized.add(1);
-                    response =
-                        response.header(WWW_AUTHENTICATE, "Cutdeck").header(CONNECTION, "close");
+                    response = response.header(CONNECTION, "close");
                 } else if status.is_server_error() {
                     self.meters.failures.add(1);
                     log::warn!("the block server cannot answer a request: {text}");
                 }
-                response.header(CONTENT_TYPE, "text/plain;charset=utf-8").body((text + "\n").into())
+                ("text/plain;charset=utf-8", Reply::of(text + "\n"))
             }
         };
-        response.expect("the headers are constants")
+        let body = Full::new(reply.bytes.chain(reply.stand_in));
+        response.header(CONTENT_TYPE, kind).body(body).expect("the headers are constants")
     }
 
-    async fn attempt(self: Arc<Self>, request: Request<Incoming>) -> Result<Bytes, Refusal> {
+    async fn attempt(self: Arc<Self>, request: Request<Incoming>) -> Result<Reply, Refusal> {
         let (head, body) = request.into_parts();
         let target = head.uri.path_and_query().map_or("", |target| target.as_str());
-        let unauthorized = || {
-            let text = format!("the request is not signed with this server's {}", SECRET.key);
-            Refusal(StatusCode::UNAUTHORIZED, text)
-        };
         let signed_digest = self.secret.as_ref().map(|secret| {
-            let header = head.headers.get(AUTHORIZATION)?.to_str().ok()?;
-            secret.verify(&head.method, target, header).map(str::to_owned)
+            let signature = credentials(&head.headers, SCHEME)?;
+            secret.verify(&head.method, target, signature).map(str::to_owned)
         });
         let signed_digest =
-            signed_digest.map(|digest| digest.ok_or_else(unauthorized)).transpose()?;
-        let (key, action) = Action::parse(&head.method, target).ok_or_else(|| {
+            signed_digest.map(|digest| digest.ok_or_else(Refusal::unauthorized)).transpose()?;
+        let (key, action) = Action::parse(target).ok_or_else(|| {
             Error::new(ErrorKind::NotFound, "version 1 of the block API has no such request")
         })?;
+        if head.method != action.method() {
+            return Err(Refusal::only(&action.method()));
+        }
         let is_push = matches!(action, Action::Push(_));
         let declared = body.size_hint().upper().unwrap_or(u64::MAX).min(MAX_BODY as u64) as u32;
-        let _memory =
-            self.push_bytes.try_acquire_many(if is_push { declared } else { 0 }).map_err(|_| {
-                Refusal(StatusCode::SERVICE_UNAVAILABLE, "too many pushes are waiting".to_owned())
-            })?;
+        let memory = self.push_bytes.try_acquire_many(if is_push { declared } else { 0 });
+        let _memory = memory.map_err(|_| {
+            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "too many pushes are waiting")
+        })?;
         let body = self.receive(body).await?;
         let _turn = self.push_turns.acquire_many(is_push.into()).await;
         let routes = Arc::clone(&self);
         let work = move || {
             let forged = signed_digest.is_some_and(|digest| digest != body_digest(&body));
-            (!forged).then(|| routes.act(key, action, &body)).transpose()
+            (!forged).then(|| routes.act(key, action, &body, head.extensions.get())).transpose()
         };
-        joined(tokio::task::spawn_blocking(work).await)?.ok_or_else(unauthorized)
+        joined(tokio::task::spawn_blocking(work).await)?.ok_or_else(Refusal::unauthorized)
     }
 
     /// A body is used only once it is all there, so half a push leaves no trace.
-    async fn receive(&self, body: Incoming) -> Result<Bytes> {
+    async fn receive(&self, body: Incoming) -> Result<Bytes, Refusal> {
         Error::check_limit("bytes in one request", body.size_hint().lower() as usize, MAX_BODY)?;
-        let unread = |why: &dyn std::fmt::Display| {
-            Error::argument(format_args!("cannot read the request's body: {why}"))
-        };
         let collected = tokio::time::timeout(self.timeout, Limited::new(body, MAX_BODY).collect());
-        Ok(collected
-            .await
-            .map_err(|late| unread(&late))?
-            .map_err(|cause| unread(&cause))?
-            .to_bytes())
+        let (status, why) = match collected.await {
+            Ok(Ok(body)) => return Ok(body.to_bytes()),
+            Ok(Err(cause)) if cause.is::<LengthLimitError>() => {
+                (StatusCode::PAYLOAD_TOO_LARGE, format!("it is past the limit of {MAX_BODY} bytes"))
+            }
+            Ok(Err(cause)) => (StatusCode::BAD_REQUEST, cause.to_string()),
+            Err(_) => (StatusCode::REQUEST_TIMEOUT, format!("it took over {:?}", self.timeout)),
+        };
+        Err(Refusal::new(status, format_args!("cannot read the request's body: {why}")))
     }
 
     /// Runs on a thread that may wait for the disk.
-    fn act(&self, key: ShuffleKey, action: Action, body: &[u8]) -> Result<Bytes> {
+    fn act(
+        &self,
+        key: ShuffleKey,
+        action: Action,
+        body: &[u8],
+        outbox: Option<&Outbox>,
+    ) -> Result<Reply> {
         let (Self { shuffles, meters, buffers, .. }, start) = (self, Instant::now());
-        let mut reply = Bytes::new();
+        let mut reply = Reply::default();
         match action {
             Action::FetchBlocks => {
                 let dirs = shuffles.dirs(key);
-                reply = blocks::read(&Piece::decode(body)?, buffers, meters, |piece| {
+                reply = blocks::read(&Piece::decode(body)?, buffers, outbox, meters, |piece| {
                     find_map(&dirs, piece.map_id)?.open(piece.partitions.clone(), false)
                 })?;
                 meters.fetch_time.record(start.elapsed());
             }
             Action::FetchMerged => {
                 let dir = shuffles.finalized(key)?;
-                reply = blocks::read(&Piece::decode(body)?, buffers, meters, |piece| {
+                reply = blocks::read(&Piece::decode(body)?, buffers, outbox, meters, |piece| {
                     dir.open_merged(piece.partitions.start).map(|(file, len)| (file, 0..len))
                 })?;
                 meters.fetch_time.record(start.elapsed());
@@ -143,8 +178,8 @@ impl Routes {
                 let encode = |(partition, bytes): (u32, u64)| {
                     partition.to_be_bytes().into_iter().chain(bytes.to_be_bytes())
                 };
-                reply =
-                    shuffles.finalize(key, lease, meters)?.into_iter().flat_map(encode).collect();
+                let sizes = shuffles.finalize(key, lease, meters)?;
+                reply = Reply::of(sizes.into_iter().flat_map(encode).collect::<Bytes>());
                 meters.finalize_time.record(start.elapsed());
             }
             Action::Drop => shuffles.remove(key)?,

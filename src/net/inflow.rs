@@ -1,0 +1,122 @@
+//! A client's socket that wakes its thread for large parts of a long reply, and not for every packet.
+//! Between fast machines, those wake-ups cost both ends more than the bytes do.
+
+use std::io::{self, IoSlice};
+use std::os::fd::AsRawFd;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, Weak};
+use std::task::{Context, Poll, ready};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+
+use crate::lock::lock;
+
+/// Holding out for fewer bytes than the first saves nothing, and for more than the second delays decoding.
+const LEAST_PART: i64 = 64 << 10;
+const MOST_PART: i64 = 512 << 10;
+
+pub(super) struct Inflow(Arc<Mutex<State>>);
+
+/// Tells an [`Inflow`] what to expect.
+pub(super) struct Gate(Weak<Mutex<State>>);
+
+struct State {
+    stream: TcpStream,
+    /// At least this many bytes are still to come. A reply's head and TLS only make it err low.
+    due: i64,
+    /// The socket counts as readable from this many bytes on.
+    mark: i64,
+}
+
+impl State {
+    #[allow(unsafe_code)]
+    fn expect(&mut self, due: i64) -> io::Result<()> {
+        self.due = due;
+        let mark = if due < LEAST_PART { 1 } else { due.min(MOST_PART) };
+        if std::mem::replace(&mut self.mark, mark) == mark {
+            return Ok(());
+        }
+        let (socket, mark) = (self.stream.as_raw_fd(), mark as libc::c_int);
+        let (value, size) = ((&raw const mark).cast(), size_of_val(&mark) as libc::socklen_t);
+        // SAFETY: the socket is ours, and the call reads `size` bytes at `value`.
+        let status =
+            unsafe { libc::setsockopt(socket, libc::SOL_SOCKET, libc::SO_RCVLOWAT, value, size) };
+        if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+}
+
+impl Inflow {
+    pub fn new(stream: TcpStream) -> (Self, Gate) {
+        let state = Arc::new(Mutex::new(State { stream, due: 0, mark: 1 }));
+        let gate = Gate(Arc::downgrade(&state));
+        (Self(state), gate)
+    }
+}
+
+impl Gate {
+    fn change(&self, due: impl FnOnce(i64) -> i64) -> io::Result<()> {
+        let Some(state) = self.0.upgrade() else { return Ok(()) };
+        let mut state = lock(&state);
+        let due = due(state.due);
+        state.expect(due)
+    }
+
+    /// Comes before a request.
+    pub fn reset(&self) -> io::Result<()> {
+        self.change(|_| 0)
+    }
+
+    /// Says that the reply has a body of `len` bytes, some of which may have been read.
+    pub fn announce(&self, len: usize) -> io::Result<()> {
+        self.change(|due| due + len as i64)
+    }
+
+    /// Lets every byte through at once, for the rest of the connection's life.
+    pub fn remove(&mut self) -> io::Result<()> {
+        std::mem::replace(self, Self(Weak::new())).reset()
+    }
+}
+
+impl AsyncRead for Inflow {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let (mut state, before) = (lock(&self.0), buffer.filled().len());
+        ready!(Pin::new(&mut state.stream).poll_read(context, buffer))?;
+        let due = state.due - (buffer.filled().len() - before) as i64;
+        Poll::Ready(state.expect(due))
+    }
+}
+
+impl AsyncWrite for Inflow {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut lock(&self.0).stream).poll_write_vectored(context, parts)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut lock(&self.0).stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut lock(&self.0).stream).poll_shutdown(context)
+    }
+}
