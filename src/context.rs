@@ -35,8 +35,6 @@ pub(crate) struct Context {
     pub pool: Pool,
     pub network: Network,
     pub totals: Arc<Totals>,
-    #[cfg(feature = "arrow")]
-    pub spare_pages: Arc<crate::records::arrow::SparePages>,
 }
 
 impl Context {
@@ -76,8 +74,6 @@ impl Context {
                 options.optional(options::THREADS).map_or_else(spare_cores, |count| count as usize),
             ),
             totals: Arc::default(),
-            #[cfg(feature = "arrow")]
-            spare_pages: Arc::default(),
         })
     }
 

@@ -6,6 +6,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use super::released::Released;
 use crate::error::{Error, ErrorKind, Result};
 use crate::faults::{self, Point};
 use crate::lock::lock;
@@ -29,6 +30,17 @@ struct Usage {
     extras: usize,
     /// The tasks that share the extra memory.
     sharers: usize,
+    released: Released,
+}
+
+impl Usage {
+    fn free(&self, limit: usize) -> usize {
+        limit.saturating_sub(self.floors + self.extras)
+    }
+
+    fn confine_released(&mut self, limit: usize) {
+        self.released.confine(self.free(limit));
+    }
 }
 
 impl Budget {
@@ -47,6 +59,23 @@ impl Budget {
 
     fn usage(&self) -> MutexGuard<'_, Usage> {
         lock(&self.usage)
+    }
+}
+
+/// These never wait: the lock's holder may be a thread that a fork left behind.
+#[cfg(any(feature = "arrow", test))]
+impl Budget {
+    /// A spare page of `size` bytes, which is a power of two.
+    pub fn take_page(&self, size: usize) -> Option<Vec<u128>> {
+        self.usage.try_lock().ok()?.released.take(size)
+    }
+
+    /// Takes `page` as a spare, if there is room that no task holds.
+    pub fn keep_page(&self, page: &mut Vec<u128>) {
+        if let Ok(mut usage) = self.usage.try_lock() {
+            let room = usage.free(self.limit);
+            usage.released.keep(page, room);
+        }
     }
 }
 
@@ -81,7 +110,7 @@ impl Reservation {
     pub fn require(&mut self, fixed: usize, buffer: usize, purpose: &str) -> Result<()> {
         let mut usage = self.budget.usage();
         let (needed, limit) = (fixed + buffer, self.budget.limit);
-        let free = limit.saturating_sub(usage.floors + usage.extras);
+        let free = usage.free(limit);
         if needed > free && self.budget.strict || faults::strikes(Point::Memory) {
             let key = MEMORY_BUDGET.key;
             let message = format!(
@@ -90,6 +119,7 @@ impl Reservation {
             return Err(Error::new(ErrorKind::OutOfMemory, message));
         }
         usage.floors += needed;
+        usage.confine_released(limit);
         usage.sharers += usize::from(self.buffer == 0 && buffer > 0);
         self.floor += needed;
         self.buffer += buffer;
@@ -115,6 +145,7 @@ impl Reservation {
             return Room::AskHost((extra - granted).max(SMALLEST_REQUEST));
         }
         usage.extras = extras;
+        usage.confine_released(self.budget.limit);
         self.extra = extra;
         self.peak = self.peak.max(self.floor + extra);
         Room::Granted

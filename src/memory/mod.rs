@@ -5,9 +5,14 @@ mod budget;
 pub(crate) mod counting;
 mod machine;
 mod region;
+mod released;
 mod spares;
 
 pub(crate) use budget::{Budget, LargeRecords, MIN_BUFFER, Reservation, Room};
 pub(crate) use machine::default_budget;
+#[cfg(feature = "arrow")]
+pub(crate) use region::prefetch_address;
 pub(crate) use region::{Region, allocate, prefetch, prefetch_record, try_reserve};
+#[cfg(feature = "arrow")]
+pub(crate) use released::LARGEST_SPARE;
 pub(crate) use spares::Spares;

@@ -152,7 +152,12 @@ impl DerefMut for Region {
 /// Starts loading the cache line at `bytes[at]`, which may lie past the end.
 #[inline(always)]
 pub(crate) fn prefetch(bytes: &[u8], at: usize) {
-    let address = bytes.as_ptr().wrapping_add(at);
+    prefetch_address(bytes.as_ptr().wrapping_add(at));
+}
+
+/// Starts loading the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub(crate) fn prefetch_address(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, and every x86-64 processor has it.
     unsafe {

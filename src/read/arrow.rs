@@ -9,7 +9,7 @@ use super::delivery::{Delivery, Next, Producer};
 use super::scan::Scan;
 use super::{Decoder, Reader};
 use crate::error::{Error, Result};
-use crate::records::arrow::{Collector, Shape};
+use crate::records::arrow::{Built, Collector, Node, Shape};
 use crate::records::payload::MAX_FRAME_BYTES;
 use crate::records::{BatchBuf, Dependency, KeyField, Layout};
 use crate::task::Task;
@@ -31,8 +31,9 @@ pub(super) struct Batcher {
 impl Batcher {
     pub fn new(task: &mut Task, layout: Layout) -> Result<Option<Self>> {
         let Some(shape) = task.shape.clone() else { return Ok(None) };
+        let scratch = if shape.root.needs_rebuilding() { Collector::LEAST_SCRATCH } else { 0 };
         task.memory.require(
-            2 * (LEAST_BATCH_BYTES + MAX_FRAME_BYTES),
+            2 * (LEAST_BATCH_BYTES + MAX_FRAME_BYTES) + scratch,
             0,
             "making Arrow batches",
         )?;
@@ -52,8 +53,7 @@ impl Batcher {
         producer: &mut impl Producer,
         task: &mut Task,
         rows: usize,
-        check_text: bool,
-    ) -> Result<Next<ArrayData>> {
+    ) -> Result<Next<Built>> {
         self.collector().expect(rows);
         while !self.ended && self.collector().rows() < rows && self.has_room(task) {
             task.canceller.check()?;
@@ -68,7 +68,7 @@ impl Batcher {
             self.ended = false;
             return Ok(Next::End);
         }
-        self.collector().take_batch(rows, check_text).map(Next::Records)
+        self.collector().take_batch(rows, &mut task.memory).map(Next::Records)
     }
 
     fn has_room(&mut self, task: &mut Task) -> bool {
@@ -110,7 +110,7 @@ impl Keyer {
 /// A batch whose records go to a collector.
 fn collecting(task: &Task, shape: Arc<Shape>, layout: Layout) -> BatchBuf {
     let mut batch = BatchBuf::new(layout);
-    batch.collector = Some(Box::new(Collector::new(shape, Arc::clone(&task.context.spare_pages))));
+    batch.collector = Some(Box::new(Collector::new(shape, &task.context.budget)));
     batch
 }
 
@@ -118,13 +118,26 @@ fn collector(batch: &mut BatchBuf) -> &mut Collector {
     batch.collector.as_mut().expect("it was made with one")
 }
 
+/// Refuses a size of batch that could never deliver anything.
+pub(crate) fn check_rows(rows: usize) -> Result<()> {
+    if rows > 0 { Ok(()) } else { Err(Error::argument("a batch must be allowed at least one row")) }
+}
+
 impl<P: Producer> Delivery<P> {
-    fn next_arrow(&mut self, rows: usize, check_text: bool) -> Result<Next<ArrayData>> {
+    fn next_arrow<T>(
+        &mut self,
+        rows: usize,
+        convert: fn(Built, &Node) -> Result<T>,
+    ) -> Result<Next<T>> {
         let batcher = self.batcher.as_mut().ok_or_else(Error::not_arrow)?;
-        if rows == 0 {
-            return Err(Error::argument("a batch must be allowed at least one row"));
-        }
-        self.running.call(|producer, task| batcher.next(producer, task, rows, check_text))
+        check_rows(rows)?;
+        self.running.call(|producer, task| match batcher.next(producer, task, rows)? {
+            Next::Records(batch) => {
+                let shape = task.shape.as_ref().expect("it has a batcher");
+                convert(batch, &shape.root).map(Next::Records)
+            }
+            other => Ok(other.map(|_| unreachable!())),
+        })
     }
 }
 
@@ -134,12 +147,12 @@ macro_rules! arrow_methods {
             /// The next `rows` rows of the Arrow layout, as a struct of columns for `StructArray::from`.
             /// There are fewer at the end, and where memory or the columns' types cannot hold so many.
             pub fn next_arrow(&mut self, rows: usize) -> Result<Next<ArrayData>> {
-                self.$delivery.next_arrow(rows, true)
+                self.$delivery.next_arrow(rows, Built::into_data)
             }
 
             /// The same for a C host, whose strings need not be UTF-8.
-            pub(crate) fn next_for_export(&mut self, rows: usize) -> Result<Next<ArrayData>> {
-                self.$delivery.next_arrow(rows, false)
+            pub(crate) fn next_for_export(&mut self, rows: usize) -> Result<Next<Built>> {
+                self.$delivery.next_arrow(rows, |batch, _| Ok(batch))
             }
 
             /// The schema of its batches, in the Arrow layout.

@@ -1,7 +1,7 @@
 //! The reduce side: readers that find and fetch their blocks, and decoders that the host feeds.
 
 #[cfg(feature = "arrow")]
-mod arrow;
+pub(crate) mod arrow;
 mod block;
 mod decoder;
 mod delivery;

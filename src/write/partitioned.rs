@@ -20,6 +20,8 @@ use crate::task::Task;
 const MOST_BUCKETS: u32 = 4096;
 /// The serialized writer moves to buckets at this many bytes for each partition.
 const BYTES_BEFORE_BUCKETS: usize = 2048;
+/// Blocks of Arrow columns are larger than buckets of rows only while all together stay within this.
+const LARGE_BLOCKS_BYTES: usize = 32 << 20;
 /// Copies of a large record held at once: as it waits, packed, and encoded.
 const COPIES: usize = 3;
 
@@ -77,7 +79,7 @@ impl Partitioned {
     #[cfg(feature = "arrow")]
     pub fn refit_blocks(&mut self, task: &mut Task) -> Result<()> {
         const MOST_RUNS: usize = 16;
-        let blocks = self.stores.buckets.as_mut().and_then(|buckets| buckets.blocks());
+        let blocks = self.stores.blocks();
         if self.spills.len() < MOST_RUNS && blocks.is_some_and(|blocks| blocks.is_outgrown()) {
             self.spill(task, true)?;
             self.buckets_at = Some(self.stores.partitions as usize * BYTES_BEFORE_BUCKETS);
@@ -85,18 +87,28 @@ impl Partitioned {
         Ok(())
     }
 
-    /// Takes Arrow rows from `first` on until one needs [`Self::insert`], if there are blocks to take them.
+    /// Takes some Arrow rows from `first` on, if there are blocks to take them. When it takes none, the
+    /// next must go as a record.
     #[cfg(feature = "arrow")]
     pub fn push_rows(
         &mut self,
+        task: &mut Task,
         rows: &crate::records::arrow::Rows,
         first: usize,
         ids: &[u32],
-    ) -> Option<usize> {
-        let most = (ids.len() as u64).min(self.until_forced_spill - 1) as usize;
-        let taken = self.stores.buckets.as_mut()?.blocks()?.push_rows(rows, first, &ids[..most]);
+    ) -> Result<Option<usize>> {
+        let (stores, most) =
+            (&mut self.stores, (ids.len() as u64).min(self.until_forced_spill - 1));
+        let Some(blocks) = stores.blocks() else { return Ok(None) };
+        let pass = &ids[..blocks.plan(&rows.tails[first..], &ids[..most as usize])];
+        while let Some(partition) = stores.blocks().and_then(|blocks| blocks.next_crowded()) {
+            if task.memory.room_for(stores.memory_to_grow(0)) == Room::Granted {
+                stores.seal(task, partition)?;
+            }
+        }
+        let taken = stores.blocks().map_or(0, |blocks| blocks.push_rows(rows, first, pass));
         self.until_forced_spill -= taken as u64;
-        Some(taken)
+        Ok(Some(taken))
     }
 
     /// Delivers every record, by partition.
@@ -130,7 +142,8 @@ impl Partitioned {
         if self.buckets_at.is_none_or(|bytes| stores.pointers.bytes() < bytes) {
             return Ok(true);
         }
-        let (full, share) = (frame_bytes(stores.layout), task.memory.fair_share());
+        let (full, share) =
+            (bucket_bytes(stores.layout, stores.partitions), task.memory.fair_share());
         let memory = |capacity| Buckets::memory_for(stores.partitions, capacity);
         if let Some(capacity) =
             [full, full / 2, full / 4].into_iter().find(|capacity| memory(*capacity) <= share / 2)
@@ -193,7 +206,25 @@ impl RecordStore for Partitioned {
     }
 }
 
+/// The size of each bucket, where memory allows.
+fn bucket_bytes(layout: Layout, partitions: u32) -> usize {
+    let Layout::Arrow { columns } = layout else { return frame_bytes(layout) };
+    let least = frame_bytes(Layout::Rows { fields: columns });
+    (LARGE_BLOCKS_BYTES / partitions as usize).max(least).min(frame_bytes(layout))
+}
+
 impl Stores {
+    #[cfg(feature = "arrow")]
+    fn blocks(&mut self) -> Option<&mut super::arrow::BlockBuckets> {
+        self.buckets.as_mut()?.blocks()
+    }
+
+    /// Turns what a partition's bucket holds into a frame.
+    fn seal(&mut self, task: &mut Task, partition: u32) -> Result<()> {
+        let taken = self.buckets.as_mut().and_then(|buckets| buckets.take(partition));
+        taken.map_or(Ok(()), |(info, packed)| self.pipe.push(task, info, packed, &mut self.held))
+    }
+
     /// Whether a spill could free nothing.
     fn is_empty(&self) -> bool {
         self.buckets.is_none() && self.pointers.bytes() == 0
@@ -226,13 +257,12 @@ impl Stores {
         (key, value): (&[u8], &[u8]),
         size: usize,
     ) -> Result<bool> {
-        let Some(buckets) = &mut self.buckets else {
+        let Some(buckets) = &self.buckets else {
             return self.pointers.grow(size).map(|()| false);
         };
-        if let Some((info, packed)) = buckets.take(partition) {
-            self.pipe.push(task, info, packed, &mut self.held)?;
-        }
-        if buckets.can_hold(size) {
+        let fits = buckets.can_hold(size);
+        self.seal(task, partition)?;
+        if fits {
             return Ok(false);
         }
         let mut packed = Vec::new();

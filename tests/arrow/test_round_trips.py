@@ -136,6 +136,19 @@ class RoundTrips(unittest.TestCase):
             shuffle.run_map(batches, [[0], [0]])
             self.assertEqual([batch["level"].dictionary.to_pylist() for batch in shuffle.read(0)], [["high"], ["mid"]])
 
+    def test_a_required_dictionary_has_no_nulls_under_a_null_struct(self):
+        word = pa.field("word", pa.dictionary(pa.int8(), pa.string()), nullable=False)
+        outer = pa.struct([pa.field("inner", pa.struct([word]), nullable=False)])
+        rows = [{"outer": None}, {"outer": {"inner": {"word": "a"}}}, {"outer": None}]
+        with Shuffle(pa.schema({"outer": outer}), 1) as shuffle:
+            words = pa.DictionaryArray.from_arrays(pa.array([0] * 3, pa.int8()), ["a"])
+            inner, nulls = pa.StructArray.from_arrays([words], fields=[word]), pa.array([True, False, True])
+            column = pa.StructArray.from_arrays([inner], type=outer, mask=nulls)
+            shuffle.run_map([pa.record_batch({"outer": column})], [[0] * 3])
+            batches = shuffle.read(0, rows=2)
+        self.assertEqual([row for batch in batches for row in batch.to_pylist()], rows)
+        self.assertEqual([batch["outer"].field(0).field(0).null_count for batch in batches], [0, 0])
+
     def test_a_dictionary_keeps_its_extension_type(self):
         ids = pa.ExtensionArray.from_storage(pa.uuid(), pa.array([bytes(16)], pa.binary(16)))
         batch = pa.record_batch({"id": pa.DictionaryArray.from_arrays([0, 0], ids)})

@@ -2,27 +2,24 @@
 
 use std::ffi::{CString, c_char, c_int};
 
-use arrow_data::ArrayData;
-use arrow_data::ffi::FFI_ArrowArray;
-
 use super::{ArrowArray, ArrowArrayStream, ArrowSchema};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::ffi::args::required;
 use crate::ffi::error::{
     CUTDECK_NEED_MEMORY, CUTDECK_OK, CUTDECK_WOULD_BLOCK, c_text, status_of_next,
 };
 use crate::ffi::guard::{Object, free, run_on};
 use crate::ffi::reader::cutdeck_reader;
+use crate::read::arrow::check_rows;
 use crate::read::{Decoder, Next, Reader};
+use crate::records::arrow::Built;
 
-fn deliver(next: Next<ArrayData>, out: &mut ArrowArray) -> i32 {
-    if let Next::Records(batch) = &next {
-        // SAFETY: both structs are the C data interface's. `out` now owns the batch.
-        *out = unsafe {
-            std::mem::transmute::<FFI_ArrowArray, ArrowArray>(FFI_ArrowArray::new(batch))
-        };
+fn deliver(next: Next<Built>, out: &mut ArrowArray) -> i32 {
+    let status = status_of_next(&next);
+    if let Next::Records(batch) = next {
+        *out = super::lend::export(batch);
     }
-    status_of_next(&next)
+    status
 }
 
 pub(super) fn next_of_reader(
@@ -54,9 +51,7 @@ pub(super) fn stream(
     out: &mut ArrowArrayStream,
 ) -> Result<()> {
     reader.arrow_schema()?;
-    if rows == 0 {
-        return Err(Error::argument("a batch must be allowed at least one row"));
-    }
+    check_rows(rows)?;
     let stream = Box::new(Stream { reader: Box::new(shared.clone()), rows, last_error: None });
     *out = ArrowArrayStream {
         get_schema: Some(get_schema),

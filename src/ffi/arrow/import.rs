@@ -1,24 +1,27 @@
 //! Borrows a host's schemas and arrays. Their structure is checked here, and their content when it is used.
 
-use arrow_schema::ffi::FFI_ArrowSchema;
-use arrow_schema::{DataType, Schema};
-
 use super::{ArrowArray, ArrowSchema};
 use crate::error::{Error, Result};
 use crate::ffi::args::{CUTDECK_NUL_TERMINATED, Out, required, slice, text};
 use crate::ffi::error::{CUTDECK_NEED_MEMORY, CUTDECK_OK};
+use crate::memory::prefetch_address;
 use crate::records::Dependency;
-use crate::records::arrow::{Array, Extent, Kind, MAX_DEPTH, Node, import_schema};
+use crate::records::arrow::{Array, Entry, Extent, Kind, MAX_DEPTH, Node};
 use crate::write::OutputWriter;
 
 /// No array comes near this many items, and below it no size overflows.
 const MOST_ITEMS: i64 = 1 << 56;
 
-/// Refuses what would make arrow-schema panic or recurse without end.
+/// Appends `schema` and all inside it, with their metadata if that is `wanted`.
 ///
 /// # Safety
-/// `schema` is NULL, or its pointers are NULL or keep the rules of the C data interface.
-unsafe fn check_schema(schema: *const ArrowSchema, depth: usize) -> Result<()> {
+/// `schema` is NULL, or its pointers are NULL or keep the rules of the C data interface during `'a`.
+unsafe fn flatten<'a>(
+    schema: *const ArrowSchema,
+    depth: usize,
+    wanted: bool,
+    entries: &mut Vec<Entry<'a>>,
+) -> Result<()> {
     Error::check_limit("levels of nesting", depth, MAX_DEPTH)?;
     // SAFETY: the caller's promise.
     unsafe {
@@ -26,34 +29,47 @@ unsafe fn check_schema(schema: *const ArrowSchema, depth: usize) -> Result<()> {
         if schema.release.is_none() {
             return Err(Error::argument("an Arrow schema has been released"));
         }
-        let format = text(schema.format, CUTDECK_NUL_TERMINATED, "an Arrow schema's format")?;
-        if !schema.name.is_null() {
-            text(schema.name, CUTDECK_NUL_TERMINATED, "an Arrow schema's name")?;
-        }
-        let children = match format.split(':').next() {
-            Some("+s" | "+ud" | "+us") => schema.n_children.max(0),
-            Some("+r") => 2,
-            _ => format.starts_with('+').into(),
-        };
-        if schema.n_children != children {
-            let found = schema.n_children;
-            return Err(Error::argument(format_args!(
-                "an Arrow schema of format \"{format}\" has {found} children"
-            )));
-        }
-        let children = slice(schema.children, children as usize, "an Arrow schema's children")?;
+        let name = if schema.name.is_null() { c"".as_ptr() } else { schema.name };
+        let children =
+            slice(schema.children, schema.n_children as usize, "an Arrow schema's children")?;
         let dictionary = Some(&schema.dictionary).filter(|values| !values.is_null());
-        children.iter().chain(dictionary).try_for_each(|inner| check_schema(*inner, depth + 1))
+        entries.push(Entry {
+            format: text(schema.format, CUTDECK_NUL_TERMINATED, "an Arrow schema's format")?.into(),
+            name: text(name, CUTDECK_NUL_TERMINATED, "an Arrow schema's name")?.into(),
+            flags: schema.flags,
+            metadata: if wanted { metadata(schema.metadata.cast())? } else { Vec::new() },
+            children: children.len() as u32,
+            dictionary: dictionary.is_some(),
+        });
+        children
+            .iter()
+            .chain(dictionary)
+            .try_for_each(|inner| flatten(*inner, depth + 1, wanted, entries))
     }
 }
 
 /// # Safety
-/// As for [`check_schema`].
-unsafe fn parse_schema(schema: *const ArrowSchema) -> Result<Schema> {
-    // SAFETY: the caller's promise. Both structs are the C data interface's.
-    unsafe {
-        check_schema(schema, 0).and_then(|()| import_schema(&*schema.cast::<FFI_ArrowSchema>()))
+/// `next` is NULL, or points to a schema's metadata.
+unsafe fn metadata(mut next: *const u8) -> Result<Vec<[Vec<u8>; 2]>> {
+    if next.is_null() {
+        return Ok(Vec::new());
     }
+    let mut take = |len: usize| {
+        let start = next;
+        next = next.wrapping_add(len);
+        // SAFETY: the caller's promise, by which each length is followed by that many bytes.
+        unsafe { slice(start, len, "an Arrow schema's metadata") }
+    };
+    let count = |bytes| {
+        size(bytes)
+            .ok_or_else(|| Error::argument("an Arrow schema's metadata has a negative length"))
+    };
+    let pairs = count(take(4)?)?;
+    let mut part = || {
+        let len = count(take(4)?)?;
+        take(len).map(<[u8]>::to_vec)
+    };
+    (0..pairs).map(|_| Ok([part()?, part()?])).collect()
 }
 
 /// # Safety
@@ -73,7 +89,8 @@ unsafe fn borrow<'a>(node: &Node, array: *const ArrowArray) -> Result<Array<'a>>
     }
     let (len, offset) = (array.length as usize, array.offset as usize);
     let items = if len == 0 { 0 } else { offset + len };
-    let sizes = buffer_sizes(&node.kind, items);
+    let (sizes, count) = buffer_sizes(&node.kind, items);
+    let sizes = &sizes[..count];
     let has_validity = !matches!(node.kind, Kind::Null | Kind::Union { .. } | Kind::Runs { .. });
     let (skipped, found) = (usize::from(has_validity), array.n_buffers.max(0) as usize);
     let fitting = match node.kind {
@@ -92,54 +109,60 @@ unsafe fn borrow<'a>(node: &Node, array: *const ArrowArray) -> Result<Array<'a>>
             slice(array.buffers, found, "").map_err(|_| wrong("has no list of buffers"))?;
         let buffer =
             |at: usize, size| slice(pointers[at], size, "").map_err(|_| wrong("lacks a buffer"));
-        let with_nulls = has_validity && array.null_count != 0 && !pointers[0].is_null() && len > 0;
+        // A count of -1 means that it is not known, and then there need be no bitmap.
+        let with_nulls = has_validity
+            && len > 0
+            && (array.null_count > 0 || array.null_count < 0 && !pointers[0].is_null());
         let validity = with_nulls.then(|| buffer(0, items.div_ceil(8))).transpose()?;
-        let buffers = sizes.iter().enumerate().map(|(at, size)| buffer(skipped + at, *size));
-        let mut buffers = buffers.collect::<Result<Vec<_>>>()?;
+        let (mut buffers, mut more_buffers) = ([&[][..]; 2], Vec::new());
+        for (at, size) in sizes.iter().enumerate() {
+            buffers[at] = buffer(skipped + at, *size)?;
+        }
         match node.kind {
             Kind::Text { extent: Extent::Offsets(width), .. } => {
-                let last = buffers[0].rchunks(width).next().unwrap_or_default();
-                buffers.push(buffer(
-                    2,
-                    size(last).ok_or_else(|| wrong("ends at a negative offset"))?,
-                )?);
+                let last = size(buffers[0].rchunks(width).next().unwrap_or_default());
+                buffers[1] = buffer(2, last.ok_or_else(|| wrong("ends at a negative offset"))?)?;
             }
             Kind::Text { extent: Extent::Views, .. } => {
                 for (at, bytes) in buffer(found - 1, 8 * (found - 3))?.chunks(8).enumerate() {
-                    buffers.push(buffer(
-                        2 + at,
-                        size(bytes).ok_or_else(|| wrong("has a buffer of negative size"))?,
-                    )?);
+                    let len = size(bytes).ok_or_else(|| wrong("has a buffer of negative size"))?;
+                    let data = buffer(2 + at, len)?;
+                    if at == 0 { buffers[1] = data } else { more_buffers.push(data) }
                 }
             }
             _ => {}
         }
-        let children = borrow_children(node, array)
-            .unwrap_or_else(|| Err(wrong("does not have its type's children")))?;
-        Ok(Array {
-            len,
-            offset,
-            validity: validity.map(|bitmap| (bitmap, offset)),
-            buffers,
-            children,
-        })
+        let inner = match node.kind {
+            Kind::Dictionary { .. } => Some(std::slice::from_ref(&array.dictionary)),
+            _ => slice(array.children, array.n_children as usize, "").ok(),
+        };
+        let ends = node.run_ends();
+        let inner = inner.filter(|inner| inner.len() == ends.iter().len() + node.children.len());
+        let inner = inner.ok_or_else(|| wrong("does not have its type's children"))?;
+        warm(inner);
+        let mut children = Vec::with_capacity(inner.len());
+        for (node, child) in ends.iter().chain(&node.children).zip(inner) {
+            children.push(borrow(node, *child)?);
+        }
+        let validity = validity.map(|bitmap| (bitmap, offset));
+        Ok(Array { len, offset, validity, buffers, more_buffers, children })
     }
 }
 
+/// Starts loading the arrays, their lists of buffers and the first bytes of those, a step at a time for
+/// all of them. A small batch would otherwise spend most of its time on one cache miss after another.
+///
 /// # Safety
-/// As for [`borrow`].
-unsafe fn borrow_children<'a>(node: &Node, array: &ArrowArray) -> Option<Result<Vec<Array<'a>>>> {
+/// As for [`borrow`], for each.
+unsafe fn warm(arrays: &[*const ArrowArray]) {
     // SAFETY: the caller's promise.
-    unsafe {
-        let children = match node.kind {
-            Kind::Dictionary { .. } => std::slice::from_ref(&array.dictionary),
-            _ => slice(array.children, array.n_children as usize, "").ok()?,
-        };
-        let ends =
-            if let Kind::Runs { width } = node.kind { Some(node.run_ends(width)) } else { None };
-        let nodes = || ends.iter().chain(&node.children);
-        (children.len() == nodes().count())
-            .then(|| nodes().zip(children).map(|(node, child)| borrow(node, *child)).collect())
+    let all = arrays.iter().filter_map(|array| unsafe { array.as_ref() });
+    let live = all.filter(|array| array.release.is_some());
+    live.clone().for_each(|array| prefetch_address(array.buffers.cast()));
+    for array in live {
+        // SAFETY: the caller's promise.
+        let buffers = unsafe { slice(array.buffers, array.n_buffers.clamp(0, 2) as usize, "") };
+        buffers.into_iter().flatten().for_each(|buffer| prefetch_address(*buffer));
     }
 }
 
@@ -149,36 +172,37 @@ fn size(bytes: &[u8]) -> Option<usize> {
     positive.then(|| bytes.iter().rfold(0, |size, &byte| size << 8 | usize::from(byte)))
 }
 
-/// The sizes of the buffers after the bitmap, as far as they follow from the number of items.
-fn buffer_sizes(kind: &Kind, items: usize) -> Vec<usize> {
+/// The sizes of the buffers after the bitmap, as far as they follow from the number of items, and how many do.
+fn buffer_sizes(kind: &Kind, items: usize) -> ([usize; 2], usize) {
+    let one = |size| ([size, 0], 1);
     match *kind {
-        Kind::Null | Kind::Struct | Kind::Runs { .. } => vec![],
-        Kind::Boolean { .. } => vec![items.div_ceil(8)],
-        Kind::Number { width, .. } | Kind::Dictionary { width, .. } => vec![items * width],
-        Kind::Wide { words, .. } => vec![items * 8 * words],
-        Kind::Union { dense: true, .. } => vec![items, 4 * items],
-        Kind::Union { .. } => vec![items],
-        Kind::List { extent: Extent::Fixed(_), .. } => vec![],
+        Kind::Null | Kind::Struct | Kind::Runs { .. } => ([0; 2], 0),
+        Kind::Boolean { .. } => one(items.div_ceil(8)),
+        Kind::Number { width, .. } | Kind::Dictionary { width, .. } => one(items * width),
+        Kind::Wide { words, .. } => one(items * 8 * words),
+        Kind::Union { dense: true, .. } => ([items, 4 * items], 2),
+        Kind::Union { .. } => one(items),
+        Kind::List { extent: Extent::Fixed(_), .. } => ([0; 2], 0),
         Kind::Text { extent, .. } | Kind::List { extent, .. } => match extent {
-            Extent::Offsets(width) => vec![if items == 0 { 0 } else { (items + 1) * width }],
-            Extent::Ranges(width) => vec![items * width; 2],
-            Extent::Views => vec![items * 16],
-            Extent::Fixed(size) => vec![items.saturating_mul(size)],
+            Extent::Offsets(width) => one(if items == 0 { 0 } else { (items + 1) * width }),
+            Extent::Ranges(width) => ([items * width; 2], 2),
+            Extent::Views => one(items * 16),
+            Extent::Fixed(size) => one(items.saturating_mul(size)),
         },
     }
 }
 
 /// # Safety
-/// As for [`check_schema`].
+/// As for [`flatten`].
 pub(in crate::ffi) unsafe fn dependency(
     partitions: u32,
     schema: *const ArrowSchema,
 ) -> Result<Dependency> {
     required((!schema.is_null()).then_some(()), "arrow_schema")?;
-    // SAFETY: the caller's promise. Both structs are the C data interface's.
-    unsafe {
-        check_schema(schema, 0).and_then(|()| Dependency::of_exported(partitions, &*schema.cast()))
-    }
+    let mut entries = Vec::new();
+    // SAFETY: the caller's promise.
+    unsafe { flatten(schema, 0, true, &mut entries) }?;
+    Dependency::of_entries(partitions, &entries)
 }
 
 /// # Safety
@@ -194,7 +218,7 @@ pub(in crate::ffi) unsafe fn sample_ranges(
 }
 
 /// # Safety
-/// As for [`check_schema`] and [`borrow`]. `partitions` is NULL, or has an id for each row.
+/// As for [`flatten`] and [`borrow`]. `partitions` is NULL, or has an id for each row.
 pub(super) unsafe fn write(
     writer: &mut OutputWriter,
     schema: &ArrowSchema,
@@ -206,7 +230,9 @@ pub(super) unsafe fn write(
     let shape = writer.shape()?;
     // SAFETY: the caller's promise. The batch is read as the shuffle's type only once it is known to have it.
     let (batch, partitions) = unsafe {
-        shape.check(&DataType::Struct(parse_schema(schema)?.fields))?;
+        let mut entries = Vec::with_capacity(1 + shape.root.children.len());
+        flatten(schema, 0, false, &mut entries)?;
+        shape.check_entries(&entries)?;
         let batch = borrow(&shape.root, batch)?;
         let partitions =
             (!partitions.is_null()).then(|| slice(partitions, batch.len, "partitions"));

@@ -4,6 +4,8 @@
 mod export;
 #[cfg(feature = "arrow")]
 mod import;
+#[cfg(feature = "arrow")]
+mod lend;
 #[cfg(not(feature = "arrow"))]
 mod missing;
 mod structs;

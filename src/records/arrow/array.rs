@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use arrow_buffer::bit_chunk_iterator::BitChunks;
 use arrow_data::ArrayData;
 
 /// An array in Arrow's layout, at any alignment. Its buffers are as long as its type and length imply,
@@ -12,7 +11,10 @@ pub(crate) struct Array<'a> {
     pub offset: usize,
     /// The bitmap, and the first item's place in it.
     pub validity: Option<(&'a [u8], usize)>,
-    pub buffers: Vec<&'a [u8]>,
+    /// The first two after the bitmap, which are empty if it lacks them.
+    pub buffers: [&'a [u8]; 2],
+    /// The others, which only views have.
+    pub more_buffers: Vec<&'a [u8]>,
     /// A dictionary's values count as its child.
     pub children: Vec<Array<'a>>,
 }
@@ -20,11 +22,13 @@ pub(crate) struct Array<'a> {
 impl<'a> From<&'a ArrayData> for Array<'a> {
     fn from(data: &'a ArrayData) -> Self {
         let nulls = data.nulls().filter(|nulls| nulls.null_count() > 0);
+        let mut buffers = data.buffers().iter().map(|buffer| buffer.as_slice());
         Self {
             len: data.len(),
             offset: data.offset(),
             validity: nulls.map(|nulls| (nulls.validity(), nulls.offset())),
-            buffers: data.buffers().iter().map(|buffer| buffer.as_slice()).collect(),
+            buffers: [(); 2].map(|()| buffers.next().unwrap_or_default()),
+            more_buffers: buffers.collect(),
             children: data.child_data().iter().map(Self::from).collect(),
         }
     }
@@ -35,36 +39,10 @@ impl Array<'_> {
     pub(super) fn fingerprint(&self, seed: u64) -> u64 {
         let place = [self.offset, self.len].map(usize::to_le_bytes);
         let validity = self.validity.map_or(&[][..], |(bitmap, _)| bitmap);
-        let parts =
-            [place.as_flattened(), validity].into_iter().chain(self.buffers.iter().copied());
+        let buffers = self.buffers.iter().chain(&self.more_buffers).copied();
+        let parts = [place.as_flattened(), validity].into_iter().chain(buffers);
         let own = parts.fold(seed, twox_hash::XxHash64::oneshot);
         self.children.iter().fold(own, |seed, child| child.fingerprint(seed))
-    }
-
-    /// The places among `picks` that are null.
-    pub(super) fn nulls(&self, picks: &Picks) -> Vec<usize> {
-        let Some((bitmap, offset)) = self.validity.filter(|_| picks.len() > 0) else {
-            return Vec::new();
-        };
-        let mut nulls = Vec::new();
-        match picks {
-            Picks::Run(run) => {
-                let words = BitChunks::new(bitmap, offset + run.start, run.len());
-                let last = words.remainder_bits() | !0 << words.remainder_len();
-                for (at, valid) in words.iter().chain([last]).enumerate() {
-                    let mut word = !valid;
-                    while word != 0 {
-                        nulls.push(64 * at + word.trailing_zeros() as usize);
-                        word &= word - 1;
-                    }
-                }
-            }
-            Picks::Each(each) => {
-                let null = |at: &usize| each[*at] != ABSENT && !bit(bitmap, offset + each[*at]);
-                nulls.extend((0..each.len()).filter(null));
-            }
-        }
-        nulls
     }
 }
 
@@ -102,17 +80,15 @@ impl Picks {
         }
     }
 
-    /// The same, `offset` further on, and absent at the places in `holes`.
-    pub fn moved(&self, offset: usize, holes: &[usize]) -> Self {
-        if self.len() == 0 {
-            return Self::Run(0..0);
+    /// The same, `offset` further on.
+    pub fn moved(&self, offset: usize) -> Self {
+        match self {
+            _ if self.len() == 0 => Self::Run(0..0),
+            Self::Run(run) => Self::Run(offset + run.start..offset + run.end),
+            Self::Each(each) => {
+                Self::Each(each.iter().map(|pick| pick.saturating_add(offset)).collect())
+            }
         }
-        if let (Self::Run(run), []) = (self, holes) {
-            return Self::Run(offset + run.start..offset + run.end);
-        }
-        let mut each: Vec<_> = self.iter().map(|pick| pick.saturating_add(offset)).collect();
-        holes.iter().for_each(|&hole| each[hole] = ABSENT);
-        Self::Each(each)
     }
 }
 

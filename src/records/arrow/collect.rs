@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow_data::ArrayData;
-
 use super::array::{fill, unsigned, with_width};
-use super::assemble::Assembler;
+use super::assemble::{Assembler, SCRATCH_PER_ITEM};
 use super::block::PACKED_HEADER;
+use super::built::Built;
 use super::pages::{Queue, SparePages};
 use super::scatter::Rows;
 use super::shape::{Role, Shape};
@@ -15,6 +14,7 @@ use crate::codec::bytes::{Sink, Source, grown, malformed, require};
 use crate::codec::column::{ColumnDecoder, MAX_ITEMS, SLACK, back_to_back, copy_strings, span_len};
 use crate::codec::simd::vectorized;
 use crate::error::Result;
+use crate::memory::{Budget, Reservation};
 use crate::records::packed::copy_short;
 use crate::records::payload::MAX_FRAME_BYTES;
 use crate::records::{Batch, BatchBuf, KeyField};
@@ -24,7 +24,9 @@ const MOST_EXPECTED: usize = 512 << 10;
 
 pub(crate) struct Collector {
     shape: Arc<Shape>,
-    spares: Arc<SparePages>,
+    spares: SparePages,
+    /// The memory that assembling takes for each item.
+    scratch: usize,
     streams: Vec<Queue>,
     rows: usize,
     /// The most rows to try for a batch. It is lowered when the columns' types cannot hold so many.
@@ -33,9 +35,14 @@ pub(crate) struct Collector {
 }
 
 impl Collector {
-    pub fn new(shape: Arc<Shape>, spares: Arc<SparePages>) -> Self {
-        let streams = shape.streams.iter().map(|_| Queue::new(Arc::clone(&spares))).collect();
-        Self { shape, spares, streams, rows: 0, fitting: usize::MAX, lane: Vec::new() }
+    /// What a reader sets aside for rebuilding, if its shape needs that.
+    pub const LEAST_SCRATCH: usize = 4096 * SCRATCH_PER_ITEM;
+
+    pub fn new(shape: Arc<Shape>, budget: &Arc<Budget>) -> Self {
+        let spares = SparePages(Arc::clone(budget));
+        let scratch = if shape.root.needs_rebuilding() { SCRATCH_PER_ITEM } else { 0 };
+        let streams = shape.streams.iter().map(|_| Queue::new(spares.clone())).collect();
+        Self { shape, spares, scratch, streams, rows: 0, fitting: usize::MAX, lane: Vec::new() }
     }
 
     /// Says how many rows a batch will have.
@@ -51,9 +58,10 @@ impl Collector {
         self.rows
     }
 
-    /// Their size.
+    /// Their size, with the offsets that their counts will be summed to.
     pub fn bytes(&self) -> usize {
-        self.streams.iter().map(Queue::len).sum()
+        let counts = self.shape.levels[1..].iter().map(|level| &self.streams[level.counts]);
+        self.streams.iter().chain(counts).map(Queue::len).sum()
     }
 
     /// Adds the `rows` rows that `source` holds as streams, and returns their size as records.
@@ -164,12 +172,24 @@ impl Collector {
         Ok(Some(result))
     }
 
-    /// Makes a batch of up to `rows` rows: fewer if narrow offsets or dictionary indexes cannot hold them.
-    pub fn take_batch(&mut self, rows: usize, check_text: bool) -> Result<ArrayData> {
+    /// Makes a batch of up to `rows` rows: fewer if narrow offsets or dictionary indexes cannot hold them,
+    /// or if `memory` has too little to spare for rebuilding them.
+    pub fn take_batch(&mut self, rows: usize, memory: &mut Reservation) -> Result<Built> {
         loop {
             let rows = rows.min(self.rows).min(self.fitting);
-            let batch = self.deliver(rows, |Self { streams, spares, .. }, table| {
-                Assembler { table, queues: streams, spares, check_text }.batch()
+            let batch = self.deliver(rows, |Self { streams, spares, scratch, .. }, table| {
+                let loan = (scratch * table.items()).saturating_sub(Self::LEAST_SCRATCH);
+                if loan > 0 && !memory.borrow_spare(loan) {
+                    if rows > 1 {
+                        return Ok(None);
+                    }
+                    memory.require(loan, 0, "rebuilding a large row")?;
+                }
+                let batch = Assembler { table, queues: streams, spares }.batch();
+                if loan > 0 {
+                    memory.return_spare(loan);
+                }
+                batch
             })?;
             if let Some(batch) = batch {
                 self.fitting = self.fitting.saturating_mul(2);
@@ -208,4 +228,39 @@ fn numbers(
     }
     out.advance(lane.len() * width);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_schema::{DataType, Field, Schema};
+
+    use super::*;
+    use crate::memory::counting::peak;
+    use crate::records::Column;
+
+    /// 30,000 rows of a dictionary of distinct strings, the batch made of them, and the memory reserved and used.
+    fn rebuild(budget: usize) -> (Built, usize, usize) {
+        let column = Field::new_dictionary("word", DataType::Int32, DataType::Utf8, false);
+        let shape = Arc::new(Shape::new(Schema::new(vec![column])).unwrap());
+        let row = |at| [&[0], &100u32.to_le_bytes()[..], format!("{at:100}").as_bytes()].concat();
+        let data: Vec<_> = (0..30_000).flat_map(row).collect();
+        let [keys, values] = [0, 105].map(|width| Column::Fixed { data: &data, width });
+        let budget = Budget::new(budget, true);
+        let (mut collector, mut memory) =
+            (Collector::new(shape, &budget), Reservation::new(&budget, false));
+        collector.append(Batch { count: 30_000, keys, values }).unwrap();
+        let mut batch = None;
+        let used = peak(|| batch = collector.take_batch(30_000, &mut memory).ok());
+        assert_eq!(memory.reserved(), 0);
+        (batch.unwrap(), memory.peak() + Collector::LEAST_SCRATCH, used)
+    }
+
+    #[test]
+    fn a_dictionary_is_rebuilt_within_the_memory_reserved() {
+        let (batch, reserved, used) = rebuild(1 << 30);
+        // The batch's own pages are the host's: its text with a quarter to spare, its offsets and its indexes.
+        let own = 30_000 * 125 + 2 * (128 << 10);
+        assert!(batch.len == 30_000 && used <= own + reserved, "{used} of {own} and {reserved}");
+        assert_eq!(rebuild(0).0.len, 3750);
+    }
 }

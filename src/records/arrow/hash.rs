@@ -69,9 +69,7 @@ impl Table<'_> {
                     hash_wide_decimal(words, seed)
                 }
             }
-            Kind::Text { level, bytes, .. } => {
-                hash_bytes(&self.streams[bytes][self.range(level, at)], seed)
-            }
+            Kind::Text { level, bytes, .. } => hash_bytes(self.string(level, bytes, at), seed),
             Kind::List { level, .. } => self
                 .range(level, at)
                 .fold(seed, |seed, item| self.hash(&node.children[0], item, seed)),

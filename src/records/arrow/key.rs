@@ -89,7 +89,7 @@ impl Table<'_> {
             }
             Kind::Text { level, bytes, .. } => {
                 // A zero byte is followed by 255, and the end is two zeros.
-                let text = &self.streams[bytes][self.range(level, at)];
+                let text = self.string(level, bytes, at);
                 if text.contains(&0) {
                     text.iter().for_each(|&byte| {
                         out.extend_from_slice(&[byte, 255][..1 + usize::from(byte == 0)])

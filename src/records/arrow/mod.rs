@@ -1,4 +1,4 @@
-//! The Arrow layout. `docs/arrow.md` is its guide, and gives the bytes.
+//! The Arrow layout. `docs/arrow.md` is its guide, and `docs/format-payload.md` gives the bytes.
 //!
 //! A schema becomes a [`Shape`]: flat *streams* of numbers or bytes, with no offsets, bitmaps or
 //! sharing. A batch is *shredded* into a [`Table`] of those streams, which is scattered to a block for
@@ -8,10 +8,12 @@
 mod array;
 mod assemble;
 mod block;
+mod built;
 mod collect;
 mod encode;
 mod hash;
 mod key;
+mod nulls;
 mod pages;
 mod ranges;
 mod scatter;
@@ -22,11 +24,12 @@ mod table;
 
 pub(crate) use array::Array;
 pub(crate) use block::{Block, Geometry, PACKED_HEADER};
+pub(crate) use built::{Built, Form};
 pub(crate) use collect::Collector;
 pub(crate) use encode::BlockEncoder;
-pub(crate) use pages::SparePages;
+pub(crate) use pages::Bytes;
 pub(crate) use scatter::{Rows, SPOILED, Slot};
-pub(crate) use schema::{MAX_DEPTH, import_schema};
+pub(crate) use schema::{Entry, MAX_DEPTH};
 pub(crate) use shape::{Extent, Kind, Node, Shape};
 pub(crate) use shred::Shredder;
 pub(crate) use table::Table;

@@ -1,64 +1,89 @@
 //! The memory of the batches that readers hand out.
 //!
 //! A host frees a whole batch at once, which makes the allocator return that memory to the system and
-//! fault it in again for the next. That took longer than decoding, so a manager keeps a few MiB of it.
+//! fault it in again for the next. That costs more than decoding, so the budget keeps a few MiB of it.
 
+use std::ops::{Deref, Range};
 use std::ptr::NonNull;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use arrow_buffer::Buffer;
 
 use crate::error::Result;
-use crate::memory::allocate;
+use crate::memory::{Budget, LARGEST_SPARE, allocate};
 
-/// Pages up to this size are powers of two, and are kept when they come back.
-const LARGEST_KEPT: usize = 1 << 20;
-const MOST_KEPT_BYTES: usize = 6 << 20;
 const SMALLEST: usize = 64;
+/// The allocator is quicker than the budget's spares up to this size.
+const LARGEST_OWNED: usize = 1024;
 
-/// Pages that no batch uses any more.
-#[derive(Default)]
-pub(crate) struct SparePages(Mutex<Shelves>);
-
-#[derive(Default)]
-struct Shelves {
-    by_size: [Vec<Vec<u128>>; LARGEST_KEPT.ilog2() as usize + 1],
-    bytes: usize,
+/// A buffer of a batch, aligned for any Arrow type.
+pub(crate) struct Bytes {
+    memory: Memory,
+    range: Range<usize>,
 }
 
+enum Memory {
+    Owned(Vec<u128>),
+    Shared(Arc<Page>),
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        let all = match &self.memory {
+            Memory::Owned(words) => bytemuck::cast_slice(words),
+            Memory::Shared(page) => page.bytes(),
+        };
+        &all[self.range.clone()]
+    }
+}
+
+impl From<Bytes> for Buffer {
+    #[allow(unsafe_code)]
+    fn from(bytes: Bytes) -> Self {
+        let (start, len) = (NonNull::from(&bytes[..]).cast(), bytes.len());
+        match bytes.memory {
+            Memory::Owned(words) => Self::from_vec(words).slice_with_length(0, len),
+            // SAFETY: the buffer shares the page, which keeps it alive and keeps everyone from changing it.
+            Memory::Shared(page) => unsafe { Self::from_custom_allocation(start, len, page) },
+        }
+    }
+}
+
+/// Where pages come from.
+#[derive(Clone)]
+pub(super) struct SparePages(pub Arc<Budget>);
+
 /// Bytes that are aligned for any Arrow type. They are junk until they are written.
-pub(super) struct Page {
+struct Page {
     words: Vec<u128>,
-    home: Weak<SparePages>,
+    home: Weak<Budget>,
 }
 
 impl SparePages {
-    pub(super) fn page(self: &Arc<Self>, least: usize) -> Result<Page> {
+    fn page(&self, least: usize) -> Result<Page> {
         let (mut size, mut words) = (least + least / 4, Vec::new());
-        if least <= LARGEST_KEPT {
+        if least <= LARGEST_SPARE {
             size = least.max(SMALLEST).next_power_of_two();
-            // Never waits: the lock's holder may be a thread that a fork left behind.
-            if let Ok(mut shelves) = self.0.try_lock()
-                && let Some(spare) = shelves.by_size[size.ilog2() as usize].pop()
-            {
-                (words, shelves.bytes) = (spare, shelves.bytes - size);
-            }
+            words = self.0.take_page(size).unwrap_or_default();
         }
         allocate(size, || words.try_reserve_exact(size.div_ceil(16) - words.len()))?;
         words.resize(size.div_ceil(16), 0);
-        Ok(Page { words, home: Arc::downgrade(self) })
+        Ok(Page { words, home: Arc::downgrade(&self.0) })
     }
 
     /// A buffer of the `len` bytes that `fill` writes.
     #[inline(always)]
-    pub(super) fn buffer(
-        self: &Arc<Self>,
-        len: usize,
-        fill: impl FnOnce(&mut [u8]),
-    ) -> Result<Buffer> {
+    pub fn buffer(&self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<Bytes> {
+        if len <= LARGEST_OWNED {
+            let mut words = vec![0; len.div_ceil(16)];
+            fill(&mut bytemuck::cast_slice_mut(&mut words)[..len]);
+            return Ok(Bytes { memory: Memory::Owned(words), range: 0..len });
+        }
         let mut page = self.page(len)?;
         fill(&mut page.bytes_mut()[..len]);
-        Ok(Page::lend(&Arc::new(page), 0, len))
+        Ok(Bytes { memory: Memory::Shared(Arc::new(page)), range: 0..len })
     }
 }
 
@@ -70,31 +95,19 @@ impl Page {
     fn bytes_mut(&mut self) -> &mut [u8] {
         bytemuck::cast_slice_mut(&mut self.words)
     }
-
-    #[allow(unsafe_code)]
-    fn lend(page: &Arc<Self>, start: usize, len: usize) -> Buffer {
-        let bytes = NonNull::from(&page.bytes()[start..][..len]).cast();
-        // SAFETY: the buffer shares the page, which keeps it alive and keeps everyone from changing it.
-        unsafe { Buffer::from_custom_allocation(bytes, len, Arc::clone(page) as _) }
-    }
 }
 
 impl Drop for Page {
     fn drop(&mut self) {
-        let size = self.bytes().len();
-        if let Some(home) = self.home.upgrade().filter(|_| size <= LARGEST_KEPT)
-            && let Ok(mut shelves) = home.0.try_lock()
-            && shelves.bytes + size <= MOST_KEPT_BYTES
-        {
-            shelves.bytes += size;
-            shelves.by_size[size.ilog2() as usize].push(std::mem::take(&mut self.words));
+        if let Some(budget) = self.home.upgrade() {
+            budget.keep_page(&mut self.words);
         }
     }
 }
 
 /// A stream that is written at its end and delivered from its start. Batches share its page.
 pub(super) struct Queue {
-    spares: Arc<SparePages>,
+    spares: SparePages,
     page: Option<Arc<Page>>,
     start: usize,
     end: usize,
@@ -103,7 +116,7 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    pub fn new(spares: Arc<SparePages>) -> Self {
+    pub fn new(spares: SparePages) -> Self {
         Self { spares, page: None, start: 0, end: 0, expected: 0 }
     }
 
@@ -133,7 +146,7 @@ impl Queue {
         };
         if !self.page.as_ref().is_some_and(usable) {
             let mut page =
-                self.spares.page((self.len() + size).max(self.expected.min(LARGEST_KEPT)))?;
+                self.spares.page((self.len() + size).max(self.expected.min(LARGEST_SPARE)))?;
             page.bytes_mut()[..self.len()].copy_from_slice(self.bytes());
             (self.page, self.start, self.end) = (Some(Arc::new(page)), 0, self.len());
         }
@@ -147,10 +160,11 @@ impl Queue {
     }
 
     /// The first `len` bytes. They are copied if sharing would keep much more alive.
-    pub fn front(&self, len: usize) -> Result<Buffer> {
+    pub fn front(&self, len: usize) -> Result<Bytes> {
         match &self.page {
             Some(page) if self.start.is_multiple_of(8) && 4 * len > page.bytes().len() => {
-                Ok(Page::lend(page, self.start, len))
+                let range = self.start..self.start + len;
+                Ok(Bytes { memory: Memory::Shared(Arc::clone(page)), range })
             }
             _ => self.spares.buffer(len, |copy| copy.copy_from_slice(&self.bytes()[..len])),
         }

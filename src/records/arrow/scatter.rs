@@ -144,10 +144,14 @@ impl<'a> Rows<'a> {
 
 #[inline(never)]
 fn scatter_items<const W: usize>(items: &[u8], slots: &[Slot], out: &mut [u8]) {
-    for (item, slot) in items.as_chunks::<W>().0.iter().zip(slots) {
-        let to = slot.block as usize + slot.row as usize * W;
+    let place = |slot: &Slot| slot.block as usize + slot.row as usize * W;
+    let (items, later) = (items.as_chunks::<W>().0, slots.get(16..).unwrap_or_default());
+    for ((item, slot), later) in items.iter().zip(slots).zip(later) {
         // No hardware prefetcher follows a stream for each partition.
-        prefetch(out, to + 32);
-        out[to..to + W].copy_from_slice(item);
+        prefetch(out, place(later) + 64);
+        out[place(slot)..][..W].copy_from_slice(item);
+    }
+    for (item, slot) in items.iter().zip(slots).skip(later.len()) {
+        out[place(slot)..][..W].copy_from_slice(item);
     }
 }

@@ -1,5 +1,6 @@
 //! Schemas as they travel in a handle, and the comparison of a batch's with the shuffle's.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -14,64 +15,91 @@ use crate::records::{Dependency, Layout};
 /// The most levels of nesting in a type, which bounds every recursion over one.
 pub(crate) const MAX_DEPTH: usize = 64;
 
-/// A node of the C data interface's schema, whose terms are frozen. Its children follow it.
+/// A node of the C data interface's schema, whose terms are frozen. Its children follow it, and then its dictionary.
 #[derive(Serialize, Deserialize)]
-struct Entry<'a> {
-    format: &'a str,
-    name: &'a str,
-    flags: i64,
-    metadata: BTreeMap<String, String>,
-    children: u32,
-    dictionary: bool,
+pub(crate) struct Entry<'a> {
+    pub format: Cow<'a, str>,
+    pub name: Cow<'a, str>,
+    pub flags: i64,
+    /// Any bytes, in the host's order. A key may repeat.
+    pub metadata: Vec<[Vec<u8>; 2]>,
+    pub children: u32,
+    pub dictionary: bool,
 }
 
 fn invalid(cause: impl std::fmt::Display) -> Error {
     Error::argument(format_args!("the Arrow schema is not valid: {cause}"))
 }
 
-/// Reads the C form of a record batch's schema.
-pub(crate) fn import_schema(schema: &FFI_ArrowSchema) -> Result<Schema> {
+/// Reads a record batch's schema, less the metadata that is not UTF-8.
+fn parse(entries: &[Entry]) -> Result<Schema> {
+    let schema = nest(&mut entries.iter(), 0, |bytes| str::from_utf8(bytes).ok())?;
     if schema.format() != "+s" {
         return Err(invalid("a record batch is a struct of its columns, with the format \"+s\""));
     }
-    Schema::try_from(schema).map_err(invalid)
+    Schema::try_from(&schema).map_err(invalid)
 }
 
 fn flatten<'a>(node: &'a FFI_ArrowSchema, entries: &mut Vec<Entry<'a>>) -> Result<(), ArrowError> {
+    let sorted = BTreeMap::from_iter(node.metadata()?).into_iter();
     entries.push(Entry {
-        format: node.format(),
-        name: node.name().unwrap_or_default(),
+        format: node.format().into(),
+        name: node.name().unwrap_or_default().into(),
         flags: node.flags().map_or(0, |flags| flags.bits()),
-        metadata: node.metadata()?.into_iter().collect(),
+        metadata: sorted.map(|(key, value)| [key.into(), value.into()]).collect(),
         children: node.children().count() as u32,
         dictionary: node.dictionary().is_some(),
     });
     node.children().chain(node.dictionary()).try_for_each(|inner| flatten(inner, entries))
 }
 
-fn nest(entries: &mut std::vec::IntoIter<Entry>, depth: usize) -> Result<FFI_ArrowSchema> {
+/// Refuses what would make arrow-schema panic. It keeps the metadata that passes as `text`.
+fn nest(
+    entries: &mut std::slice::Iter<Entry>,
+    depth: usize,
+    text: fn(&[u8]) -> Option<&str>,
+) -> Result<FFI_ArrowSchema> {
     Error::check_limit("levels of nesting", depth, MAX_DEPTH)?;
-    let entry = entries.next().ok_or_else(|| invalid("it ends early"))?;
-    let children = (0..entry.children).map(|_| nest(entries, depth + 1)).collect::<Result<_>>()?;
-    let dictionary = entry.dictionary.then(|| nest(entries, depth + 1)).transpose()?;
-    let node = FFI_ArrowSchema::try_new(entry.format, children, dictionary)
-        .and_then(|node| node.with_name(entry.name))
-        .and_then(|node| node.with_flags(Flags::from_bits_truncate(entry.flags)))
+    let Entry { format, name, flags, metadata, children, dictionary } =
+        entries.next().ok_or_else(|| invalid("it ends early"))?;
+    let due = match format.split(':').next() {
+        Some("+s" | "+ud" | "+us") => *children,
+        Some("+r") => 2,
+        _ => format.starts_with('+').into(),
+    };
+    if *children != due {
+        return Err(invalid(format_args!("a type of format \"{format}\" has {children} children")));
+    }
+    let children = (0..due).map(|_| nest(entries, depth + 1, text)).collect::<Result<_>>()?;
+    let dictionary = dictionary.then(|| nest(entries, depth + 1, text)).transpose()?;
+    let node = FFI_ArrowSchema::try_new(format, children, dictionary)
+        .and_then(|node| node.with_name(name))
+        .and_then(|node| node.with_flags(Flags::from_bits_retain(*flags)))
         .map_err(invalid)?;
+    let metadata = metadata.iter().filter_map(|[key, value]| text(key).zip(text(value)));
     #[allow(unsafe_code)]
     // SAFETY: the node was made by `try_new`, so its private data is arrow-schema's.
-    unsafe { node.with_metadata(entry.metadata) }.map_err(invalid)
-}
-
-fn export(serialized: &[u8]) -> Result<FFI_ArrowSchema> {
-    let entries: Vec<Entry> = postcard::from_bytes(serialized).map_err(invalid)?;
-    nest(&mut entries.into_iter(), 0)
+    unsafe { node.with_metadata(metadata) }.map_err(invalid)
 }
 
 impl Shape {
     /// The schema as it was registered.
+    #[allow(unsafe_code)]
     pub fn export_schema(&self) -> Result<FFI_ArrowSchema> {
-        export(&self.original)
+        // SAFETY: arrow-schema takes metadata only as text, but does no more than copy its bytes.
+        nest(&mut self.entries.iter(), 0, |bytes| Some(unsafe { str::from_utf8_unchecked(bytes) }))
+    }
+
+    /// As [`Self::check`], for a C host's schema. One that is spelled like the shuffle's is not parsed.
+    pub fn check_entries(&self, entries: &[Entry]) -> Result<()> {
+        fn spelling<'a>(entry: &'a Entry) -> (&'a str, &'a str, i64, u32, bool) {
+            let sorted = entry.flags & Flags::MAP_KEYS_SORTED.bits();
+            (&entry.format, &entry.name, sorted, entry.children, entry.dictionary)
+        }
+        if self.entries.iter().map(spelling).eq(entries.iter().map(spelling)) {
+            return Ok(());
+        }
+        self.check(&DataType::Struct(parse(entries)?.fields))
     }
 }
 
@@ -79,19 +107,20 @@ impl Dependency {
     /// A plain shuffle of Arrow record batches, whose host gives the partition ids.
     pub fn arrow(partitions: u32, schema: &Schema) -> Result<Self> {
         Shape::new(schema.clone())?;
-        Self::of_exported(partitions, &FFI_ArrowSchema::try_from(schema).map_err(invalid)?)
+        let (exported, mut entries) =
+            (FFI_ArrowSchema::try_from(schema).map_err(invalid)?, Vec::new());
+        flatten(&exported, &mut entries).map_err(invalid)?;
+        Self::of_entries(partitions, &entries)
     }
 
-    pub(crate) fn of_exported(partitions: u32, schema: &FFI_ArrowSchema) -> Result<Self> {
-        let (shape, mut entries) = (Shape::new(import_schema(schema)?)?, Vec::new());
-        flatten(schema, &mut entries).map_err(invalid)?;
-        let layout = Layout::Arrow { columns: shape.root.children.len() as u32 };
-        let mut dependency = Self::new(partitions, layout);
-        dependency.schema.bytes = postcard::to_stdvec(&entries).map_err(invalid)?;
+    pub(crate) fn of_entries(partitions: u32, entries: &[Entry]) -> Result<Self> {
+        let columns = Shape::new(parse(entries)?)?.root.children.len() as u32;
+        let mut dependency = Self::new(partitions, Layout::Arrow { columns });
+        dependency.schema.bytes = postcard::to_stdvec(entries).map_err(invalid)?;
         Ok(dependency)
     }
 
-    /// The schema of a shuffle of Arrow record batches.
+    /// The schema of a shuffle of Arrow record batches, less any metadata that is not UTF-8.
     pub fn arrow_schema(&self) -> Result<&Schema> {
         self.shape().map(|shape| &shape.schema)
     }
@@ -101,9 +130,9 @@ impl Dependency {
         let shape = match self.schema.shape.get() {
             Some(shape) => shape,
             None => {
-                let original = self.schema.bytes.clone();
-                let shape = Shape::new(import_schema(&export(&original)?)?)?;
-                let shape = Shape { original, ..shape };
+                let entries: Vec<_> = postcard::from_bytes(&self.schema.bytes).map_err(invalid)?;
+                let shape = Shape::new(parse(&entries)?)?;
+                let shape = Shape { entries, ..shape };
                 self.schema.shape.get_or_init(|| Arc::new(shape))
             }
         };

@@ -7,7 +7,7 @@
 
 use arrow_schema::{DataType, IntervalUnit, Schema, UnionMode};
 
-use super::schema::{MAX_DEPTH, compare, inner_fields, inner_path};
+use super::schema::{Entry, MAX_DEPTH, compare, inner_fields, inner_path};
 use crate::error::{Error, Result};
 use crate::records::payload::stream_tag;
 
@@ -130,25 +130,35 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    /// The array of ends inside a field of runs, which has no streams.
-    pub fn run_ends(&self, width: usize) -> Self {
+    /// Whether a reader has to pick out the items of this field, or of one inside it.
+    pub fn needs_rebuilding(&self) -> bool {
+        matches!(
+            self.kind,
+            Kind::Dictionary { .. } | Kind::Runs { .. } | Kind::Union { dense: true, .. }
+        ) || self.children.iter().any(Self::needs_rebuilding)
+    }
+
+    /// The array of ends inside it, if it is a field of runs. That has no streams.
+    #[inline]
+    pub fn run_ends(&self) -> Option<Self> {
+        let Kind::Runs { width } = self.kind else { return None };
         let kind = Kind::Number { values: 0, width, sort: Sort::Signed };
-        Self {
+        Some(Self {
             path: self.path.clone(),
-            data_type: DataType::Null,
+            data_type: inner_fields(&self.data_type)[0].data_type().clone(),
             nullable: false,
             kind,
             children: Vec::new(),
             mask: 0,
             bit: 0,
-        }
+        })
     }
 }
 
 pub(crate) struct Shape {
     pub schema: Schema,
-    /// The schema as the host gave it, serialized. That has metadata for which `schema` has no place.
-    pub(super) original: Vec<u8>,
+    /// The schema as the host gave it. That has metadata for which `schema` has no place.
+    pub(super) entries: Vec<Entry<'static>>,
     /// The struct of all columns.
     pub root: Node,
     pub(super) streams: Vec<Stream>,
@@ -175,7 +185,7 @@ impl Shape {
             streams[head].place = head_bytes;
             head_bytes += streams[head].width;
         }
-        Ok(Self { schema, original: Vec::new(), root, streams, levels, heads, tails, head_bytes })
+        Ok(Self { schema, entries: Vec::new(), root, streams, levels, heads, tails, head_bytes })
     }
 
     /// Refuses a batch of any other type, naming the field.

@@ -59,6 +59,18 @@ impl<'a> Table<'a> {
         self.offsets[level][at] as usize..self.offsets[level][at + 1] as usize
     }
 
+    /// String `at` of those whose `bytes` are on `level`.
+    #[inline(always)]
+    pub(super) fn string(&self, level: usize, bytes: usize, at: usize) -> &'a [u8] {
+        &self.streams[bytes][self.range(level, at)]
+    }
+
+    /// The items on all levels that have fields.
+    pub(super) fn items(&self) -> usize {
+        let masks = self.shape.levels.iter().filter_map(|level| level.masks.first());
+        masks.map(|&mask| self.streams[mask].len() / self.shape.streams[mask].width).sum()
+    }
+
     /// Whether the field's own null bit is set.
     #[inline(always)]
     pub(super) fn is_masked(&self, node: &Node, at: usize) -> bool {

@@ -10,8 +10,8 @@ use crate::runs::FrameInfo;
 use crate::task::Task;
 use crate::write::buckets::BucketStore;
 
-/// Rows that are given their slots at a time. They stay in cache while each stream is scattered.
-const SLOTS: usize = 1024;
+/// The most rows in a pass.
+const SLOTS: usize = 8192;
 
 pub(in crate::write) struct BlockBuckets {
     shape: Arc<Shape>,
@@ -20,9 +20,19 @@ pub(in crate::write) struct BlockBuckets {
     /// Where each partition's next row goes.
     next: Vec<Slot>,
     slots: Vec<Slot>,
+    /// For each partition. They are zero between plans.
+    arrivals: Vec<Arrivals>,
+    crowded: Vec<u32>,
     /// The most bytes in a bucket.
     limit: usize,
     recent: Recent,
+}
+
+/// What a pass brings to one bucket.
+#[derive(Clone, Copy, Default)]
+struct Arrivals {
+    rows: u32,
+    tails: u32,
 }
 
 /// The frames since the buckets' fit was last judged.
@@ -64,30 +74,64 @@ impl BlockBuckets {
             pages,
             next,
             slots: vec![Slot::default(); SLOTS],
+            arrivals: vec![Arrivals::default(); partitions as usize],
+            crowded: Vec::new(),
             limit: capacity - 2 * SPOILED,
             recent: Recent::default(),
         }))
     }
 
-    /// Takes rows from `first` on until one does not fit its bucket, and returns how many.
-    pub fn push_rows(&mut self, rows: &Rows, first: usize, ids: &[u32]) -> usize {
-        let mut taken = 0;
-        for (ids, tails) in ids.chunks(SLOTS).zip(rows.tails[first..].chunks(SLOTS)) {
-            let (geometry, next, mut count) = (self.geometry, &mut self.next[..], 0);
-            for ((slot, id), tail) in self.slots.iter_mut().zip(ids).zip(tails) {
-                let Some(claimed) = claim(&geometry, &mut next[*id as usize], *tail as usize)
-                else {
-                    break;
-                };
-                (*slot, count) = (claimed, count + 1);
-            }
-            rows.scatter(first + taken, &self.slots[..count], geometry.rows, &mut self.pages);
-            taken += count;
-            if count < ids.len() {
+    /// Returns how many rows make the next pass, and notes the buckets that lack room for it.
+    ///
+    /// A long pass over one stream uses each cache line several times, so full buckets must not end it.
+    /// It brings no bucket more than a quarter of its room, so those that are emptied first are nearly full.
+    pub fn plan(&mut self, tails: &[u32], ids: &[u32]) -> usize {
+        let Self { geometry, next, arrivals, crowded, .. } = self;
+        let most = Arrivals {
+            rows: geometry.rows as u32 / 4,
+            tails: (geometry.end - geometry.tails) as u32 / 4,
+        };
+        let (ids, arrivals) = (&ids[..ids.len().min(SLOTS)], &mut arrivals[..]);
+        let mut count = 0;
+        for (id, tail) in ids.iter().zip(tails) {
+            let arrived = &mut arrivals[*id as usize];
+            let tails = arrived.tails.saturating_add(*tail);
+            if (arrived.rows == most.rows || tails > most.tails) && count > 0 {
                 break;
             }
+            (*arrived, count) = (Arrivals { rows: arrived.rows + 1, tails }, count + 1);
         }
-        taken
+        let partitions = next.len() as u32;
+        let mut note = |id: u32| {
+            let Arrivals { rows, tails } = std::mem::take(&mut arrivals[id as usize]);
+            if !fits(geometry, &next[id as usize], rows, tails as usize) {
+                crowded.push(id);
+            }
+        };
+        if count < partitions as usize {
+            ids[..count].iter().for_each(|id| note(*id));
+        } else {
+            (0..partitions).for_each(note);
+        }
+        count
+    }
+
+    /// A partition whose bucket should be emptied before the planned pass.
+    pub fn next_crowded(&mut self) -> Option<u32> {
+        self.crowded.pop()
+    }
+
+    /// Takes the rows of a pass, from `first` on, until one does not fit its bucket. Returns how many.
+    pub fn push_rows(&mut self, rows: &Rows, first: usize, ids: &[u32]) -> usize {
+        let (geometry, next, mut count) = (self.geometry, &mut self.next[..], 0);
+        for ((slot, id), tail) in self.slots.iter_mut().zip(ids).zip(&rows.tails[first..]) {
+            let Some(claimed) = claim(&geometry, &mut next[*id as usize], *tail as usize) else {
+                break;
+            };
+            (*slot, count) = (claimed, count + 1);
+        }
+        rows.scatter(first, &self.slots[..count], geometry.rows, &mut self.pages);
+        count
     }
 
     /// Whether rows have changed so much that new buckets would hold several times as many.
@@ -131,10 +175,15 @@ fn empty(geometry: &Geometry, partition: u32) -> Slot {
 }
 
 #[inline(always)]
+fn fits(geometry: &Geometry, next: &Slot, rows: u32, tails: usize) -> bool {
+    let end = (next.tail - next.block) as usize + Geometry::START + tails;
+    (next.row + rows) as usize <= geometry.rows && end <= geometry.end
+}
+
+#[inline(always)]
 fn claim(geometry: &Geometry, next: &mut Slot, tail: usize) -> Option<Slot> {
     let slot = *next;
-    let end = (slot.tail - slot.block) as usize + Geometry::START + tail;
-    if slot.row as usize == geometry.rows || end > geometry.end {
+    if !fits(geometry, &slot, 1, tail) {
         return None;
     }
     (next.row, next.tail) = (slot.row + 1, slot.tail + tail as u32);
@@ -143,7 +192,7 @@ fn claim(geometry: &Geometry, next: &mut Slot, tail: usize) -> Option<Slot> {
 
 impl BucketStore for BlockBuckets {
     fn memory(&self) -> usize {
-        self.pages.len() + (self.next.len() + SLOTS) * size_of::<Slot>()
+        self.pages.len() + (3 * self.next.len() + SLOTS) * size_of::<Slot>()
     }
 
     fn capacity(&self) -> usize {

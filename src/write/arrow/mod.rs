@@ -29,6 +29,8 @@ pub(super) struct Intake {
     shape: Arc<Shape>,
     key: Vec<KeyField>,
     shredder: Shredder,
+    /// Rows on their way to the store as records.
+    records: BatchBuf,
     scratch: usize,
     /// The rows in a chunk, which halves whenever they do not fit the scratch memory.
     chunk_rows: usize,
@@ -44,6 +46,7 @@ impl Intake {
             shape,
             key: dependency.key.clone(),
             shredder: Shredder::default(),
+            records: BatchBuf::new(dependency.layout),
             scratch,
             chunk_rows: CHUNK_ROWS,
         })))
@@ -57,7 +60,7 @@ impl Intake {
         store: &mut Store,
         batch: &Array,
         rows: Range<usize>,
-        take: impl FnOnce(&mut Task, &mut Store, &Rows, &[KeyField]) -> Result<()>,
+        take: impl FnOnce(&mut Task, &mut Store, &Rows, &[KeyField], &mut BatchBuf) -> Result<()>,
     ) -> Result<Result<()>> {
         let (mut memory, mut loan) = (self.scratch, Loan(0));
         let outcome = loop {
@@ -77,7 +80,7 @@ impl Intake {
                         admitted = store.records().admit(task, largest)?;
                     }
                     if admitted.is_ok() {
-                        take(task, store, &rows, &self.key)?;
+                        take(task, store, &rows, &self.key, &mut self.records)?;
                     }
                     break admitted;
                 }
@@ -99,6 +102,8 @@ impl Intake {
             self.shredder = Shredder::default();
         }
         if loan.0 > 0 {
+            self.records =
+                BatchBuf::new(Layout::Arrow { columns: self.shape.root.children.len() as u32 });
             task.memory.return_spare(loan.0);
         }
         Ok(outcome)
@@ -132,7 +137,7 @@ impl Engine {
         first: usize,
         given: Option<&[u32]>,
     ) -> Result<Result<usize>> {
-        let Self { arrow: Some(intake), placer, store, ids, layout, .. } = self else {
+        let Self { arrow: Some(intake), placer, store, ids, .. } = self else {
             return Ok(Err(Error::not_arrow()));
         };
         if let Err(refusal) = placer.check(given, batch.len) {
@@ -144,18 +149,23 @@ impl Engine {
         while at < batch.len && task.memory_needed == 0 {
             let writing = checked == batch.len;
             let start = if writing { at } else { checked };
-            let step =
-                intake.chunk(task, store, batch, start..batch.len, |task, store, rows, key| {
+            let step = intake.chunk(
+                task,
+                store,
+                batch,
+                start..batch.len,
+                |task, store, rows, key, records| {
                     checked = checked.max(start + rows.table.rows);
                     if writing || (start == first && checked == batch.len) {
                         let ids = match given {
                             Some(given) => &given[at..at + rows.table.rows],
                             None => place(placer, key, rows, ids).map(|()| &ids[..])?,
                         };
-                        at += insert(task, store, *layout, rows, ids)?;
+                        at += insert(task, store, records, rows, ids)?;
                     }
                     Ok(())
-                })?;
+                },
+            )?;
             match step {
                 Err(refusal) if at == first => return Ok(Err(refusal)),
                 step => step?,
@@ -191,25 +201,25 @@ fn place(placer: &Placer, key: &[KeyField], rows: &Rows, ids: &mut Vec<u32>) -> 
 fn insert(
     task: &mut Task,
     store: &mut Store,
-    layout: Layout,
+    records: &mut BatchBuf,
     rows: &Rows,
     ids: &[u32],
 ) -> Result<usize> {
-    let (mut records, mut at) = (BatchBuf::new(layout), 0);
+    let mut at = 0;
     while at < ids.len() && task.memory_needed == 0 {
         let scattered = match store {
             Store::Partitioned(store) => {
                 store.refit_blocks(task)?;
-                store.push_rows(rows, at, &ids[at..])
+                store.push_rows(task, rows, at, &ids[at..])?
             }
             Store::Sorted(_) => None,
         };
         at += scattered.unwrap_or(0);
-        if at < ids.len() {
-            // After a scatter, the row that did not fit goes as a record, for which the writer makes room.
+        if scattered.unwrap_or(0) == 0 {
+            // A row that does not fit its block goes as a record, for which the writer makes room.
             let piece = rows.piece(at, if scattered.is_some() { 0 } else { PIECE_BYTES });
             records.clear();
-            rows.pack(piece.clone(), &mut records)?;
+            rows.pack(piece.clone(), records)?;
             at += store.records().insert(task, records.view(), &ids[piece])?;
         }
     }

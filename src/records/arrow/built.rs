@@ -1,0 +1,56 @@
+//! An array that a reader has made, before it takes the form that its host wants.
+
+use arrow_buffer::{BooleanBuffer, NullBuffer};
+use arrow_data::ArrayData;
+
+use super::pages::Bytes;
+use super::shape::{Kind, Node};
+use crate::error::{Error, Result};
+
+/// Valid by construction, but for the UTF-8 of its strings. Its offset is zero.
+#[derive(Default)]
+pub(crate) struct Built {
+    pub form: Form,
+    pub len: usize,
+    pub null_count: usize,
+    pub validity: Option<Bytes>,
+    pub buffers: [Option<Bytes>; 2],
+    pub children: Vec<Built>,
+}
+
+/// How a type departs from a bitmap, its buffers and its children.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Form {
+    #[default]
+    Usual,
+    NoBitmap,
+    /// Its child is its dictionary.
+    Dictionary,
+    Views,
+}
+
+impl Built {
+    /// As arrow-rs holds it, which needs strings to be UTF-8.
+    pub fn into_data(self, node: &Node) -> Result<ArrayData> {
+        let Self { len, validity, buffers, children, .. } = self;
+        let ends = node.run_ends();
+        let children = children.into_iter().zip(ends.iter().chain(&node.children));
+        let nulls = |bitmap: Bytes| NullBuffer::new(BooleanBuffer::new(bitmap.into(), 0, len));
+        let array = ArrayData::builder(node.data_type.clone())
+            .len(len)
+            .nulls(validity.map(nulls))
+            .buffers(buffers.into_iter().flatten().map(Into::into).collect())
+            .child_data(
+                children.map(|(child, node)| child.into_data(node)).collect::<Result<_>>()?,
+            );
+        if matches!(node.kind, Kind::Text { .. }) {
+            let invalid = |cause| {
+                Error::argument(format_args!("field \"{}\" is not valid: {cause}", node.path))
+            };
+            return array.build().map_err(invalid);
+        }
+        #[allow(unsafe_code)]
+        // SAFETY: the assembler computed every length, offset and index, from streams that `Table::new` checked.
+        Ok(unsafe { array.build_unchecked() })
+    }
+}
