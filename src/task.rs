@@ -115,7 +115,8 @@ impl Task {
         Ok(())
     }
 
-    fn start_clock(&mut self) {
+    /// Times the call in progress from here, if it is not timed yet.
+    pub fn start_clock(&mut self) {
         self.timed_from.get_or_insert_with(Instant::now);
     }
 
@@ -154,7 +155,7 @@ impl<S> Running<S> {
 
     /// Runs a call that is likely to take less time than reading the clock. It is timed, and its
     /// figures reach the manager's totals, only if it comes to fill a buffer.
-    #[inline]
+    #[inline(always)]
     pub fn brief_call<T>(
         &mut self,
         work: impl FnOnce(&mut S, &mut Task) -> Result<T>,

@@ -115,9 +115,14 @@ unsafe fn struct_bytes<T: SizePrefixed>(from: *const T, name: &str) -> Result<us
 ///
 /// # Safety
 /// Unless it is NULL, `from` points to as many bytes as its first field says.
+#[inline(always)]
 pub(super) unsafe fn read_struct<T: SizePrefixed>(from: *const T, name: &str) -> Result<T> {
     // SAFETY: the caller's promise.
     let bytes = unsafe { slice(from.cast::<u8>(), struct_bytes(from, name)?, name)? };
+    if bytes.len() == size_of::<T>() {
+        // SAFETY: every bit pattern is a valid `T`. Unlike the copy below, this reads only what is used.
+        return Ok(unsafe { from.read_unaligned() });
+    }
     let (known, unknown) = bytes.split_at(bytes.len().min(size_of::<T>()));
     if unknown.iter().any(|byte| *byte != 0) {
         return Err(Error::new(

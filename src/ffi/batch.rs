@@ -55,6 +55,7 @@ unsafe impl SizePrefixed for cutdeck_buffers {}
 impl cutdeck_batch {
     /// # Safety
     /// The pointers keep the struct's documented promises during `'a`.
+    #[inline(always)]
     unsafe fn column<'a>(
         &self,
         data: *const u8,
@@ -84,6 +85,7 @@ impl cutdeck_batch {
 
     /// # Safety
     /// The pointers keep the struct's documented promises during `'a`.
+    #[inline(always)]
     pub(super) unsafe fn records<'a>(
         &self,
         layout: Layout,

@@ -118,7 +118,14 @@ fn slot<'a>(
     }
     *fill = Fill { len: (len + size) as u32, count: fill.count + 1 };
     let start = partition as usize * (capacity + SKEW) + len;
-    // The partition's next record will need this line, and no hardware prefetcher follows so many streams.
+    // The partition's next record will need these lines, and no hardware prefetcher follows so many streams.
     prefetch(pages, start + size + 64);
+    if size > 64 {
+        prefetch(pages, start + size + 128);
+    }
+    if size > 128 {
+        prefetch(pages, start + size + 192);
+        prefetch(pages, start + size + 256);
+    }
     Some(&mut pages[start..start + size])
 }

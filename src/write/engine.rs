@@ -95,6 +95,7 @@ impl Engine {
     }
 
     /// Returns how many records it took. The inner error rejects the whole batch, and the task goes on.
+    #[inline(always)]
     pub fn write(
         &mut self,
         task: &mut Task,
@@ -125,6 +126,7 @@ impl Engine {
     }
 
     /// Returns a size that no record passes.
+    #[inline(always)]
     fn check(&self, batch: Batch<'_>, given: Option<&[u32]>) -> Result<usize> {
         let largest = batch.check(self.layout)?;
         self.placer.check(given, batch.count)?;

@@ -73,12 +73,10 @@ impl OutputWriter {
     /// content or size writes nothing, and the writer goes on.
     pub fn write(&mut self, batch: Batch<'_>, partitions: Option<&[u32]>) -> Result<usize> {
         self.layout.check_records()?;
-        let write = |engine: &mut Engine, task: &mut Task| engine.write(task, batch, partitions);
-        if batch.count <= BRIEF_BATCH {
-            self.running.brief_call(write)?
-        } else {
-            self.running.call(write)?
+        if batch.count > BRIEF_BATCH {
+            self.running.task.start_clock();
         }
+        self.running.brief_call(|engine, task| engine.write(task, batch, partitions))?
     }
 
     /// Writes the data file. The writer takes no more records.
