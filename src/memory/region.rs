@@ -73,7 +73,8 @@ impl Region {
     #[cold]
     fn extend(&mut self, len: usize) -> Result<()> {
         if let (None, Some(spares)) = (&self.map, &self.spares) {
-            self.map = spares.borrow();
+            // A region that starts at its smallest will grow.
+            self.map = spares.borrow(if len == SMALLEST { usize::MAX } else { len });
             self.borrowed = self.mapped();
         }
         if len > self.mapped() {

@@ -34,8 +34,11 @@ impl Spares {
         self.limit / 2
     }
 
-    pub(super) fn borrow(&self) -> Option<MmapMut> {
-        lock(&self.stock).idle.pop()
+    /// The smallest of at least `len` bytes, or else the largest.
+    pub(super) fn borrow(&self, len: usize) -> Option<MmapMut> {
+        let idle = &mut lock(&self.stock).idle;
+        let place = idle.partition_point(|map| map.len() < len).min(idle.len().checked_sub(1)?);
+        Some(idle.remove(place))
     }
 
     /// Ends a loan of `borrowed` bytes, and keeps `map` in place of smaller ones.
