@@ -65,7 +65,7 @@ impl BlockBuckets {
         let Some(geometry) = Geometry::new(&shape, capacity - 2 * SPOILED, tail_bytes) else {
             return Ok(None);
         };
-        let mut pages = Region::default();
+        let mut pages = Region::new(&task.context.spares);
         pages.grow(partitions as usize * geometry.stride)?;
         let next = (0..partitions).map(|partition| empty(&geometry, partition)).collect();
         Ok(Some(Self {
