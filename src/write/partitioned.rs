@@ -273,7 +273,6 @@ impl Stores {
     }
 
     /// Buckets that suit the layout, and the records so far.
-    #[cfg_attr(not(feature = "arrow"), expect(unused_variables))]
     fn new_buckets(&self, task: &Task, capacity: usize) -> Result<Box<dyn BucketStore>> {
         #[cfg(feature = "arrow")]
         if let Some(blocks) = super::arrow::BlockBuckets::new(
