@@ -2,6 +2,7 @@
 #include "fixture.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 
 static void versions_and_the_table(void) {
@@ -211,7 +212,28 @@ static void logs_go_only_where_the_host_asks(void) {
     CHECK_EQ(bytes_to_stderr(), 0);
 }
 
+static cutdeck_manager *freed_at_fork;
+
+static void free_in_child(void) {
+    if (freed_at_fork) api->manager_free(freed_at_fork);
+}
+
+// The host's handler was registered before the library's own, so it runs first.
+static void a_hosts_fork_handler_may_free_a_manager(void) {
+    freed_at_fork = NEW_MANAGER("spark.cutdeck.server.address", "127.0.0.1:0");
+    pid_t child = fork();
+    if (child == 0) {
+        execlp("true", "true", (char *)NULL);
+        _exit(1);
+    }
+    await_success(child);
+    api->manager_free(freed_at_fork);
+    freed_at_fork = NULL;
+    await_threads(1);
+}
+
 int main(int argc, char **argv) {
+    CHECK_EQ(pthread_atfork(NULL, NULL, free_in_child), 0);
     start_host(argc, argv);
     CHECK_EQ(threads(), 1);
     RUN(versions_and_the_table);
@@ -221,6 +243,7 @@ int main(int argc, char **argv) {
     RUN(objects_outlive_dlclose);
     RUN(tasks_outlive_their_manager);
     RUN(a_forked_child_cannot_harm_its_parent);
+    RUN(a_hosts_fork_handler_may_free_a_manager);
     RUN(signal_handlers_are_left_alone);
     RUN(logs_go_only_where_the_host_asks);
     return 0;

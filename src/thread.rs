@@ -17,9 +17,12 @@ thread_local! {
 /// How many forks led to this process, since cutdeck first asked.
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
-/// Tells a process from its forked children, without the system call that asking for its id costs.
+/// Tells a process from its forked children.
 #[derive(Clone, Copy)]
-pub(crate) struct Process(u32);
+pub(crate) struct Process {
+    id: u32,
+    forks: u32,
+}
 
 impl Process {
     pub(crate) fn current() -> Self {
@@ -33,13 +36,18 @@ impl Process {
             let status = unsafe { libc::pthread_atfork(None, None, Some(forked)) };
             WATCHING.fetch_or(status == 0, Ordering::Release);
         }
-        Self(FORKS.load(Ordering::Relaxed))
+        Self { id: std::process::id(), forks: FORKS.load(Ordering::Relaxed) }
     }
 
     /// Whether the caller is in a process that was forked from this one.
-    #[inline]
     pub(crate) fn is_ancestor(self) -> bool {
-        self.0 != FORKS.load(Ordering::Relaxed)
+        self.id != std::process::id()
+    }
+
+    /// The same with no system call, for hot paths. It misses a fork until our handler has run.
+    #[inline]
+    pub(crate) fn is_known_ancestor(self) -> bool {
+        self.forks != FORKS.load(Ordering::Relaxed) && self.is_ancestor()
     }
 }
 

@@ -68,7 +68,7 @@ impl<T> Shared<T> {
 
     /// The value, for a call that belongs to another object.
     pub fn get(&self) -> Result<&T> {
-        if self.process.is_ancestor() {
+        if self.process.is_known_ancestor() {
             return Err(Error::state("this object belongs to the process that forked this one"));
         }
         self.poison.get().map_or(Ok(&self.value), |panic| Err(panic.clone()))

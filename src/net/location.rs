@@ -32,6 +32,13 @@ pub(crate) struct Commit<'a> {
 
 impl Commit<'_> {
     pub(super) fn locally(&self, data: NewFile, mine: Committed) -> Result<Committed> {
-        self.dir.map(self.map_id).commit(self.disk, self.place, data, mine, self.checksums)
+        self.dir.map(self.map_id).commit(
+            self.disk,
+            self.place,
+            data,
+            mine,
+            self.checksums,
+            self.interrupt,
+        )
     }
 }

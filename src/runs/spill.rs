@@ -105,7 +105,7 @@ impl Spills {
     pub fn write(&mut self, fill: impl FnOnce(&mut dyn FrameSink) -> Result<()>) -> Result<u64> {
         let file = match self.runs.last() {
             Some(run) => Arc::clone(&run.file),
-            None => Arc::new(self.disk.create(&self.place)?),
+            None => Arc::new(self.disk.create_spill(&self.place)?),
         };
         let start = file.len();
         let mut writer = RunWriter(Appender::new(&file));

@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::Disk;
 use super::disk::{self, ReadFile, step};
@@ -20,10 +21,16 @@ pub(super) struct CommitLog {
 }
 
 impl CommitLog {
-    pub fn lock(disk: &Disk, dir: &Path) -> Result<Self> {
+    /// Waits for its turn, unless `interrupt` fails: the holder may be a stopped process.
+    pub fn lock(disk: &Disk, dir: &Path, interrupt: &dyn Fn() -> Result<()>) -> Result<Self> {
         let path = dir.join("commits");
         let file = disk.open_shared(&path)?;
-        step("lock", &path, || file.lock())?;
+        let mut pause = Duration::from_micros(20);
+        while !step("lock", &path, || disk::try_lock(&file))? {
+            interrupt()?;
+            std::thread::sleep(pause);
+            pause = (2 * pause).min(Duration::from_millis(5));
+        }
         Self::locked(file, path)
     }
 

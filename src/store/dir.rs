@@ -51,6 +51,8 @@ impl ShuffleDir {
     pub fn remove(&self) -> Result<()> {
         // Renamed first, so that a running task adds no file meanwhile, and a sweep can finish the job.
         // Overlayfs and object stores may refuse that, as does an earlier removal that did not finish.
+        // The lock only tells a sweep that the job is in hand.
+        let _in_hand = disk::lock_dir(&self.path);
         let doomed = self.path.with_extension(REMOVED);
         let renamed = step("remove", &self.path, || unless_absent(fs::rename(&self.path, &doomed)));
         disk::remove_tree(&doomed)?;

@@ -106,15 +106,24 @@ pub(super) fn seize(path: &Path) -> Result<Option<File>> {
     // NFS locks only a file that is open for writing. The rest is for names that are not ours.
     let mut options = OpenOptions::new();
     options.read(true).write(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
-    let seize = || {
-        let file = options.open(path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(file)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(cause)) => Err(cause),
-        }
-    };
+    let seize = || options.open(path).and_then(|file| Ok(try_lock(&file)?.then_some(file)));
     step("lock", path, || unless_absent(seize()))
+}
+
+/// False if another holds the lock.
+pub(super) fn try_lock(file: &File) -> io::Result<bool> {
+    match file.try_lock() {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(cause)) => Err(cause),
+    }
+}
+
+/// The directory at `path`, and whether this call locked it. Some file systems cannot.
+pub(super) fn lock_dir(path: &Path) -> Result<(File, bool)> {
+    let mut options = OpenOptions::new();
+    options.read(true).custom_flags(libc::O_NOFOLLOW | libc::O_DIRECTORY);
+    step("lock", path, || options.open(path).and_then(|dir| try_lock(&dir).map(|won| (dir, won))))
 }
 
 /// A file open for reads at any offset.

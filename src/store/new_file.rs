@@ -73,6 +73,14 @@ impl Disk {
         step("create", path, || options.open(path))
     }
 
+    /// A local directory may be empty between shuffles, and a cleaner of temporary files then removes it.
+    pub fn create_spill(&self, place: &Place) -> Result<NewFile> {
+        if let Place::Unfinished { dir, .. } = place {
+            self.create_dir(dir)?;
+        }
+        self.create(place)
+    }
+
     pub fn create(&self, place: &Place) -> Result<NewFile> {
         let (file, named) = match place {
             Place::Given(path) => (self.open_empty(path)?, true),

@@ -98,6 +98,7 @@ impl MapFiles<'_> {
         data: NewFile,
         mine: Committed,
         checksums: Option<(ChecksumAlgorithm, &[u32])>,
+        interrupt: &dyn Fn() -> Result<()>,
     ) -> Result<Committed> {
         let mut files = vec![(data, self.path("data"))];
         if let Some((algorithm, checksums)) = checksums {
@@ -111,7 +112,7 @@ impl MapFiles<'_> {
         let index = write_numbers(disk, place, std::iter::once(0).chain(ends))?;
         files.push((index, self.path("index")));
 
-        let log = CommitLog::lock(disk, &self.dir.path)?;
+        let log = CommitLog::lock(disk, &self.dir.path, interrupt)?;
         // Declared after the lock, so that they close first: on SMB their own locks keep readers out.
         let mut files = files;
         if self.has_index(matches!(place, Place::Unfinished { volume, .. } if volume.nameless))? {

@@ -45,7 +45,13 @@ impl Sweeper {
         match ShuffleDir::parse(root, name) {
             None if name.starts_with(UNFINISHED) => volume.sweep(root, name, |_| Ok(true)),
             Some((dir, "")) => dir.sweep(volume),
-            Some((dir, REMOVED)) => disk::remove_tree(&dir.path.with_extension(REMOVED)).map(drop),
+            Some((dir, REMOVED)) => {
+                let doomed = dir.path.with_extension(REMOVED);
+                match disk::lock_dir(&doomed) {
+                    Ok((_, false)) => Ok(()),
+                    _ => disk::remove_tree(&doomed).map(drop),
+                }
+            }
             #[cfg(feature = "net")]
             Some((dir, super::served::LEASE)) if !self.served => dir.sweep_served(),
             _ => Ok(()),

@@ -183,3 +183,27 @@ fn a_task_cancelled_at_any_moment_ends_whole_or_as_cancelled() {
         }
     }
 }
+
+#[test]
+fn a_commit_that_waits_for_a_stopped_one_can_be_cancelled() {
+    let site = Site::new(&[]);
+    let (handle, input) = (site.plain(2, 1), records(0, 5, 4, 0..1));
+    site.map(&handle, 0, &input);
+    let stopped = fs::File::open(site.file("commits")).unwrap();
+    stopped.lock().unwrap();
+    let mut writer = site.writer(&handle, 1, 1);
+    let canceller = writer.canceller();
+    std::thread::scope(|scope| {
+        let commit = scope.spawn(|| writer.commit());
+        let is_log =
+            |path: &&std::path::PathBuf| path.read_link().is_ok_and(|to| to.ends_with("commits"));
+        while site.open_files().iter().filter(is_log).count() < 2 {
+            std::thread::yield_now();
+        }
+        canceller.cancel();
+        assert_fails(commit.join().unwrap(), ErrorKind::Cancelled, "cancelled");
+    });
+    drop(stopped);
+    site.map(&handle, 1, &input);
+    assert_eq!(site.read(&handle, 0..1).unwrap().len(), 10);
+}

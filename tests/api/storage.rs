@@ -117,3 +117,13 @@ fn a_wrong_or_missing_key_is_named_and_is_no_fetch_failure() {
         assert!(assert_fails(read, ErrorKind::InvalidOption, cause).to_string().contains(KEY.0));
     }
 }
+
+#[test]
+fn a_spill_makes_its_directory_again() {
+    let site = Site::new(&[(SPILL_RECORDS, "10")]);
+    let (handle, input) = (site.plain(1, 1), records(0, 50, 4, 0..1));
+    let mut writer = site.writer(&handle, 0, 0);
+    std::fs::remove_dir_all(&site.dir).unwrap();
+    write(&mut writer, &handle, &input).unwrap();
+    assert_eq!(writer.figures()[Figure::Spills], 5);
+}

@@ -34,6 +34,23 @@ fn another_machines_file_goes_only_when_it_is_unlocked_and_long_idle() {
 }
 
 #[test]
+fn a_sweep_leaves_a_removal_to_the_process_that_is_making_it() {
+    alone(|| {
+        let site = Site::new(&[]);
+        site.map(&site.plain(1, 1), 0, &[]);
+        let shuffle = site.file(".index").parent().unwrap().to_owned();
+        let (remover, doomed) = (File::open(&shuffle).unwrap(), shuffle.with_extension("removed"));
+        remover.lock().unwrap();
+        fs::rename(&shuffle, &doomed).unwrap();
+        manager_in(site.dir.path());
+        assert!(doomed.exists());
+        remover.unlock().unwrap();
+        manager_in(site.dir.path());
+        assert!(!doomed.exists());
+    });
+}
+
+#[test]
 fn files_that_are_not_ours_stay() {
     alone(|| {
         let dir = tempfile::tempdir().unwrap();
