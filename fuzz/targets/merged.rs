@@ -92,9 +92,11 @@ impl Target for Merged {
             self.flip_origin(entry);
             let sum = crc(&entry[4..]);
             flip(entry, sum);
+            // Any entry may speak for partition 1, which is read too.
             let mut sound = self.sound.clone();
-            honest &=
-                !sealed || entries(&mut sound).all(|it| it[4..20] != entry[4..20] || it == entry);
+            let lies = entry[16..20] == [0, 0, 0, 1]
+                || entries(&mut sound).any(|it| it[4..20] == entry[4..20] && it != entry);
+            honest &= !(sealed && lies);
         }
         match door {
             // The shuffle is finalized, so a push is checked and then refused.

@@ -80,6 +80,11 @@ impl BlockList {
                 "the block list names a location or partition that does not exist",
             ));
         }
+        // Readers add up sizes unchecked.
+        if self.blocks.iter().map(|block| u128::from(block.bytes)).sum::<u128>() > i64::MAX as u128
+        {
+            return Err(Error::argument("the block list's sizes are impossible"));
+        }
         Ok(())
     }
 

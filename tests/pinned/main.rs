@@ -42,6 +42,7 @@ fn assert_gives(mut reader: Reader, sample: &Sample) {
             assert_eq!(reader.arrow_schema().unwrap(), sample.dependency.arrow_schema().unwrap());
             let Next::Records(batch) = reader.next_arrow(usize::MAX).unwrap() else { panic!() };
             assert_eq!(reader.next_arrow(1).unwrap(), Next::End);
+            batch.validate_full().unwrap();
             Content::Batch(batch)
         }
     };

@@ -118,10 +118,12 @@ pub fn samples() -> Vec<Sample> {
         RunEndEncoded(required("run_ends", Int32), nullable("values", Int32)),
     ]);
     encoded.push(Field::new("ordered", dictionary(UInt16), true).with_dict_is_ordered(true));
+    let inner = Struct([required("word", dictionary(Int8)), required("count", Int16)].into());
     let typed = [
         sample("arrow-flat", 60, columns(flat)),
         sample("arrow-nested", 60, columns(nested)),
         sample("arrow-encoded", 60, encoded),
+        sample("arrow-required", 60, columns([Struct([required("inner", inner)].into())])),
     ];
     let as_records = typed.iter().map(|sample| sample.in_codec("lz4")).collect();
     let plain = sample("arrow", 100, columns([Int64, Utf8])).in_every_form();

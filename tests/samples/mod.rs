@@ -1,7 +1,7 @@
 //! Small shuffles that between them use every layout, codec and encoding.
 //!
 //! They are the known records of the pinned outputs, so add samples but never change one. They also
-//! seed the fuzzers.
+//! seed the fuzzers, whose findings name a layout by its place: a new one goes last.
 #![allow(dead_code, reason = "several programs each use a part")]
 
 mod arrow;
