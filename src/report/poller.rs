@@ -9,13 +9,24 @@ use crate::error::{Error, Result};
 use crate::metrics::{Counter, Registry};
 use crate::thread::Thread;
 
-/// Asks for a report now, and carries its outcome back.
-pub(super) type Request = Sender<Result<()>>;
+/// Asks for a report now, and carries its outcome back. `None` asks for the last.
+type Request = Option<Sender<Result<()>>>;
 
 pub(super) struct Poller {
-    /// Dropping the last sender asks for the last report.
-    pub requests: Sender<Request>,
-    pub thread: Thread,
+    requests: Sender<Request>,
+    thread: Thread,
+}
+
+impl Poller {
+    pub fn ask(&self, outcome: Sender<Result<()>>) {
+        let _ = self.requests.send(Some(outcome));
+    }
+
+    /// Asks for the last report. Closing the channel alone would not make the caller's last updates visible to it.
+    pub fn stop(self) -> Thread {
+        let _ = self.requests.send(None);
+        self.thread
+    }
 }
 
 /// A sink and the count of how it has fared.
@@ -52,8 +63,8 @@ impl WatchedSink {
             let woken = requests.recv_timeout(due.saturating_duration_since(Instant::now()));
             let outcome = self.report(sources);
             match woken {
-                Ok(request) => drop(request.send(outcome)),
-                Err(RecvTimeoutError::Disconnected) => return,
+                Ok(Some(request)) => drop(request.send(outcome)),
+                Ok(None) | Err(RecvTimeoutError::Disconnected) => return,
                 // Periods that a slow report overran are skipped, not made up for.
                 Err(RecvTimeoutError::Timeout) => {
                     while due <= Instant::now() {

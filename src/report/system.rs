@@ -59,7 +59,7 @@ struct Running {
 impl Drop for Running {
     fn drop(&mut self) {
         // Every sink is told before any is awaited, so their last reports run side by side.
-        let threads: Vec<_> = self.pollers.drain(..).map(|poller| poller.thread).collect();
+        let threads: Vec<_> = self.pollers.drain(..).map(Poller::stop).collect();
         drop(threads);
     }
 }
@@ -228,7 +228,7 @@ impl MetricsSystem {
         refuse_inside_callback()?;
         let (outcome, outcomes) = channel();
         self.while_running(move |running| {
-            running.pollers.iter().for_each(|poller| drop(poller.requests.send(outcome.clone())));
+            running.pollers.iter().for_each(|poller| poller.ask(outcome.clone()));
         })?;
         outcomes.iter().collect::<Vec<_>>().into_iter().collect()
     }
