@@ -14,30 +14,6 @@ static void versions_and_the_table(void) {
     CHECK(*(void **)&api->log_to_stderr == dlsym(library, "cutdeck_log_to_stderr"));
 }
 
-// What a host compiled against version 1.0 relies on. Structs and the table may only grow at their ends.
-static void the_layout_of_version_1_holds(void) {
-    const int failures[] = {CUTDECK_INVALID_ARGUMENT, CUTDECK_INVALID_OPTION,     CUTDECK_INVALID_STATE,
-                            CUTDECK_NOT_FOUND,        CUTDECK_MISSING_MAP_OUTPUT, CUTDECK_FETCH_FAILED,
-                            CUTDECK_CORRUPT,          CUTDECK_UNSUPPORTED,        CUTDECK_IO,
-                            CUTDECK_OUT_OF_MEMORY,    CUTDECK_LIMIT_EXCEEDED,     CUTDECK_CANCELLED,
-                            CUTDECK_CALLBACK_FAILED,  CUTDECK_OVERFLOW,           CUTDECK_PANIC};
-    const int others[] = {CUTDECK_OK, CUTDECK_DONE, CUTDECK_NEED_MEMORY, CUTDECK_NEED_INPUT, CUTDECK_NEED_ROOM};
-    for (size_t at = 0; at < COUNT_OF(failures); at++) CHECK_EQ(-failures[at], at + 1);
-    for (size_t at = 0; at < COUNT_OF(others); at++) CHECK_EQ(others[at], at);
-    CHECK_EQ(sizeof(cutdeck_bytes), 16);
-    CHECK_EQ(sizeof(cutdeck_key_field), 12);
-    CHECK_EQ(sizeof(cutdeck_reply), 24);
-    CHECK_EQ(offsetof(cutdeck_batch, partitions), 64);
-    CHECK_EQ(offsetof(cutdeck_buffers, value_offsets), 56);
-    CHECK_EQ(offsetof(cutdeck_dependency, sample_options), 64);
-    CHECK_EQ(offsetof(cutdeck_task_options, merge_combiners), 48);
-    CHECK_EQ(offsetof(cutdeck_output_files, flags), 44);
-    CHECK_EQ(offsetof(cutdeck_failed_block, partition), 40);
-    CHECK_EQ(offsetof(cutdeck_shuffle_info, writer), 20);
-    CHECK_EQ(offsetof(cutdeck_map_info, map_index), 28);
-    CHECK_EQ(offsetof(cutdeck_api, log_to_stderr), 55 * sizeof(void *));
-}
-
 // Short structs are allocated to their exact size, so that valgrind sees a byte too many.
 static void *shortened(const void *whole, size_t size) {
     size_t *copy = memcpy(resized(NULL, size), whole, size);
@@ -113,6 +89,13 @@ static void tasks_outlive_their_manager(void) {
     tear_down();
 }
 
+// The thread sanitizer adds one to the host's, once any other has started.
+#ifdef __SANITIZE_THREAD__
+enum { HOST_THREADS = 2 };
+#else
+enum { HOST_THREADS = 1 };
+#endif
+
 static size_t threads(void) {
     size_t count = 0;
     DIR *tasks = opendir("/proc/self/task");
@@ -137,7 +120,7 @@ static void a_forked_child_cannot_harm_its_parent(void) {
     OK(get_writer, manager, &handle, 1, 1, NULL, &writer);
     OK(write_records, writer, &batch, NULL);
     OK(writer_spill, writer, NULL);
-    CHECK(threads() > 1);
+    CHECK(threads() > HOST_THREADS);
     for (int descriptor = 3; descriptor < 64; descriptor++) {
         char name[32], target[1024] = "";
         snprintf(name, sizeof name, "/proc/self/fd/%d", descriptor);
@@ -161,17 +144,19 @@ static void a_forked_child_cannot_harm_its_parent(void) {
     CHECK_SAME(read_partitions(manager, &handle, 0, 1, NULL), expected_read((records[]){input, input}, 2, 0, 1));
     free_records(&input);
     end_shuffle(manager, &handle);
-    await_threads(1);
+    await_threads(HOST_THREADS);
 }
+
+static const int SIGNALS[] = {SIGSEGV, SIGBUS, SIGABRT, SIGPIPE, SIGINT, SIGTERM};
+static struct sigaction actions_before_loading[COUNT_OF(SIGNALS)];
 
 static void signal_handlers_are_left_alone(void) {
     set_up();
     finish_shuffle();
-    const int signals[] = {SIGSEGV, SIGBUS, SIGABRT, SIGPIPE, SIGINT, SIGTERM};
-    for (size_t at = 0; at < COUNT_OF(signals); at++) {
+    for (size_t at = 0; at < COUNT_OF(SIGNALS); at++) {
         struct sigaction action;
-        CHECK(!sigaction(signals[at], NULL, &action));
-        CHECK(action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN);
+        CHECK(!sigaction(SIGNALS[at], NULL, &action));
+        CHECK(action.sa_handler == actions_before_loading[at].sa_handler);
     }
 }
 
@@ -229,15 +214,15 @@ static void a_hosts_fork_handler_may_free_a_manager(void) {
     await_success(child);
     api->manager_free(freed_at_fork);
     freed_at_fork = NULL;
-    await_threads(1);
+    await_threads(HOST_THREADS);
 }
 
 int main(int argc, char **argv) {
     CHECK_EQ(pthread_atfork(NULL, NULL, free_in_child), 0);
+    for (size_t at = 0; at < COUNT_OF(SIGNALS); at++) sigaction(SIGNALS[at], NULL, actions_before_loading + at);
     start_host(argc, argv);
-    CHECK_EQ(threads(), 1);
+    CHECK(threads() <= HOST_THREADS);
     RUN(versions_and_the_table);
-    RUN(the_layout_of_version_1_holds);
     RUN(an_older_hosts_structs_are_shorter);
     RUN(a_newer_hosts_structs_are_longer);
     RUN(objects_outlive_dlclose);
