@@ -12,8 +12,8 @@ WARNINGS := -Wall -Wextra -Werror
 CFLAGS ?= -O2 -g
 # FEATURES=s3 adds object storage.
 RELEASE_OPTIONS = --release --locked $(if $(FEATURES),--features "$(addprefix cutdeck/,$(FEATURES))")
-CARGO_RELEASE = cargo build $(RELEASE_OPTIONS)
-# Cargo builds the crate again for each other choice of packages or features.
+# Cargo builds the crate again for each other choice of packages or features, so rules choose only targets.
+CARGO_RELEASE = cargo build $(RELEASE_OPTIONS) -p cutdeck -p cutdeck-cli
 CARGO_TEST = cargo test --locked --workspace --features fault-injection
 
 .PHONY: all library header test test-tools test-rust test-header lint lint-rust lint-imports lint-python soak clean

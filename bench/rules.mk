@@ -27,7 +27,7 @@ target/bench/cpp_host: bench/c/cpp_host.cpp $(BENCH_JOB) include/cutdeck.hpp | l
 	$(CC) $(BENCH_CFLAGS) -o $@ $@.o $(filter %.c,$^) -pthread -lstdc++ -lz $(BENCH_LINK)
 
 rust-host:
-	$(CARGO_RELEASE) --package cutdeck-bench
+	$(CARGO_RELEASE) -p cutdeck-bench --bin rust-host
 
 target/bench/arrow_host.so: bench/c/arrow_host.cpp include/cutdeck.h include/cutdeck.hpp | library
 	mkdir -p $(@D)

@@ -3,7 +3,7 @@
 PREFIX ?= /usr/local
 
 command:
-	$(CARGO_RELEASE) -p cutdeck -p cutdeck-cli
+	$(CARGO_RELEASE)
 
 # Not every shell expands the tilde of PREFIX=~/folder.
 install: command

@@ -16,4 +16,4 @@ soak-tracker:
 
 soak: soak-fetch
 soak-fetch:
-	CUTDECK_TEST_BLOCK_MIB=4200 cargo test --locked --test net a_block_of_any_size
+	CUTDECK_TEST_BLOCK_MIB=4200 $(CARGO_TEST) --test net a_block_of_any_size
