@@ -1211,7 +1211,7 @@ int32_t cutdeck_report_lost_output(struct cutdeck_manager *manager,
 
 // Forgets the shuffle's outputs at a location. `removed`, which may be NULL, gets how many. A report may be
 // late, so it spares what was committed there after an earlier loss, until cutdeck_report_lost_output
-// removes one of those. After a fetch failure, always call that first.
+// removes one of those. If the host never calls that, it spares them only until a reader is given them.
 int32_t cutdeck_report_lost_location(struct cutdeck_manager *manager,
                                      const struct cutdeck_bytes *handle,
                                      const char *location,

@@ -105,7 +105,7 @@ pub unsafe extern "C" fn cutdeck_report_lost_output(
 
 /// Forgets the shuffle's outputs at a location. `removed`, which may be NULL, gets how many. A report may be
 /// late, so it spares what was committed there after an earlier loss, until cutdeck_report_lost_output
-/// removes one of those. After a fetch failure, always call that first.
+/// removes one of those. If the host never calls that, it spares them only until a reader is given them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_report_lost_location(
     manager: Option<&cutdeck_manager>,

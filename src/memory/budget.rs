@@ -172,15 +172,16 @@ impl Reservation {
     }
 
     /// Raises the floor for something that the task can do without, if memory is plentiful.
-    pub fn borrow_spare(&mut self, bytes: usize) -> bool {
+    pub fn require_if_plentiful(&mut self, bytes: usize) -> bool {
         let usage = self.budget.usage();
         let plentiful =
             4 * bytes <= self.share(&usage) && usage.extras + bytes <= self.shared(&usage);
         drop(usage);
-        plentiful && self.require(bytes, 0, "a pool thread").is_ok()
+        plentiful && self.require(bytes, 0, "an optional buffer").is_ok()
     }
 
-    pub fn return_spare(&mut self, bytes: usize) {
+    /// Undoes a request that raised the floor by fixed bytes.
+    pub fn lower_floor(&mut self, bytes: usize) {
         self.budget.usage().floors -= bytes;
         self.floor -= bytes;
     }

@@ -29,7 +29,7 @@ impl<'a> Outbound<'a> {
         (self.interrupt)()?;
         let mut memory = Reservation::new(self.budget, false);
         while !self.sending.is_empty() {
-            if self.sending.len() < MOST_AT_ONCE && memory.borrow_spare(bytes) {
+            if self.sending.len() < MOST_AT_ONCE && memory.require_if_plentiful(bytes) {
                 break;
             }
             self.finish_oldest()?;

@@ -74,7 +74,7 @@ impl Batcher {
     fn has_room(&mut self, task: &mut Task) -> bool {
         while self.collector().bytes() >= self.limit {
             // Pages may be half empty.
-            if self.limit >= MOST_BATCH_BYTES || !task.memory.borrow_spare(2 * self.limit) {
+            if self.limit >= MOST_BATCH_BYTES || !task.memory.require_if_plentiful(2 * self.limit) {
                 return false;
             }
             self.limit *= 2;

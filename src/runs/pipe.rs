@@ -90,11 +90,11 @@ impl FramePipe {
         }
         self.bytes_until_help = BYTES_BEFORE_HELP;
         let memory = Helper::memory() + FrameEncoder::memory(task, self.layout);
-        if task.memory.borrow_spare(memory) {
+        if task.memory.require_if_plentiful(memory) {
             self.helper =
                 Helper::start(task, FrameEncoder::new(task, self.layout, self.encoder.purpose)?);
             if self.helper.is_none() {
-                task.memory.return_spare(memory);
+                task.memory.lower_floor(memory);
             }
         }
         Ok(())

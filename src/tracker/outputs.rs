@@ -5,6 +5,7 @@
 //!
 //! A report of a location does not say when it was lost. So it spares what was committed there after a
 //! known loss, until one of those outputs is reported lost too, which begins the location's next era.
+//! A host that reports no attempts would never begin one, so its reruns are spared only until they are read.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -36,7 +37,8 @@ pub enum Loss<'a> {
     /// The attempt with this map id.
     Attempt(u64),
     /// Everything at this location, except what was committed there after an earlier loss, since the
-    /// report may be a late one of that loss. Report one of those as an attempt first, and they go too.
+    /// report may be a late one of that loss. Those go too once one of them is reported as an attempt or,
+    /// if the host reports no attempts, once a reader has been given them.
     Location(&'a str),
 }
 
@@ -80,6 +82,7 @@ pub(crate) struct MapOutputs {
     locations: indexmap::IndexMap<String, History>,
     /// The location and size of each partition's merged block.
     merged: BTreeMap<u32, (u32, u64)>,
+    host_reports_attempts: bool,
 }
 
 impl MapOutputs {
@@ -88,7 +91,15 @@ impl MapOutputs {
         allocate(maps * size_of::<Slot>(), || slots.try_reserve_exact(maps))?;
         slots.resize_with(maps, Slot::default);
         let (attempts, digests, locations, merged) = Default::default();
-        Ok(Self { handle, slots, attempts, digests, locations, merged })
+        Ok(Self {
+            handle,
+            slots,
+            attempts,
+            digests,
+            locations,
+            merged,
+            host_reports_attempts: false,
+        })
     }
 
     fn location_id(&mut self, location: String) -> u32 {
@@ -159,6 +170,7 @@ impl MapOutputs {
     }
 
     fn lose_attempt(&mut self, map_id: u64) -> Option<Winner> {
+        self.host_reports_attempts = true;
         let slot = &mut self.slots[*self.attempts.get(&map_id)? as usize];
         let lost = slot.lose(|winner| winner.map_id == map_id)?;
         let era = &mut self.locations[lost.location as usize].era;
@@ -213,10 +225,10 @@ impl MapOutputs {
                 });
             }
         }
-        if !self.handle.dependency.deterministic {
-            for slot in &mut self.slots[maps.start as usize..maps.end as usize] {
-                slot.digest_read = slot.winner.as_ref().map(|winner| winner.digest);
-            }
+        for slot in &mut self.slots[maps.start as usize..maps.end as usize] {
+            let Some(winner) = &mut slot.winner else { continue };
+            slot.digest_read = (!self.handle.dependency.deterministic).then_some(winner.digest);
+            winner.era = winner.era.filter(|_| self.host_reports_attempts);
         }
         let names = self.locations.keys();
         let locations = locations.iter().map(|id| names[*id as usize].clone()).collect();

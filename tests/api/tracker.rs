@@ -120,6 +120,21 @@ fn a_late_report_of_a_location_spares_what_came_after_the_loss() {
 }
 
 #[test]
+fn a_host_that_reports_only_locations_recovers_from_every_loss() {
+    let site = Site::new(&[]);
+    let (handle, input) = (site.plain(2, 1), records(0, 5, 4, 0..1));
+    let location = Loss::Location(site.dir.path().to_str().unwrap());
+    for round in 0..3 {
+        (0..2).for_each(|map| _ = commit(&site, &handle, map, 10 * round + u64::from(map), &input));
+        if round > 0 {
+            assert_eq!(site.report_lost(&handle, location).unwrap(), 0);
+        }
+        assert_eq!(site.read(&handle, 0..1).unwrap().len(), 10);
+        assert_eq!(site.report_lost(&handle, location).unwrap(), 2);
+    }
+}
+
+#[test]
 fn sizes_are_within_a_tenth_of_the_index_and_exact_for_zero() {
     let site = Site::new(&[]);
     let handle = site.plain(2, 4);

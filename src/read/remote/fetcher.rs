@@ -186,7 +186,7 @@ impl Fetcher {
     pub fn close(&mut self, task: &mut Task) {
         self.flights.clear();
         self.window.shrink(task, 0);
-        task.memory.return_spare(std::mem::take(&mut self.window.own) * self.window.cost);
+        task.memory.lower_floor(std::mem::take(&mut self.window.own) * self.window.cost);
     }
 
     /// Sends as many requests as the limits allow.
@@ -278,7 +278,8 @@ impl Window {
         if count > self.own + self.borrowed && count <= self.most {
             // Borrowed memory cannot be spilled, so most of the budget is left for tasks to open in.
             let all = self.all_borrowed.load(Relaxed) + self.cost;
-            if all <= task.context.budget.limit() / 4 && task.memory.borrow_spare(self.cost) {
+            if all <= task.context.budget.limit() / 4 && task.memory.require_if_plentiful(self.cost)
+            {
                 self.all_borrowed.fetch_add(self.cost, Relaxed);
                 self.borrowed += 1;
             }
@@ -291,7 +292,7 @@ impl Window {
         let unused = self.borrowed.saturating_sub(count.saturating_sub(self.own));
         self.borrowed -= unused;
         self.all_borrowed.fetch_sub(unused * self.cost, Relaxed);
-        task.memory.return_spare(unused * self.cost);
+        task.memory.lower_floor(unused * self.cost);
     }
 }
 

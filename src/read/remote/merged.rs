@@ -205,7 +205,7 @@ impl Merged {
 
     /// The blocks that are still owed, with neighbours joined.
     pub fn finish(self, task: &mut Task) -> Vec<Block> {
-        task.memory.return_spare(self.reserved);
+        task.memory.lower_floor(self.reserved);
         let mut blocks = self.blocks;
         blocks.dedup_by(|next, last| {
             // The list leaves out only empty partitions, so a range may span them.

@@ -179,7 +179,7 @@ impl Collector {
             let rows = rows.min(self.rows).min(self.fitting);
             let batch = self.deliver(rows, |Self { streams, spares, scratch, .. }, table| {
                 let loan = (scratch * table.items()).saturating_sub(Self::LEAST_SCRATCH);
-                if loan > 0 && !memory.borrow_spare(loan) {
+                if loan > 0 && !memory.require_if_plentiful(loan) {
                     if rows > 1 {
                         return Ok(None);
                     }
@@ -187,7 +187,7 @@ impl Collector {
                 }
                 let batch = Assembler { table, queues: streams, spares }.batch();
                 if loan > 0 {
-                    memory.return_spare(loan);
+                    memory.lower_floor(loan);
                 }
                 batch
             })?;

@@ -40,7 +40,7 @@ impl Intake {
     pub fn new(task: &mut Task, dependency: &Dependency) -> Result<Option<Box<Self>>> {
         let Some(shape) = task.shape.clone() else { return Ok(None) };
         task.memory.require(2 * LEAST_SCRATCH + 4 * PIECE_BYTES, 0, "taking Arrow batches")?;
-        let ample = task.memory.borrow_spare(2 * AMPLE_SCRATCH);
+        let ample = task.memory.require_if_plentiful(2 * AMPLE_SCRATCH);
         let scratch = if ample { AMPLE_SCRATCH } else { LEAST_SCRATCH };
         Ok(Some(Box::new(Self {
             shape,
@@ -104,7 +104,7 @@ impl Intake {
         if loan.0 > 0 {
             self.records =
                 BatchBuf::new(Layout::Arrow { columns: self.shape.root.children.len() as u32 });
-            task.memory.return_spare(loan.0);
+            task.memory.lower_floor(loan.0);
         }
         Ok(outcome)
     }

@@ -97,7 +97,8 @@ public final class Manager extends NativeObject {
 
   /**
    * Forgets the shuffle's outputs at a location, and returns how many. It spares what was committed there after an
-   * earlier loss, until {@link #reportLostOutput} removes one of those. After a fetch failure, always call that first.
+   * earlier loss, until {@link #reportLostOutput} removes one of those. If the host never calls that, it spares them
+   * only until a reader is given them.
    */
   public int reportLostLocation(ShuffleHandle handle, String location) {
     return call(self -> lostLocation(self, handle.bytes, Cutdeck.utf8(location)));
