@@ -22,7 +22,7 @@ static void random_shuffles_match_the_model(void) {
         TRYING("CUTDECK_MODEL_SEEDS=%zu..%zu\n", number, number + 1);
         alarm(TEST_SECONDS);
         uint64_t seed = number;
-        cluster where = draw_cluster(&seed, number % TOPOLOGIES);
+        cluster where = draw_cluster(&seed, number % TOPOLOGIES, number % 3 ? "4" : "1");
         run_shuffle(&where, number, &seed, PICK(&seed, size_t, 100, 3000, 3000, scaled(20000, 3000), scaled(100000, 20000)));
         for (size_t at = 0; at < where.size; at++) {
             OK(manager_figures, where.managers[at], figures, CUTDECK_FIGURE_COUNT);

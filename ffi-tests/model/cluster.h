@@ -40,7 +40,8 @@ static inline cutdeck_options *draw_options(uint64_t *seed) {
     return options;
 }
 
-static inline cluster draw_cluster(uint64_t *seed, enum topology topology) {
+// `pool` bounds the connections to each peer, and each server's threads.
+static inline cluster draw_cluster(uint64_t *seed, enum topology topology, const char *pool) {
     cluster made = {topology, .size = topology == EMBEDDED ? 1 : MOST_MANAGERS, .threads = 1 + BELOW(seed, MOST_THREADS),
                     .has_plenty_of_memory = ONE_IN(seed, 3)};
     bool encrypts = ONE_IN(seed, 4);
@@ -50,6 +51,8 @@ static inline cluster draw_cluster(uint64_t *seed, enum topology topology) {
         snprintf(made.directories[at], sizeof *made.directories, "%s/%d-%zu", scratch, topology, at);
         set_option(options, "spark.local.dir", made.directories[at]);
         set_option(options, "spark.cutdeck.memory.budget", made.has_plenty_of_memory ? "512m" : PICK(seed, const char *, "12m", "24m"));
+        set_option(options, "spark.shuffle.io.numConnectionsPerPeer", pool);
+        set_option(options, "spark.shuffle.io.serverThreads", pool);
         if (encrypts) set_option(options, "spark.cutdeck.encryption.key", "00112233445566778899aabbccddeeff");
         if (topology >= SERVED) set_option(options, "spark.cutdeck.server.address", "127.0.0.1:0");
         OK(manager_new, options, &made.managers[at]);

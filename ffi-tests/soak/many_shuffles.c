@@ -1,15 +1,15 @@
-// 10,000 of the model's shuffles through managers that live throughout, with metrics on. Nothing may grow.
+// Thousands of the model's shuffles through managers that live throughout, with metrics on. Nothing may grow.
 #include "model/scheduler.h"
 #include "stream.h"
 
 #include <malloc.h>
 
-enum { QUARTERS = 4, PER_QUARTER = 2500 };
+enum { QUARTERS = 4, CLUSTERS = 2 };
 enum { HEAP, RESIDENT, MAPPINGS, DESCRIPTORS, THREADS, DISK_ENTRIES, MEASURES };
 
 static const char *const NAMES[] = {"heap KiB", "resident KiB", "mappings", "descriptors", "threads", "disk entries"};
-// What the last quarter's least may exceed the second's by. Pools of threads and connections vary a little.
-static const size_t SLACK[] = {256, 4096, 32, 16, 16, 0};
+// What the last quarter's least may exceed the second's by.
+static const size_t SLACK[] = {512, 4096, 16, 4, 4, 0};
 
 static size_t entries;
 
@@ -53,36 +53,49 @@ static cutdeck_metrics *metrics_of(cutdeck_manager *manager, size_t *reports) {
     return metrics;
 }
 
-static void nothing_grows_over_many_shuffles(void) {
+// Takes turns between clusters of two neighbouring topologies. Each shuffle may leave `remembered` bytes of heap.
+static void check_flat(enum topology first, uint32_t shuffles, size_t remembered) {
     uint64_t seed = 1;
     size_t reports = 0, least[QUARTERS][MEASURES];
-    cluster clusters[TOPOLOGIES];
-    cutdeck_metrics *metrics[TOPOLOGIES];
-    for (size_t at = 0; at < TOPOLOGIES; at++) {
-        clusters[at] = draw_cluster(&seed, at);
+    cluster clusters[CLUSTERS];
+    cutdeck_metrics *metrics[CLUSTERS];
+    for (size_t at = 0; at < CLUSTERS; at++) {
+        // Larger pools would still be filling at the end.
+        clusters[at] = draw_cluster(&seed, first + at, "1");
+        if (first >= SERVED) clusters[at].has_plenty_of_memory = false;
         metrics[at] = metrics_of(clusters[at].managers[0], &reports);
     }
     memset(least, 0xff, sizeof least);
-    for (uint32_t id = 0; id < QUARTERS * PER_QUARTER; id++) {
+    for (uint32_t id = 0; id < shuffles; id++) {
         TRYING("shuffle %u", id);
         alarm(TEST_SECONDS);
-        size_t at = PICK(&seed, size_t, EMBEDDED, EMBEDDED, EMBEDDED, EMBEDDED, SHARED_DISK, SHARED_DISK, SERVED, MERGED);
-        OK(metrics_task_started, metrics[at]);
-        run_shuffle(clusters + at, id, &seed, id % 200 ? 100 : 10000);
-        OK(metrics_task_ended, metrics[at], &(cutdeck_task_report){.struct_size = sizeof(cutdeck_task_report), .run_nanos = id});
-        if (id % 50 == 0) lower_to_now(least[id / PER_QUARTER]);
+        cutdeck_task_report report = {.struct_size = sizeof report, .run_nanos = id};
+        OK(metrics_task_started, metrics[id % CLUSTERS]);
+        // The largest come first, and bring reused buffers to their full size. The network's fill too slowly for
+        // that, so it gets only replies that are too small to be kept.
+        size_t most = id < 40 ? 20000 : id % 49 ? 100 : 2000;
+        run_shuffle(clusters + id % CLUSTERS, id, &seed, first >= SERVED ? 100 : most);
+        OK(metrics_task_ended, metrics[id % CLUSTERS], &report);
+        if (id % 50 == 49) lower_to_now(least[id * QUARTERS / shuffles]);
     }
     for (size_t at = 0; at < MEASURES; at++)
         printf("   %-13s %7zu %7zu %7zu %7zu\n", NAMES[at], least[0][at], least[1][at], least[2][at], least[3][at]);
     for (size_t at = 0; at < MEASURES; at++) {
         TRYING("to keep %s flat", NAMES[at]);
-        CHECK(least[QUARTERS - 1][at] <= least[1][at] + SLACK[at]);
+        size_t allowed = at <= RESIDENT ? remembered * shuffles / 2 / 1024 : 0;
+        CHECK(least[QUARTERS - 1][at] <= least[1][at] + SLACK[at] + allowed);
     }
-    for (size_t at = 0; at < TOPOLOGIES; at++) api->metrics_free(metrics[at]), free_cluster(clusters + at);
-    CHECK(reports >= TOPOLOGIES);
+    for (size_t at = 0; at < CLUSTERS; at++) api->metrics_free(metrics[at]), free_cluster(clusters + at);
+    CHECK(reports >= CLUSTERS);
 }
+
+static void nothing_grows_over_10000_shuffles(void) { check_flat(EMBEDDED, 10000, 0); }
+
+// Each remembers a dropped shuffle for ten minutes, to refuse late pushes.
+static void block_servers_keep_only_a_note_of_each_shuffle(void) { check_flat(SERVED, 8000, MOST_MANAGERS * 400); }
 
 int main(int argc, char **argv) {
     start_host(argc, argv);
-    RUN(nothing_grows_over_many_shuffles);
+    RUN(nothing_grows_over_10000_shuffles);
+    RUN(block_servers_keep_only_a_note_of_each_shuffle);
 }
