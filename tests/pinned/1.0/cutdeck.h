@@ -278,7 +278,8 @@ struct ArrowArrayStream {
 // Figure: the size of the finished data file.
 #define CUTDECK_FIGURE_BYTES_WRITTEN 3
 
-// Figure: nanoseconds in a writer's calls, spills and commit included.
+// Figure: nanoseconds in a writer's calls, spills and commit included. A write that only buffers
+// four records or fewer is not timed.
 #define CUTDECK_FIGURE_WRITE_NANOS 4
 
 // Figure: nanoseconds in finishing the output and committing it.
@@ -1208,7 +1209,9 @@ int32_t cutdeck_report_lost_output(struct cutdeck_manager *manager,
                                    uint32_t *removed,
                                    struct cutdeck_error **error);
 
-// Forgets every output of the shuffle at a location. `removed`, which may be NULL, gets how many.
+// Forgets the shuffle's outputs at a location. `removed`, which may be NULL, gets how many. A report may be
+// late, so it spares what was committed there after an earlier loss, until cutdeck_report_lost_output
+// removes one of those. If the host never calls that, it spares them only until a reader is given them.
 int32_t cutdeck_report_lost_location(struct cutdeck_manager *manager,
                                      const struct cutdeck_bytes *handle,
                                      const char *location,
