@@ -8,6 +8,7 @@ use std::ffi::OsString;
 use std::fs::Metadata;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -127,9 +128,12 @@ impl Indexes {
         Ok(bytes)
     }
 
+    /// Forgets this shuffle's indexes under every root, since readers use other managers' too.
     pub fn forget(&self, dir: &ShuffleDir) {
-        let mut kept = lock(&self.kept);
-        let maps = kept.by_dir.remove(dir.path.as_os_str()).unwrap_or_default();
-        kept.bytes -= maps.values().map(Index::bytes).sum::<usize>();
+        let Kept { by_dir, bytes, .. } = &mut *lock(&self.kept);
+        let same = |path: &OsString| Path::new(path).file_name() == dir.path.file_name();
+        for (_, maps) in by_dir.extract_if(|path, _| same(path)) {
+            *bytes -= maps.values().map(Index::bytes).sum::<usize>();
+        }
     }
 }
