@@ -247,13 +247,9 @@ impl Manager {
         let mut roots = self.tracker.unregister(handle.key);
         let remotely = self.context.network.unregister(handle.key, &roots);
         roots.retain(|root| !is_url(root) && !self.context.local_dirs.contains(root));
-        let dirs = self
-            .context
-            .local_dirs
-            .iter()
-            .chain(&roots)
-            .map(|root| handle.key.dir(Path::new(root)))
-            .inspect(|dir| self.context.indexes.forget(dir));
+        let dir = |root: &String| handle.key.dir(Path::new(root));
+        self.context.indexes.forget(&dir(&self.context.local_dirs[0]));
+        let dirs = self.context.local_dirs.iter().chain(&roots).map(dir);
         // Every directory is tried, whatever became of the one before.
         dirs.map(|dir| dir.remove()).fold(remotely, Result::and)
     }

@@ -31,16 +31,6 @@ impl Region {
         Self { map: None, len: 0, spares: Some(Arc::clone(spares)), borrowed: 0 }
     }
 
-    /// Gives up all its pages.
-    pub fn clear(&mut self) {
-        if let Some(spares) = self.spares.clone().filter(|_| self.map.is_some()) {
-            let kept = self.mapped().min(spares.largest() / SMALLEST * SMALLEST);
-            let fits = kept == self.mapped() || kept > 0 && self.remap(kept).is_ok();
-            spares.give(self.borrowed, self.map.take().filter(|_| fits));
-        }
-        (self.map, self.len, self.borrowed) = (None, 0, 0);
-    }
-
     /// The length that `grow` would choose.
     pub fn len_for(&self, needed: usize) -> usize {
         match needed {
@@ -128,7 +118,11 @@ fn refused(len: usize, cause: impl Display) -> Error {
 
 impl Drop for Region {
     fn drop(&mut self) {
-        self.clear();
+        if let Some(spares) = self.spares.take().filter(|_| self.map.is_some()) {
+            let kept = self.mapped().min(spares.largest() / SMALLEST * SMALLEST);
+            let fits = kept == self.mapped() || kept > 0 && self.remap(kept).is_ok();
+            spares.give(self.borrowed, self.map.take().filter(|_| fits));
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! A task's figures: plain counters on the hot path, folded into the manager's totals once a call.
+//! A task's figures: plain counters on the hot path, folded into the manager's totals once a timed call.
 
 use std::ops::{Index, IndexMut};
 use std::sync::atomic::{AtomicU64, Ordering};
