@@ -18,7 +18,12 @@ impl Buffers {
     /// An empty buffer with room for `capacity` bytes.
     pub fn take(&self, capacity: usize) -> Buffer {
         let home = (capacity >= SMALLEST_KEPT).then(|| self.clone());
-        let spare = home.as_ref().and_then(|home| lock(&home.0).pop());
+        let spare = home.as_ref().and_then(|home| {
+            // Many small replies must not each hold a large buffer.
+            let mut spare = lock(&home.0);
+            let fitting = spare.iter().rposition(|bytes| bytes.capacity() / 4 <= capacity)?;
+            Some(spare.remove(fitting))
+        });
         let mut bytes = spare.unwrap_or_default();
         bytes.reserve_exact(capacity.saturating_sub(bytes.len()));
         Buffer { bytes, len: 0, home }
