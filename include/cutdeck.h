@@ -12,7 +12,7 @@
 //   fills it. The pointers in it follow the rule above.
 // - Objects are freed by their _free function, which accepts NULL, once no other call on them is running.
 //   They may be freed in any order. In a forked child, the parent's objects refuse every call but _free.
-// - Everything here exists since version 1.0.
+// - Everything here exists since version 1.0, unless it names a later one.
 
 #ifndef CUTDECK_H
 #define CUTDECK_H
@@ -86,6 +86,10 @@ struct ArrowArrayStream {
 // Task flag: ask the host before buffering more than the task's minimum. See cutdeck_writer_memory.
 #define CUTDECK_TASK_HOST_MEMORY 1
 
+// Task flag: a reader delivers records by map index, then by partition, wherever the blocks are. One that
+// sorts or groups always reads them so. Writers accept it, so that they can share options. Since 1.1.
+#define CUTDECK_TASK_MAP_ORDER 2
+
 // As the length of a block: it is not known.
 #define CUTDECK_UNKNOWN_LENGTH UINT64_MAX
 
@@ -116,13 +120,13 @@ struct ArrowArrayStream {
 // Partitioner: equal numbers of records, placed the same way whatever order they arrive in.
 #define CUTDECK_PARTITIONER_ROUND_ROBIN 3
 
-// Ordering: the records that one map gave one partition keep their order. Local blocks come by map, then by partition.
+// Ordering: the records that one map gave one partition keep their order. See CUTDECK_TASK_MAP_ORDER.
 #define CUTDECK_ORDERING_NONE 0
 
-// Ordering: readers sort by the key fields. The sort is stable.
+// Ordering: readers sort by the key fields. Ties go by map index, then partition, then arrival.
 #define CUTDECK_ORDERING_KEY 1
 
-// Ordering: readers sort by the task's `compare` callback. The sort is stable.
+// Ordering: readers sort by the task's `compare` callback, with ties likewise.
 #define CUTDECK_ORDERING_HOST 2
 
 // Aggregator: none.
@@ -1190,7 +1194,8 @@ int32_t cutdeck_reader_figures(struct cutdeck_reader *reader,
 void cutdeck_reader_free(struct cutdeck_reader *reader);
 
 // Tells the driver of a committed output. The first for a map index wins until it is reported lost.
-// `outcome` gets a CUTDECK_COMMIT_. It may be NULL only for a host that never reports a loss.
+// `outcome` gets a CUTDECK_COMMIT_. It may be NULL, but then a status that would give
+// CUTDECK_COMMIT_RERUN_READERS is refused. So is one whose map id was reported lost.
 int32_t cutdeck_commit_map_status(struct cutdeck_manager *manager,
                                   const struct cutdeck_bytes *status,
                                   uint32_t *outcome,

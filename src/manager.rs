@@ -142,9 +142,14 @@ impl Manager {
 
     /// Tells the driver of a committed output. The first for a map index wins until it is reported lost.
     pub fn commit_map_status(&self, status: MapStatus) -> Result<CommitOutcome> {
+        self.commit_status(status, true)
+    }
+
+    /// `heard` is whether the host will learn the outcome.
+    pub(crate) fn commit_status(&self, status: MapStatus, heard: bool) -> Result<CommitOutcome> {
         self.tracker.with(status.shuffle, |outputs| {
             self.context.network.hold(outputs.handle(), &status.location)?;
-            outputs.commit(status)
+            outputs.commit(status, heard)
         })
     }
 
@@ -232,7 +237,13 @@ impl Manager {
         self.check_usable(handle)?;
         blocks.check(handle)?;
         let spill_place = || (self.disk(handle), self.context.spill_place());
-        Reader::new(&self.context, &handle.dependency, blocks, options, spill_place)
+        let on_driver = self.tracker.with(handle.key, |outputs| Ok(outputs.watch(&blocks)));
+        let (losses, outdated) = on_driver.ok().unzip();
+        let dependency = &handle.dependency;
+        let mut reader =
+            Reader::new(&self.context, dependency, blocks, losses, options, spill_place)?;
+        outdated.flatten().into_iter().for_each(|error| reader.fail(error));
+        Ok(reader)
     }
 
     /// Removes a shuffle's files from this manager's directories. On the driver, also forgets its

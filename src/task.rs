@@ -23,6 +23,9 @@ pub struct TaskOptions {
     pub callbacks: Callbacks,
     /// Whether the task asks the host before it buffers more than its minimum.
     pub host_memory: bool,
+    /// Whether a reader delivers blocks by map index, wherever they are. One that sorts or groups always
+    /// reads them so.
+    pub map_order: bool,
 }
 
 /// Cancels a task from any thread. The call in progress, or the next, fails and frees what it holds.

@@ -83,13 +83,13 @@ CALLBACK(create_combiner, org_cutdeck_Callbacks_CREATE)
 CALLBACK(merge_value, org_cutdeck_Callbacks_MERGE_VALUE)
 CALLBACK(merge_combiners, org_cutdeck_Callbacks_MERGE_COMBINED)
 
-METHOD(jlong, Callbacks, create, jboolean host_memory, jboolean compares, jboolean combines) {
+METHOD(jlong, Callbacks, create, jboolean host_memory, jboolean map_order, jboolean compares, jboolean combines) {
     held_options *held = allocate(env, sizeof *held);
     if (!held) return 0;
     *held = (held_options){
         .options = {
             .struct_size = sizeof held->options,
-            .flags = host_memory ? CUTDECK_TASK_HOST_MEMORY : 0,
+            .flags = (host_memory ? CUTDECK_TASK_HOST_MEMORY : 0) | (map_order ? CUTDECK_TASK_MAP_ORDER : 0),
             .user_data = held,
             .compare = compares ? compare : NULL,
             .create_combiner = combines ? create_combiner : NULL,

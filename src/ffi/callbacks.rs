@@ -12,6 +12,9 @@ use crate::task::TaskOptions;
 
 /// Task flag: ask the host before buffering more than the task's minimum. See cutdeck_writer_memory.
 pub const CUTDECK_TASK_HOST_MEMORY: u32 = 1;
+/// Task flag: a reader delivers records by map index, then by partition, wherever the blocks are. One that
+/// sorts or groups always reads them so. Writers accept it, so that they can share options. Since 1.1.
+pub const CUTDECK_TASK_MAP_ORDER: u32 = 2;
 
 /// Where a callback puts its answer. It arrives zeroed.
 #[repr(C)]
@@ -149,7 +152,7 @@ pub(super) unsafe fn task_options(options: *const cutdeck_task_options) -> Resul
     }
     // SAFETY: the caller's promise.
     let given = unsafe { read_struct(options, "the task's options") }?;
-    let [host_memory] = flags(given.flags, "the task's flags")?;
+    let [host_memory, map_order] = flags(given.flags, "the task's flags")?;
     let [] = flags(given.reserved, "a reserved field")?;
     let steps = [given.create_combiner, given.merge_value, given.merge_combiners]
         .map(|step| step.is_some());
@@ -160,5 +163,5 @@ pub(super) unsafe fn task_options(options: *const cutdeck_task_options) -> Resul
     }
     let comparator = given.compare.map(|_| Arc::new(Host(given)) as Arc<dyn Comparator>);
     let combiner = given.merge_value.map(|_| Arc::new(Host(given)) as Arc<dyn Combiner>);
-    Ok(TaskOptions { callbacks: Callbacks { comparator, combiner }, host_memory })
+    Ok(TaskOptions { callbacks: Callbacks { comparator, combiner }, host_memory, map_order })
 }

@@ -31,11 +31,11 @@ pub const CUTDECK_PARTITIONER_RANGE: u32 = 2;
 /// Partitioner: equal numbers of records, placed the same way whatever order they arrive in.
 pub const CUTDECK_PARTITIONER_ROUND_ROBIN: u32 = 3;
 
-/// Ordering: the records that one map gave one partition keep their order. Local blocks come by map, then by partition.
+/// Ordering: the records that one map gave one partition keep their order. See CUTDECK_TASK_MAP_ORDER.
 pub const CUTDECK_ORDERING_NONE: u32 = 0;
-/// Ordering: readers sort by the key fields. The sort is stable.
+/// Ordering: readers sort by the key fields. Ties go by map index, then partition, then arrival.
 pub const CUTDECK_ORDERING_KEY: u32 = 1;
-/// Ordering: readers sort by the task's `compare` callback. The sort is stable.
+/// Ordering: readers sort by the task's `compare` callback, with ties likewise.
 pub const CUTDECK_ORDERING_HOST: u32 = 2;
 
 /// Aggregator: none.

@@ -37,7 +37,8 @@ pub struct cutdeck_map_info {
 unsafe impl SizePrefixed for cutdeck_map_info {}
 
 /// Tells the driver of a committed output. The first for a map index wins until it is reported lost.
-/// `outcome` gets a CUTDECK_COMMIT_. It may be NULL only for a host that never reports a loss.
+/// `outcome` gets a CUTDECK_COMMIT_. It may be NULL, but then a status that would give
+/// CUTDECK_COMMIT_RERUN_READERS is refused. So is one whose map id was reported lost.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_commit_map_status(
     manager: Option<&cutdeck_manager>,
@@ -45,10 +46,10 @@ pub unsafe extern "C" fn cutdeck_commit_map_status(
     outcome: Option<&mut u32>,
     error: Option<&mut *mut cutdeck_error>,
 ) -> i32 {
-    let out = Out::new(outcome, "outcome");
+    let (heard, out) = (outcome.is_some(), Out::new(outcome, "outcome"));
     call_on(manager, error, |manager| {
         out.set(
-            match manager.commit_map_status(MapStatus::from_bytes(view(status, "status")?)?)? {
+            match manager.commit_status(MapStatus::from_bytes(view(status, "status")?)?, heard)? {
                 CommitOutcome::Won => CUTDECK_COMMIT_WON,
                 CommitOutcome::Superseded => CUTDECK_COMMIT_SUPERSEDED,
                 CommitOutcome::WonRerunReaders => CUTDECK_COMMIT_RERUN_READERS,
@@ -118,8 +119,13 @@ pub unsafe extern "C" fn cutdeck_report_lost_location(
     let out = Out::new(removed, "removed");
     call_on(manager, error, |manager| {
         // SAFETY: the header's rule for text.
-        let loss = Loss::Location(unsafe { text(location, location_len, "location") }?);
-        manager.report_lost(&*parse_handle(handle)?, loss).map(|count| out.set(count))
+        let location = unsafe { text(location, location_len, "location") }?;
+        if location.contains('\0') {
+            return Err(Error::argument("location holds a NUL byte: its length is too large"));
+        }
+        manager
+            .report_lost(&*parse_handle(handle)?, Loss::Location(location))
+            .map(|count| out.set(count))
     })
 }
 

@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use super::block::is_full;
 use super::delivery::{Delivery, Next, Producer};
-use super::scan::Scan;
+use super::scan::{Scan, ScanPlan};
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::records::{Batch, BatchBuf, BatchBuffers, Dependency, Layout};
 use crate::runs::{RecordStore, Spills};
 use crate::sort::{SortPlan, Sorter};
 use crate::store::{Disk, Place};
 use crate::task::{Task, TaskOptions, task_control};
-use crate::tracker::BlockList;
+use crate::tracker::{BlockList, LossWatch};
 
-/// Delivers the records of a range of maps and partitions. With no ordering or aggregator, they come
-/// by map, then by partition, then in the order written; but only that last holds for merged blocks, and
-/// maps on other machines come later, by location. With one, the whole range is sorted as one.
+/// Delivers the records of a range of maps and partitions. Those that one map gave one partition keep their
+/// order. With [`TaskOptions::map_order`], they come by map index, then by partition. With an ordering or an
+/// aggregator, the whole range is sorted as one, and ties are in map order.
 ///
 /// A failure can come after records were delivered: only [`Next::End`] shows that the result is whole.
 pub struct Reader {
@@ -121,14 +121,18 @@ impl Reader {
         context: &Arc<Context>,
         dependency: &Dependency,
         list: BlockList,
+        losses: Option<LossWatch>,
         options: &TaskOptions,
-        spill_place: impl FnOnce() -> (Disk, Place),
+        spill_place: impl Fn() -> (Disk, Place),
     ) -> Result<Self> {
         dependency.check_callbacks(&options.callbacks)?;
         let (stored, layout) = (dependency.stored_layout(), dependency.read_layout());
         let mut task = Task::new(context, dependency, options.host_memory)?;
-        let scan = Scan::new(&mut task, stored, list)?;
-        let stage = if dependency.ordering.is_some() || dependency.aggregator.is_some() {
+        let sorts = dependency.ordering.is_some() || dependency.aggregator.is_some();
+        let plan =
+            ScanPlan { map_order: sorts || options.map_order, losses, spill_place: &spill_place };
+        let scan = Scan::new(&mut task, stored, list, plan)?;
+        let stage = if sorts {
             let order = dependency.order(&options.callbacks, dependency.aggregator.is_some())?;
             let fold = dependency.fold(&options.callbacks)?;
             let (stored, layout) = (stored.for_sorting(), layout.for_sorting());
@@ -150,6 +154,11 @@ impl Reader {
             Stage::Scanning(Box::new(scan))
         };
         Ok(Self { delivery: Delivery::new(task, stage, layout)? })
+    }
+
+    /// Makes every call for records give `error`.
+    pub(crate) fn fail(&mut self, error: Error) {
+        self.delivery.running.close(error);
     }
 
     /// The layout of the records that it delivers.

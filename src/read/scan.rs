@@ -1,4 +1,4 @@
-//! Reads a list of blocks: those on this machine in order, while the others are fetched, and then those.
+//! Reads a list of blocks, in map order or else those on this machine first, while the others are fetched.
 //! Whatever keeps a block from being read whole is a fetch failure.
 
 use std::ops::Range;
@@ -11,12 +11,21 @@ use crate::error::Result;
 use crate::metrics::task::Figure;
 use crate::net::is_url;
 use crate::records::{BatchBuf, Layout};
-use crate::store::{ReadFile, ShuffleDir};
+use crate::store::{Disk, Place, ReadFile, ShuffleDir};
 use crate::task::Task;
-use crate::tracker::{Block, BlockList};
+use crate::tracker::{Block, BlockList, LossWatch};
+
+#[cfg_attr(not(feature = "net"), expect(dead_code))]
+pub(super) struct ScanPlan<'a> {
+    pub map_order: bool,
+    /// Only the driver's readers hear of losses.
+    pub losses: Option<LossWatch>,
+    /// Called only if the scan may need a file of its own.
+    pub spill_place: &'a dyn Fn() -> (Disk, Place),
+}
 
 pub(super) struct Scan {
-    /// Holds the blocks that are read directly. `remote` has taken the others.
+    /// Its blocks are in the order of reading.
     list: BlockList,
     /// For each location that is a directory.
     dirs: Vec<Option<ShuffleDir>>,
@@ -28,15 +37,14 @@ pub(super) struct Scan {
     remote: Option<Remote>,
 }
 
-/// What came of a step of remote reading.
+/// What came of a step of reading.
 #[derive(PartialEq)]
 #[cfg_attr(not(feature = "net"), expect(dead_code))]
 pub(super) enum Step {
     Advanced,
     /// The next bytes have not arrived.
     Blocked,
-    /// The list has new blocks to read directly.
-    Restocked,
+    /// The block has been read.
     Ended,
 }
 
@@ -52,12 +60,17 @@ pub(super) fn local_dir(context: &Context, list: &BlockList, block: &Block) -> S
 }
 
 impl Scan {
-    pub fn new(task: &mut Task, layout: Layout, mut list: BlockList) -> Result<Self> {
+    pub fn new(
+        task: &mut Task,
+        layout: Layout,
+        mut list: BlockList,
+        plan: ScanPlan<'_>,
+    ) -> Result<Self> {
         let nothing = Expected { partitions: 0..0, segments: None, len: None };
         let decoder = BlockDecoder::new(task, layout, nothing)?;
         let dir = |root: &String| (!is_url(root)).then(|| list.shuffle.dir(Path::new(root)));
         let dirs = list.locations.iter().map(dir).collect();
-        let remote = Remote::take_from(task, &mut list)?;
+        let remote = Remote::start(task, &mut list, plan)?;
         Ok(Self { list, dirs, decoder, current: 0, open: None, remote })
     }
 
@@ -66,19 +79,25 @@ impl Scan {
     pub fn read(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<()> {
         while !is_full(out) {
             task.canceller.check()?;
-            if self.current < self.list.blocks.len() {
-                self.step(task, out).map_err(|error| {
-                    let block = &self.list.blocks[self.current];
-                    self.list.blame(block, self.decoder.partition(), error)
-                })?;
-                continue;
-            }
-            let Some(remote) = &mut self.remote else { break };
-            match remote.step(task, &mut self.list, &mut self.decoder, out)? {
+            let step = match &mut self.remote {
+                Some(remote) if remote.has(self.current) => {
+                    remote.step(task, &mut self.list, self.current, &mut self.decoder, out)?
+                }
+                _ if self.current < self.list.blocks.len() => {
+                    self.step(task, out).map_err(|error| {
+                        let block = &self.list.blocks[self.current];
+                        self.list.blame(block, self.decoder.partition(), error)
+                    })?
+                }
+                _ => {
+                    self.remote.take().into_iter().for_each(|remote| remote.close(task));
+                    break;
+                }
+            };
+            match step {
                 Step::Advanced => {}
                 Step::Blocked => break,
-                Step::Restocked => self.current = 0,
-                Step::Ended => self.remote = None,
+                Step::Ended => self.current += 1,
             }
         }
         Ok(())
@@ -89,7 +108,7 @@ impl Scan {
         self.remote.is_some()
     }
 
-    fn step(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<()> {
+    fn step(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<Step> {
         let Some((file, unread)) = &mut self.open else {
             let (block, context) = (&self.list.blocks[self.current], &task.context);
             self.decoder.expect(block.into());
@@ -100,20 +119,20 @@ impl Scan {
             let files = dir.map(block.map_id);
             let (partitions, mapped) = (block.partitions.clone(), context.mapped_reads);
             self.open = Some(context.indexes.open(files, partitions, mapped)?);
-            return Ok(());
+            return Ok(Step::Advanced);
         };
         self.decoder.decode(task, out)?;
         if is_full(out) {
-            return Ok(());
+            return Ok(Step::Advanced);
         }
         if unread.is_empty() {
             task.figures[Figure::LocalBytesRead] += self.decoder.end_block()?;
             task.figures[Figure::LocalBlocksRead] += 1;
-            (self.open, self.current) = (None, self.current + 1);
-        } else {
-            let read = |room: &mut [u8]| file.read_at(unread.start, room).map(|()| room.len());
-            unread.start += self.decoder.receive(unread.end - unread.start, read)? as u64;
+            self.open = None;
+            return Ok(Step::Ended);
         }
-        Ok(())
+        let read = |room: &mut [u8]| file.read_at(unread.start, room).map(|()| room.len());
+        unread.start += self.decoder.receive(unread.end - unread.start, read)? as u64;
+        Ok(Step::Advanced)
     }
 }

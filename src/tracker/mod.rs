@@ -2,6 +2,7 @@
 
 mod blocks;
 mod handle;
+mod losses;
 mod outputs;
 #[cfg(test)]
 mod scale;
@@ -18,6 +19,7 @@ pub(crate) use blocks::MergedBlock;
 pub use blocks::{ALL_MAPS, BlockList};
 pub(crate) use handle::ShuffleKey;
 pub use handle::{Handle, WriterKind};
+pub(crate) use losses::LossWatch;
 pub(crate) use outputs::MapOutputs;
 pub use outputs::{CommitOutcome, Loss};
 pub(crate) use status::BlockSize;

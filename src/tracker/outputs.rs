@@ -9,11 +9,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 
 use super::blocks::{ALL_MAPS, Block, BlockList, MergedBlock};
+use super::losses::{LossWatch, Losses};
 use super::status::BlockSize;
 use super::{Handle, MapStatus};
 use crate::error::{Error, ErrorKind, Result};
+use crate::lock::lock;
 use crate::memory::allocate;
 
 /// A read of merged blocks lists every segment. Past this many, it reads each map's range instead.
@@ -83,6 +87,7 @@ pub(crate) struct MapOutputs {
     /// The location and size of each partition's merged block.
     merged: BTreeMap<u32, (u32, u64)>,
     host_reports_attempts: bool,
+    losses: Arc<Mutex<Losses>>,
 }
 
 impl MapOutputs {
@@ -99,6 +104,7 @@ impl MapOutputs {
             locations,
             merged,
             host_reports_attempts: false,
+            losses: Arc::default(),
         })
     }
 
@@ -116,7 +122,9 @@ impl MapOutputs {
     /// Notes the partitions and sizes of finalized merged blocks, and returns how many there are in all.
     pub fn add_merged(&mut self, blocks: &[(u32, u64)]) -> u32 {
         for &(partition, bytes) in blocks {
-            let merger = self.location_id(self.handle.merger(partition).to_owned());
+            let merger = self.handle.merger(partition).to_owned();
+            lock(&self.losses).mergers.remove(&merger);
+            let merger = self.location_id(merger);
             self.merged.insert(partition, (merger, bytes));
         }
         self.merged.len() as u32
@@ -126,7 +134,8 @@ impl MapOutputs {
         self.locations.keys().map(String::as_str)
     }
 
-    pub fn commit(&mut self, status: MapStatus) -> Result<CommitOutcome> {
+    /// Unless the host has `heard` the outcome, a status that needs readers to run again is refused.
+    pub fn commit(&mut self, status: MapStatus, heard: bool) -> Result<CommitOutcome> {
         let MapStatus { map_index, map_id, location, digest, sizes, .. } = status;
         self.handle.check_map_index(map_index)?;
         if sizes.len() != self.handle.dependency.partitions as usize {
@@ -152,6 +161,16 @@ impl MapOutputs {
             // The same status again, as when the host's own message was retried.
             Some(winner) if (winner.map_id, winner.location) == (map_id, location) => won(slot),
             Some(_) => CommitOutcome::Superseded,
+            None if lock(&self.losses).attempts.contains_key(&map_id) => {
+                return Err(Error::argument(format_args!(
+                    "map id {map_id} was reported lost: run map {map_index} again with a new map id"
+                )));
+            }
+            None if !heard && won(slot) == CommitOutcome::WonRerunReaders => {
+                return Err(Error::argument(format_args!(
+                    "map {map_index} now has other records than readers were given: commit its status with an outcome, and run every reader again"
+                )));
+            }
             None => {
                 let History { was_reported, era } = self.locations[location as usize];
                 let era = (was_reported || slot.lost_at == Some(location)).then_some(era);
@@ -163,10 +182,16 @@ impl MapOutputs {
 
     /// Returns how many outputs this removed.
     pub fn lose(&mut self, loss: Loss<'_>) -> u32 {
-        match loss {
-            Loss::Attempt(map_id) => self.lose_attempt(map_id).is_some().into(),
-            Loss::Location(location) => self.lose_location(location).unwrap_or(0),
-        }
+        let lost = match loss {
+            Loss::Attempt(map_id) => Vec::from_iter(self.lose_attempt(map_id)),
+            Loss::Location(location) => self.lose_location(location).unwrap_or_default(),
+        };
+        let mut losses = lock(&self.losses);
+        losses.attempts.extend(lost.iter().map(|winner| (winner.map_id, winner.digest)));
+        let waiting = losses.take_wakers();
+        drop(losses);
+        waiting.into_iter().for_each(std::task::Waker::wake);
+        lost.len() as u32
     }
 
     fn lose_attempt(&mut self, map_id: u64) -> Option<Winner> {
@@ -178,13 +203,31 @@ impl MapOutputs {
         Some(lost)
     }
 
-    fn lose_location(&mut self, location: &str) -> Option<u32> {
-        let (lost, _, History { was_reported, era }) = self.locations.get_full_mut(location)?;
+    fn lose_location(&mut self, location: &str) -> Option<Vec<Winner>> {
+        // As paths, so that a slash at the end makes no difference.
+        let lost = self.locations.keys().position(|known| Path::new(known) == location)?;
+        let (location, History { was_reported, era }) = self.locations.get_index_mut(lost)?;
+        lock(&self.losses).mergers.insert(location.clone());
         *was_reported = true;
         self.merged.retain(|_, (merger, _)| *merger as usize != lost);
         let is_lost =
             |winner: &mut Winner| winner.location as usize == lost && winner.era != Some(*era);
-        Some(self.slots.iter_mut().filter_map(|slot| slot.lose(is_lost)).count() as u32)
+        Some(self.slots.iter_mut().filter_map(|slot| slot.lose(is_lost)).collect())
+    }
+
+    /// For a reader of `list`: news of losses, and its failure if a rerun has changed one of its maps.
+    pub fn watch(&self, list: &BlockList) -> (LossWatch, Option<Error>) {
+        let (watch, lost) = (LossWatch::new(&self.losses), &lock(&self.losses).attempts);
+        let is_outdated = |block: &&Block| {
+            let winner = || self.slots.get(block.map_index as usize)?.winner.as_ref();
+            lost.get(&block.map_id)
+                .is_some_and(|old| winner().is_some_and(|new| new.digest != *old))
+        };
+        let failure = list.blocks.iter().find(is_outdated).map(|block| {
+            let why = "a rerun with other records has replaced it: plan the read again";
+            list.blame(block, block.partitions.start, Error::new(ErrorKind::Io, why))
+        });
+        (watch, failure)
     }
 
     pub fn missing(&self) -> Vec<u32> {

@@ -37,7 +37,7 @@ fn the_tracker_holds_a_block_in_about_one_byte() {
         for map in 0..maps {
             (status.map_index, status.map_id) = (map, map.into());
             let received = MapStatus::from_bytes(&status.to_bytes()).unwrap();
-            let outcome = tracker.with(key, |outputs| outputs.commit(received));
+            let outcome = tracker.with(key, |outputs| outputs.commit(received, true));
             assert_eq!(outcome.unwrap(), CommitOutcome::Won);
         }
     });

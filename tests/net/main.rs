@@ -7,6 +7,7 @@ mod limits;
 mod metrics;
 #[cfg(feature = "s3")]
 mod objects;
+mod order;
 mod proxy;
 mod push;
 mod security;

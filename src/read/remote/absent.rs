@@ -1,7 +1,7 @@
 //! Stands in for remote reads in a build without the `net` feature, and refuses them.
 
 use super::block::BlockDecoder;
-use super::scan::Step;
+use super::scan::{ScanPlan, Step};
 use crate::error::{Error, Result};
 use crate::net::is_url;
 use crate::records::BatchBuf;
@@ -11,18 +11,27 @@ use crate::tracker::BlockList;
 pub(super) enum Remote {}
 
 impl Remote {
-    pub fn take_from(_: &mut Task, list: &mut BlockList) -> Result<Option<Self>> {
+    pub fn start(_: &mut Task, list: &mut BlockList, _: ScanPlan<'_>) -> Result<Option<Self>> {
         let url = list.locations.iter().find(|location| is_url(location));
         url.map_or(Ok(None), |url| Err(Error::needs_feature("net", url)))
+    }
+
+    pub fn has(&self, _: usize) -> bool {
+        match *self {}
     }
 
     pub fn step(
         &mut self,
         _: &mut Task,
         _: &mut BlockList,
+        _: usize,
         _: &mut BlockDecoder,
         _: &mut BatchBuf,
     ) -> Result<Step> {
         match *self {}
+    }
+
+    pub fn close(self, _: &mut Task) {
+        match self {}
     }
 }

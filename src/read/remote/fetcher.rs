@@ -1,31 +1,31 @@
 //! Fetches a sequence of blocks ahead of their reader, within a fixed number of buffers.
 //!
-//! Blocks are cut into pieces, and the pieces for one location share a request until its buffer is
-//! full. The tracker's sizes are upper bounds, so all of this is planned without asking anyone. Bytes
-//! are handed on only from complete replies, which is why a retry cannot repeat a record.
+//! Blocks are cut into pieces, and consecutive pieces share a flight until its buffer is full. The
+//! tracker's sizes are upper bounds, so all of this is planned without asking anyone. Bytes are handed
+//! on only from complete replies, which is why a retry cannot repeat a record.
+//!
+//! A flight is usually one request. In map order it may span locations, with one request for each:
+//! blocks at A, B, A, B, A make two requests, not five.
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::Instant;
 
-use crate::error::{Error, Result};
+use indexmap::IndexMap;
+
+use super::window::{REQUEST_BYTES, Window};
+use crate::error::{Error, ErrorKind, Result};
 use crate::metrics::task::Figure;
 use crate::net::buffers::Buffer;
 use crate::net::is_object_store;
 use crate::net::protocol::{MAX_PIECES, PIECE_HEADER, Piece};
 use crate::net::runtime::Pending;
 use crate::task::Task;
-use crate::tracker::{BlockList, BlockSize};
+use crate::tracker::{BlockList, BlockSize, LossWatch};
 
-/// Large enough to hide a round trip, and small enough to be decoded from cache.
-const REQUEST_BYTES: usize = 1 << 20;
-/// An object store takes longer to answer, and charges by the request.
-const STORE_REQUEST_BYTES: usize = 8 << 20;
-/// A small read is still split into a few requests of this size, to overlap disk, network and decoding.
-const SMALL_REQUEST_BYTES: usize = 256 << 10;
+/// Flights span locations only while fewer requests than this are under way, since each may take a socket.
+const MOST_SPANNING_REQUESTS: usize = 256;
 
 /// A block to fetch.
 pub(super) struct Want {
@@ -45,12 +45,18 @@ impl Want {
     }
 }
 
-/// One request. Its pieces belong to consecutive wants.
+/// The requests that share one buffer's worth of memory. It has a piece of each of `wants`.
 struct Flight {
-    location: u32,
-    merged: bool,
     wants: Range<usize>,
+    /// By location.
+    requests: IndexMap<u32, Request>,
+}
+
+#[derive(Default)]
+struct Request {
     pieces: Vec<Piece>,
+    /// The want of each piece.
+    wants: Vec<usize>,
     pending: Option<Pending<(Buffer, u64)>>,
     reply: Buffer,
     /// The next piece to take from the reply, and where its answer starts.
@@ -60,56 +66,33 @@ struct Flight {
 
 pub(super) struct Fetcher {
     wants: Vec<Want>,
+    spans_locations: bool,
     /// The want being read.
     current: usize,
-    /// Its bytes in the first flight's reply, and whether they are its last.
+    /// Its bytes in a reply of the first flight, and whether they are its last.
     unread: Option<(Range<usize>, bool)>,
     /// The first want, and offset in it, that has not been asked for.
     asked: (usize, u64),
     flights: VecDeque<Flight>,
+    /// The pieces that those have at each location.
+    pieces_at: Vec<usize>,
     window: Window,
-}
-
-/// Room for replies. Some is part of the reader's minimum, and more is borrowed while memory is plentiful.
-struct Window {
-    size: usize,
-    /// What each takes from the budget.
-    cost: usize,
-    own: usize,
-    borrowed: usize,
-    most: usize,
-    /// The bytes that all of the manager's readers have borrowed.
-    all_borrowed: Arc<AtomicUsize>,
+    losses: Option<LossWatch>,
 }
 
 impl Fetcher {
-    /// Reserves the least memory with which it can fetch any of the blocks in `list`.
-    pub fn new(task: &mut Task, list: &BlockList) -> Result<Self> {
-        let (limits, budget) = (task.context.network.in_flight, task.context.budget.limit());
-        let ahead = limits.bytes.min(budget / 8);
-        let total: u64 = list.blocks.iter().map(|block| block.bytes + PIECE_HEADER as u64).sum();
-        let total = total as usize;
-        // An object's bytes are held twice, while they are gathered into a reply.
-        let (usual, copies) = match list.locations.iter().any(|url| is_object_store(url)) {
-            true => (STORE_REQUEST_BYTES, 2),
-            false => ((total / 4).clamp(SMALL_REQUEST_BYTES, REQUEST_BYTES), 1),
-        };
-        let size = usual.min(ahead / 4).min(budget / 64).min(total.max(4096));
-        let (cost, most) = (size * copies, (ahead / size).min(limits.requests));
-        // A host that grants memory is not asked for buffers that the reader can do without.
-        let (own, most) =
-            if task.memory.asks_host() { (most.min(2), most.min(2)) } else { (1, most) };
-        task.memory.require(own * cost, 0, "fetching")?;
-        let window = Window {
-            size,
-            cost,
-            own,
-            borrowed: 0,
-            most,
-            all_borrowed: Arc::clone(&task.context.network.borrowed),
-        };
-        let (wants, flights) = Default::default();
-        Ok(Self { wants, current: 0, unread: None, asked: (0, 0), flights, window })
+    pub fn new(task: &mut Task, list: &BlockList, losses: Option<LossWatch>) -> Result<Self> {
+        Ok(Self {
+            wants: Vec::new(),
+            spans_locations: false,
+            current: 0,
+            unread: None,
+            asked: (0, 0),
+            flights: VecDeque::new(),
+            pieces_at: vec![0; list.locations.len()],
+            window: Window::new(task, list)?,
+            losses,
+        })
     }
 
     /// The most bytes in one request.
@@ -118,9 +101,17 @@ impl Fetcher {
     }
 
     /// Starts on `wants`, in place of any others.
-    pub fn start(&mut self, task: &mut Task, list: &BlockList, wants: Vec<Want>) -> Result<()> {
+    pub fn start(
+        &mut self,
+        task: &mut Task,
+        list: &BlockList,
+        wants: Vec<Want>,
+        spans_locations: bool,
+    ) -> Result<()> {
         self.flights.clear();
-        (self.wants, self.current, self.unread, self.asked) = (wants, 0, None, (0, 0));
+        self.pieces_at.fill(0);
+        (self.wants, self.spans_locations) = (wants, spans_locations);
+        (self.current, self.unread, self.asked) = (0, None, (0, 0));
         self.ask(task, list)
     }
 
@@ -137,36 +128,26 @@ impl Fetcher {
         list: &BlockList,
         patient: bool,
     ) -> Result<Option<&[u8]>> {
-        while self.unread.is_none() {
-            let current = self.current;
-            let spent = |flight: &mut Flight| {
-                flight.wants.end <= current || flight.next == flight.pieces.len()
+        let (current, &Want { location, map_id, .. }) = (self.current, &self.wants[self.current]);
+        if self.unread.is_none() {
+            self.replace_spent_flights(task, list)?;
+            let (losses, waker) = (self.losses.as_ref(), task.waker.clone());
+            let check_loss = || {
+                let url = &list.locations[location as usize];
+                match losses.is_some_and(|losses| losses.is_lost(map_id, url, waker.as_ref())) {
+                    true => Err(Error::new(ErrorKind::Io, "it was reported lost")),
+                    false => Ok(()),
+                }
             };
-            while self.flights.pop_front_if(spent).is_some() {}
-            self.window.shrink(task, self.flights.len());
-            self.ask(task, list)?;
             let flight = self.flights.front_mut().expect("the current want has been asked for");
-            if !flight.land(task, patient)? {
+            let request = &mut flight.requests[&location];
+            if !request.land(task, patient, map_id.is_none(), check_loss)? {
                 return Ok(None);
             }
-            // Pieces of wants that ended early, or were given up, are passed over.
-            while self.unread.is_none() && flight.next < flight.pieces.len() {
-                let (want, piece) = (flight.wants.start + flight.next, &flight.pieces[flight.next]);
-                let (size, bytes) = piece.answer(&flight.reply, flight.at)?;
-                (flight.next, flight.at) = (flight.next + 1, bytes.end);
-                if want < current {
-                    continue;
-                }
-                if size > self.wants[want].bound() {
-                    return Err(Error::corrupt(format_args!(
-                        "the block has {size} bytes, which is more than was committed"
-                    )));
-                }
-                self.unread = Some((bytes, piece.offset + piece.limit >= size));
-            }
+            self.unread = Some(request.take(current, self.wants[current].bound())?);
         }
         let bytes = self.unread.as_ref().map(|(bytes, _)| bytes.clone());
-        Ok(bytes.map(|bytes| &self.flights[0].reply[bytes]))
+        Ok(bytes.map(|bytes| &self.flights[0].requests[&location].reply[bytes]))
     }
 
     /// Passes `count` of the bytes that [`Self::peek`] gave. Returns true if the want has no more.
@@ -185,50 +166,69 @@ impl Fetcher {
     /// Gives the buffers back to the budget.
     pub fn close(&mut self, task: &mut Task) {
         self.flights.clear();
-        self.window.shrink(task, 0);
-        task.memory.lower_floor(std::mem::take(&mut self.window.own) * self.window.cost);
+        self.window.close(task);
+    }
+
+    fn replace_spent_flights(&mut self, task: &mut Task, list: &BlockList) -> Result<()> {
+        let (current, location) = (self.current, self.wants[self.current].location);
+        let is_spent = |flight: &mut Flight| {
+            let is_taken = |request: &Request| request.next == request.pieces.len();
+            flight.wants.end <= current || is_taken(&flight.requests[&location])
+        };
+        let before = self.flights.len();
+        while let Some(flight) = self.flights.pop_front_if(is_spent) {
+            for (location, request) in flight.requests {
+                self.pieces_at[location as usize] -= request.pieces.len();
+            }
+        }
+        if before > 0 && before == self.flights.len() {
+            return Ok(());
+        }
+        self.window.shrink(task, self.flights.len());
+        self.ask(task, list)
     }
 
     /// Sends as many requests as the limits allow.
     fn ask(&mut self, task: &mut Task, list: &BlockList) -> Result<()> {
-        let per_address = task.context.network.in_flight.blocks_per_address;
-        while let Some(&Want { location, map_id, .. }) = self.wants.get(self.asked.0) {
-            let there = self.flights.iter().filter(|flight| flight.location == location);
-            let allowed = per_address - there.map(|flight| flight.pieces.len()).sum::<usize>();
-            if allowed == 0 || !self.window.admit(task, self.flights.len() + 1) {
-                break;
+        let limits = task.context.network.in_flight;
+        let mut sent: usize = self.flights.iter().map(|flight| flight.requests.len()).sum();
+        while let Some(&Want { location, map_id, .. }) = self.wants.get(self.asked.0)
+            && self.pieces_at[location as usize] < limits.blocks_per_address
+            && sent < limits.requests
+            && (!self.spans_locations || sent <= MOST_SPANNING_REQUESTS / 2)
+            && self.window.admit(task, self.flights.len() + 1)
+        {
+            let most = if self.spans_locations { MOST_SPANNING_REQUESTS / 2 } else { 1 };
+            let locations = most.min(limits.requests - sent);
+            let mut flight = self.cut(list, locations, limits.blocks_per_address);
+            for (location, request) in &mut flight.requests {
+                let (url, network) = (&list.locations[*location as usize], &task.context.network);
+                let pending = network.fetch(url, list.shuffle, map_id.is_none(), &request.pieces);
+                request.pending = Some(pending?);
             }
-            let (first, pieces) = (self.asked.0, self.cut(list, location, allowed.min(MAX_PIECES)));
-            let url = &list.locations[location as usize];
-            let network = &task.context.network;
-            let pending = network.fetch(url, list.shuffle, map_id.is_none(), &pieces)?;
-            let (wants, pending) = (first..first + pieces.len(), Some(pending));
-            let reply = Buffer::default();
-            self.flights.push_back(Flight {
-                location,
-                merged: map_id.is_none(),
-                wants,
-                pieces,
-                pending,
-                reply,
-                next: 0,
-                at: 0,
-            });
+            sent += flight.requests.len();
+            self.flights.push_back(flight);
         }
         Ok(())
     }
 
-    /// The next pieces at `location` that fit one buffer.
-    fn cut(&mut self, list: &BlockList, location: u32, most: usize) -> Vec<Piece> {
-        let is_store = is_object_store(&list.locations[location as usize]);
-        let whole = if is_store { self.window.size } else { self.window.size.min(REQUEST_BYTES) };
-        let (mut pieces, whole) = (Vec::new(), whole as u64);
-        let mut room = whole;
-        while let Some(want) = self.wants.get(self.asked.0).filter(|want| want.location == location)
-            && pieces.len() < most
-            && room > PIECE_HEADER as u64
+    /// The next pieces that fit one buffer, at up to so many `locations`.
+    fn cut(&mut self, list: &BlockList, locations: usize, per_address: usize) -> Flight {
+        let is_store = |want: &Want| is_object_store(&list.locations[want.location as usize]);
+        let (first, header) = (self.asked.0, PIECE_HEADER as u64);
+        let from_store = is_store(&self.wants[first]);
+        let whole = if from_store { self.window.size } else { self.window.size.min(REQUEST_BYTES) };
+        let mut flight = Flight { wants: first..first, requests: IndexMap::new() };
+        let (mut room, whole) = (whole as u64, whole as u64);
+        while let Some(want) = self.wants.get(self.asked.0)
+            && room > header
+            && self.pieces_at[want.location as usize] < per_address
+            && match flight.requests.get(&want.location) {
+                Some(request) => request.pieces.len() < MAX_PIECES,
+                None => flight.requests.len() < locations && is_store(want) == from_store,
+            }
         {
-            let (offset, header) = (self.asked.1, PIECE_HEADER as u64);
+            let (place, offset) = self.asked;
             let rest = want.bound() - offset;
             // A block that fits a buffer is not split, which would open its files twice.
             if rest > room - header && rest <= whole - header {
@@ -236,25 +236,35 @@ impl Fetcher {
             }
             let limit = rest.min(room - header);
             let (map_id, partitions) = (want.map_id.unwrap_or(0), want.partitions.clone());
-            pieces.push(Piece { map_id, partitions, offset, limit });
+            let request = flight.requests.entry(want.location).or_default();
+            request.pieces.push(Piece { map_id, partitions, offset, limit });
+            request.wants.push(place);
+            self.pieces_at[want.location as usize] += 1;
+            flight.wants.end = place + 1;
             room -= header + limit;
-            self.asked =
-                if limit == rest { (self.asked.0 + 1, 0) } else { (self.asked.0, offset + limit) };
+            self.asked = if limit == rest { (place + 1, 0) } else { (place, offset + limit) };
         }
-        pieces
+        flight
     }
 }
 
-impl Flight {
-    /// Whether the reply is there.
-    fn land(&mut self, task: &mut Task, patient: bool) -> Result<bool> {
+impl Request {
+    /// Whether the reply is there. It stops waiting once `check_loss` fails.
+    fn land(
+        &mut self,
+        task: &mut Task,
+        patient: bool,
+        merged: bool,
+        check_loss: impl Fn() -> Result<()>,
+    ) -> Result<bool> {
         let Some(pending) = &mut self.pending else { return Ok(true) };
+        check_loss()?;
         let landed = match pending.poll(task.waker.as_ref().unwrap_or(std::task::Waker::noop())) {
             Poll::Ready(landed) => landed,
             Poll::Pending if task.waker.is_some() || !patient => return Ok(false),
             Poll::Pending => {
                 let start = Instant::now();
-                let landed = pending.wait(&|| task.canceller.check());
+                let landed = pending.wait(&|| task.canceller.check().and_then(|()| check_loss()));
                 task.figures.add_time_since(Figure::FetchWaitNanos, start);
                 landed
             }
@@ -264,40 +274,29 @@ impl Flight {
         (self.reply, nanos) = landed?;
         task.figures[Figure::RemoteRequests] += 1;
         task.figures[Figure::RemoteRequestNanos] += nanos;
-        if self.merged {
+        if merged {
             task.figures[Figure::MergedChunksRead] += self.pieces.len() as u64;
             task.figures[Figure::MergedRequestNanos] += nanos;
         }
         Ok(true)
     }
-}
 
-impl Window {
-    /// Whether `count` may be in use at once.
-    fn admit(&mut self, task: &mut Task, count: usize) -> bool {
-        if count > self.own + self.borrowed && count <= self.most {
-            // Borrowed memory cannot be spilled, so most of the budget is left for tasks to open in.
-            let all = self.all_borrowed.load(Relaxed) + self.cost;
-            if all <= task.context.budget.limit() / 4 && task.memory.require_if_plentiful(self.cost)
-            {
-                self.all_borrowed.fetch_add(self.cost, Relaxed);
-                self.borrowed += 1;
+    /// Where the bytes of `want` are in the reply, and whether they are its last. Pieces before them,
+    /// of wants that ended early or were given up, are passed over.
+    fn take(&mut self, want: usize, bound: u64) -> Result<(Range<usize>, bool)> {
+        loop {
+            let (piece, owner) = (&self.pieces[self.next], self.wants[self.next]);
+            let (size, bytes) = piece.answer(&self.reply, self.at)?;
+            (self.next, self.at) = (self.next + 1, bytes.end);
+            if owner != want {
+                continue;
             }
+            if size > bound {
+                return Err(Error::corrupt(format_args!(
+                    "the block has {size} bytes, which is more than was committed"
+                )));
+            }
+            return Ok((bytes, piece.offset + piece.limit >= size));
         }
-        count <= self.own + self.borrowed
-    }
-
-    /// Returns what `count` buffers do not need.
-    fn shrink(&mut self, task: &mut Task, count: usize) {
-        let unused = self.borrowed.saturating_sub(count.saturating_sub(self.own));
-        self.borrowed -= unused;
-        self.all_borrowed.fetch_sub(unused * self.cost, Relaxed);
-        task.memory.lower_floor(unused * self.cost);
-    }
-}
-
-impl Drop for Window {
-    fn drop(&mut self) {
-        self.all_borrowed.fetch_sub(self.borrowed * self.cost, Relaxed);
     }
 }

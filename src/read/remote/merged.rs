@@ -9,6 +9,7 @@ use std::ops::Range;
 use rapidhash::{HashMapExt, RapidHashMap as HashMap};
 
 use super::fetcher::{Fetcher, Want};
+use super::stash::Stash;
 use crate::error::{Error, ErrorKind, Result};
 use crate::metrics::task::Figure;
 use crate::net::protocol::{ENTRY_HEADER, SegmentId};
@@ -22,6 +23,10 @@ pub(super) struct Merged {
     /// One for each segment, in map order. A delivered one has its count of segments set to 0.
     blocks: Vec<Block>,
     places: HashMap<SegmentId, usize>,
+    /// Takes the segments in the decoder's place, for a reader in map order.
+    pub stash: Option<Stash>,
+    /// Where in it each block is, by its place.
+    stashed: HashMap<usize, Range<u64>>,
     /// As much of one entry as has arrived. Its capacity is reserved in the budget.
     entry: Vec<u8>,
     reserved: usize,
@@ -46,6 +51,7 @@ impl Merged {
         task: &mut Task,
         list: &BlockList,
         blocks: Vec<Block>,
+        stash: Option<Stash>,
         fetcher: &mut Fetcher,
     ) -> Result<Self> {
         let origins: Vec<_> = list.locations.iter().map(|url| SegmentId::origin(url)).collect();
@@ -68,11 +74,13 @@ impl Merged {
             partitions: partition..partition + 1,
             bytes,
         };
-        fetcher.start(task, list, merged.iter().map(want).collect())?;
+        fetcher.start(task, list, merged.iter().map(want).collect(), false)?;
         let entry = Vec::with_capacity(reserved);
         Ok(Self {
             blocks,
             places,
+            stash,
+            stashed: HashMap::new(),
             entry,
             reserved,
             phase: Phase::Header,
@@ -89,6 +97,18 @@ impl Merged {
         decoder: &mut BlockDecoder,
         out: &mut BatchBuf,
     ) -> Result<Step> {
+        if let (&Phase::Decoding(place, _), Some(stash)) = (&self.phase, &mut self.stash) {
+            match stash.put(&self.entry[ENTRY_HEADER..]) {
+                Ok(bytes) => self.stashed.insert(place, bytes),
+                Err(cause) => {
+                    log::warn!("reading original blocks in place of merged blocks: {cause}");
+                    task.figures[Figure::MergedFallbacks] += 1;
+                    return Ok(Step::Ended);
+                }
+            };
+            self.entry.clear();
+            self.phase = Phase::Header;
+        }
         if let Phase::Decoding(place, _) = self.phase {
             // The entry is as its map pushed it, so the original would fail in the same way.
             let decoded = self.decode(task, decoder, out);
@@ -203,21 +223,25 @@ impl Merged {
         Ok(())
     }
 
-    /// The blocks that are still owed, with neighbours joined.
-    pub fn finish(self, task: &mut Task) -> Vec<Block> {
+    /// The blocks that are still owed, each with its place in the stash or joined with its neighbours.
+    pub fn finish(mut self, task: &mut Task) -> Vec<(Block, Option<Range<u64>>)> {
         task.memory.lower_floor(self.reserved);
-        let mut blocks = self.blocks;
+        let with_bytes = |(place, block)| (block, self.stashed.remove(&place));
+        let mut blocks: Vec<_> = self.blocks.into_iter().enumerate().map(with_bytes).collect();
+        let is_lacking =
+            |(block, stashed): &(Block, Option<_>)| block.segments > 0 && stashed.is_none();
         blocks.dedup_by(|next, last| {
             // The list leaves out only empty partitions, so a range may span them.
-            let joins = next.map_id == last.map_id && next.segments > 0 && last.segments > 0;
+            let joins = next.0.map_id == last.0.map_id && is_lacking(next) && is_lacking(last);
             if joins {
+                let ((next, _), (last, _)) = (next, last);
                 last.partitions.end = next.partitions.end;
                 last.segments = last.segments.saturating_add(next.segments);
                 last.bytes += next.bytes;
             }
             joins
         });
-        blocks.retain(|block| block.segments > 0);
+        blocks.retain(|(block, _)| block.segments > 0);
         blocks
     }
 }

@@ -1,15 +1,22 @@
 //! The blocks of a read that are on other machines: merged ones first, then the originals that those lack.
+//!
+//! A merged block holds its segments in the order of their pushes. A reader in map order therefore
+//! stashes them, and then takes each block in turn from the stash, a server or its own disk.
 
 mod fetcher;
 mod merged;
+mod stash;
+mod window;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use fetcher::{Fetcher, Want};
 use merged::Merged;
+use stash::Stash;
 
 use super::block::{BlockDecoder, is_full};
-use super::scan::{Step, local_dir};
+use super::scan::{ScanPlan, Step, local_dir};
 use crate::error::Result;
 use crate::metrics::task::Figure;
 use crate::net::is_url;
@@ -19,10 +26,22 @@ use crate::tracker::{Block, BlockList};
 
 pub(super) struct Remote {
     fetcher: Fetcher,
+    map_order: bool,
+    /// While this is there, the list has no blocks.
     merged: Option<Merged>,
-    /// The original blocks, in the order of the fetcher's wants.
-    blocks: Vec<Block>,
+    stash: Option<Stash>,
+    /// One for each block in the list.
+    sources: Vec<Source>,
     progress: Progress,
+}
+
+#[derive(PartialEq)]
+enum Source {
+    /// A file that this machine can open.
+    Direct,
+    Fetched,
+    /// The bytes in the stash that the decoder lacks.
+    Stashed(Range<u64>),
 }
 
 /// How much of the current block the decoder has.
@@ -34,29 +53,44 @@ enum Progress {
 }
 
 impl Remote {
-    /// Takes the blocks that cannot be read directly out of `list`, and starts to fetch.
-    pub fn take_from(task: &mut Task, list: &mut BlockList) -> Result<Option<Self>> {
+    /// Starts to fetch, if any location is a URL. From then on it decides the order of the list's blocks.
+    pub fn start(
+        task: &mut Task,
+        list: &mut BlockList,
+        plan: ScanPlan<'_>,
+    ) -> Result<Option<Self>> {
         if !list.locations.iter().any(|location| is_url(location)) {
             return Ok(None);
         }
-        let fetcher = Fetcher::new(task, list)?;
-        let mut remote =
-            Self { fetcher, merged: None, blocks: Vec::new(), progress: Progress::Nothing };
+        let ScanPlan { map_order, losses, spill_place } = plan;
+        let mut remote = Self {
+            fetcher: Fetcher::new(task, list, losses)?,
+            map_order,
+            merged: None,
+            stash: None,
+            sources: Vec::new(),
+            progress: Progress::Nothing,
+        };
         let blocks = std::mem::take(&mut list.blocks);
-        if list.merged.is_empty() {
-            remote.start_originals(task, list, blocks)?;
+        // Without the memory for a stash, the original blocks will do.
+        let merges = !list.merged.is_empty()
+            && (!map_order || task.memory.require(stash::BUFFER_BYTES, 0, "a stash").is_ok());
+        if merges {
+            let stash = map_order.then(|| Stash::new(spill_place()));
+            remote.merged = Some(Merged::start(task, list, blocks, stash, &mut remote.fetcher)?);
         } else {
-            remote.merged = Some(Merged::start(task, list, blocks, &mut remote.fetcher)?);
+            remote.start_originals(task, list, blocks.into_iter().map(|block| (block, None)))?;
         }
         Ok(Some(remote))
     }
 
-    /// Gives `list` those of `blocks` that are on this machine, and starts to fetch the others.
+    /// Puts the blocks into `list` in the order of reading, and starts to fetch those that need it.
+    /// Each comes with its place in the stash, if it has one.
     fn start_originals(
         &mut self,
         task: &mut Task,
         list: &mut BlockList,
-        blocks: Vec<Block>,
+        blocks: impl Iterator<Item = (Block, Option<Range<u64>>)>,
     ) -> Result<()> {
         let context = &task.context;
         let is_here = |block: &Block| match list.location(block) {
@@ -66,72 +100,100 @@ impl Remote {
             }
             location => !is_url(location),
         };
-        let (here, elsewhere) = blocks.into_iter().partition(is_here);
-        list.blocks = here;
-        self.blocks = take_turns(elsewhere, list.locations.len(), self.fetcher.request_bytes());
-        let want = |block: &Block| Want {
-            location: block.location,
-            map_id: Some(block.map_id),
-            partitions: block.partitions.clone(),
-            bytes: block.bytes,
+        let (mut ordered, mut later) = (Vec::new(), Vec::new());
+        for (block, stashed) in blocks {
+            let unstashed = || if is_here(&block) { Source::Direct } else { Source::Fetched };
+            match stashed.map_or_else(unstashed, Source::Stashed) {
+                Source::Fetched if !self.map_order => later.push(block),
+                source => {
+                    ordered.push(block);
+                    self.sources.push(source);
+                }
+            }
+        }
+        ordered.extend(take_turns(later, list.locations.len(), self.fetcher.request_bytes()));
+        self.sources.resize_with(ordered.len(), || Source::Fetched);
+        list.blocks = ordered;
+        let want = |(block, source): (&Block, &Source)| {
+            (*source == Source::Fetched).then(|| Want {
+                location: block.location,
+                map_id: Some(block.map_id),
+                partitions: block.partitions.clone(),
+                bytes: block.bytes,
+            })
         };
-        self.fetcher.start(task, list, self.blocks.iter().map(want).collect())
+        let wants = list.blocks.iter().zip(&self.sources).filter_map(want).collect();
+        self.fetcher.start(task, list, wants, self.map_order)
     }
 
-    /// Does a little of the reading. Called only once the blocks in `list` have been read.
+    /// Whether the next step is its own, when `current` is the next block of the list.
+    pub fn has(&self, current: usize) -> bool {
+        self.merged.is_some()
+            || self.sources.get(current).is_some_and(|source| *source != Source::Direct)
+    }
+
+    /// Does a little of the reading.
     pub fn step(
         &mut self,
         task: &mut Task,
         list: &mut BlockList,
+        current: usize,
         decoder: &mut BlockDecoder,
         out: &mut BatchBuf,
     ) -> Result<Step> {
         if let Some(merged) = &mut self.merged {
             let step = merged.step(task, list, &mut self.fetcher, decoder, out)?;
-            let Some(merged) = self.merged.take_if(|_| step == Step::Ended) else {
+            let Some(mut merged) = self.merged.take_if(|_| step == Step::Ended) else {
                 return Ok(step);
             };
-            let lacking = merged.finish(task);
-            return self.start_originals(task, list, lacking).map(|()| Step::Restocked);
+            self.stash = merged.stash.take();
+            let owed = merged.finish(task).into_iter();
+            return self.start_originals(task, list, owed).map(|()| Step::Advanced);
         }
-        let Some((current, _)) = self.fetcher.current() else {
-            self.fetcher.close(task);
-            return Ok(Step::Ended);
-        };
+        let block = &list.blocks[current];
         if self.progress == Progress::Nothing {
-            decoder.expect((&self.blocks[current]).into());
+            decoder.expect(block.into());
             self.progress = Progress::Some;
         }
-        let step = self.read_original(task, list, decoder, out);
-        step.map_err(|error| list.blame(&self.blocks[current], decoder.partition(), error))
-    }
-
-    fn read_original(
-        &mut self,
-        task: &mut Task,
-        list: &BlockList,
-        decoder: &mut BlockDecoder,
-        out: &mut BatchBuf,
-    ) -> Result<Step> {
-        decoder.decode(task, out)?;
+        let decoded = decoder.decode(task, out);
+        let partition = decoder.partition();
+        let blame = |error| list.blame(block, partition, error);
+        decoded.map_err(blame)?;
         if is_full(out) {
             return Ok(Step::Advanced);
         }
         if self.progress == Progress::All {
-            task.figures[Figure::RemoteBytesRead] += decoder.end_block()?;
+            task.figures[Figure::RemoteBytesRead] += decoder.end_block().map_err(blame)?;
             task.figures[Figure::RemoteBlocksRead] += 1;
-            self.fetcher.advance();
             self.progress = Progress::Nothing;
+            return Ok(Step::Ended);
+        }
+        if let (Source::Stashed(unread), Some(stash)) = (&mut self.sources[current], &self.stash) {
+            // A failure of the reader's own disk is not the map's.
+            let read = |room: &mut [u8]| stash.read_at(unread.start, room).map(|()| room.len());
+            unread.start += decoder.receive(unread.end - unread.start, read)? as u64;
+            if unread.is_empty() {
+                self.progress = Progress::All;
+            }
             return Ok(Step::Advanced);
         }
-        let Some(bytes) = self.fetcher.peek(task, list, out.count == 0)? else {
+        let Some(bytes) = self.fetcher.peek(task, list, out.count == 0).map_err(blame)? else {
             return Ok(Step::Blocked);
         };
         let taken = decoder.feed(bytes)?;
         if self.fetcher.consume(taken) {
+            self.fetcher.advance();
             self.progress = Progress::All;
         }
         Ok(Step::Advanced)
+    }
+
+    /// Gives its memory back to the budget.
+    pub fn close(mut self, task: &mut Task) {
+        self.fetcher.close(task);
+        if self.stash.is_some() {
+            task.memory.lower_floor(stash::BUFFER_BYTES);
+        }
     }
 }
 

@@ -22,7 +22,7 @@ final class Callbacks implements AutoCloseable {
 
   Callbacks(TaskOptions given) {
     this.given = given;
-    options = create(given.hostMemory, given.comparator != null, given.combiner != null);
+    options = create(given.hostMemory, given.mapOrder, given.comparator != null, given.combiner != null);
   }
 
   /** The cutdeck_task_options, valid until {@link #close}. */
@@ -82,7 +82,7 @@ final class Callbacks implements AutoCloseable {
     return combined.length;
   }
 
-  private native long create(boolean hostMemory, boolean compares, boolean combines);
+  private native long create(boolean hostMemory, boolean mapOrder, boolean compares, boolean combines);
 
   private static native void free(long options);
 }

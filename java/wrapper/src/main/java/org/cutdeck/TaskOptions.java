@@ -8,7 +8,7 @@ import java.util.Objects;
  * on the thread that called the task, get copies of the bytes, and must not call that task.
  */
 public final class TaskOptions {
-  public static final TaskOptions DEFAULT = new TaskOptions(false, null, null);
+  public static final TaskOptions DEFAULT = new TaskOptions(false, false, null, null);
 
   /** The steps of {@link Dependency.Aggregator#HOST}. */
   public interface Combiner {
@@ -21,26 +21,33 @@ public final class TaskOptions {
   }
 
   final boolean hostMemory;
+  final boolean mapOrder;
   final Comparator<byte[]> comparator;
   final Combiner combiner;
 
-  private TaskOptions(boolean hostMemory, Comparator<byte[]> comparator, Combiner combiner) {
+  private TaskOptions(boolean hostMemory, boolean mapOrder, Comparator<byte[]> comparator, Combiner combiner) {
     this.hostMemory = hostMemory;
+    this.mapOrder = mapOrder;
     this.comparator = comparator;
     this.combiner = combiner;
   }
 
   /** The task asks before it buffers more than its minimum. See {@link Task#grant}. */
   public TaskOptions hostMemory() {
-    return new TaskOptions(true, comparator, combiner);
+    return new TaskOptions(true, mapOrder, comparator, combiner);
+  }
+
+  /** A reader delivers records by map index, wherever the blocks are. One that sorts or groups always reads them so. */
+  public TaskOptions mapOrder() {
+    return new TaskOptions(hostMemory, true, comparator, combiner);
   }
 
   /** For {@link Dependency.Ordering#HOST}: a total order of keys, or of rows. */
   public TaskOptions comparator(Comparator<byte[]> order) {
-    return new TaskOptions(hostMemory, Objects.requireNonNull(order), combiner);
+    return new TaskOptions(hostMemory, mapOrder, Objects.requireNonNull(order), combiner);
   }
 
   public TaskOptions combiner(Combiner steps) {
-    return new TaskOptions(hostMemory, comparator, Objects.requireNonNull(steps));
+    return new TaskOptions(hostMemory, mapOrder, comparator, Objects.requireNonNull(steps));
   }
 }
