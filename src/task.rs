@@ -3,13 +3,14 @@
 //! A task is open until it finishes or fails. Either way it then drops its buffers and files, returns
 //! its memory, and refuses more work.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Instant;
 
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::memory::{Reservation, Room};
+use crate::lock::lock;
+use crate::memory::{Reservation, Room, Spillable};
 use crate::metrics::task::{Figure, Figures};
 use crate::records::{Callbacks, Dependency};
 #[cfg(feature = "arrow")]
@@ -107,15 +108,21 @@ impl Task {
         memory_bytes: usize,
         spill: impl FnOnce(&mut Self) -> Result<u64>,
     ) -> Result<()> {
-        self.start_clock();
-        let start = Instant::now();
-        let disk_bytes = spill(self)?;
+        let disk_bytes = self.count_rewrite(spill)?;
         log::debug!("spilled {memory_bytes} bytes of memory as {disk_bytes} on disk");
         self.figures[Figure::Spills] += 1;
         self.figures[Figure::MemoryBytesSpilled] += memory_bytes as u64;
+        Ok(())
+    }
+
+    /// Runs work that returns the bytes it added to the spills, and counts those and its time.
+    pub fn count_rewrite(&mut self, write: impl FnOnce(&mut Self) -> Result<u64>) -> Result<u64> {
+        self.start_clock();
+        let start = Instant::now();
+        let disk_bytes = write(self)?;
         self.figures[Figure::DiskBytesSpilled] += disk_bytes;
         self.figures.add_time_since(Figure::SpillNanos, start);
-        Ok(())
+        Ok(disk_bytes)
     }
 
     /// Times the call in progress from here, if it is not timed yet.
@@ -136,35 +143,23 @@ impl Drop for Task {
     }
 }
 
+/// Spills a working state's buffers, and drops them.
+type Release<S> = fn(&mut S, &mut Task) -> Result<()>;
+
 /// A task with its working state `S`, or with the reason that it has none any more.
-pub(crate) struct Running<S> {
+pub(crate) struct Working<S> {
     // Declared first, so that it lets go of a pool thread before the context can join that thread.
     state: Result<S>,
     pub task: Task,
     /// The figure that the time in calls goes to.
     clock: Figure,
+    release: Option<Release<S>>,
 }
 
-impl<S> Running<S> {
-    pub fn new(task: Task, state: S, clock: Figure) -> Self {
-        Self { state: Ok(state), task, clock }
-    }
-
-    /// Runs one call. If it fails, so does the task, and every later call gets the same error.
-    pub fn call<T>(&mut self, work: impl FnOnce(&mut S, &mut Task) -> Result<T>) -> Result<T> {
-        self.task.start_clock();
-        self.brief_call(work)
-    }
-
-    /// Runs a call that is likely to take less time than reading the clock. It is timed, and its
-    /// figures reach the manager's totals, only if it comes to fill a buffer.
+impl<S> Working<S> {
     #[inline(always)]
-    pub fn brief_call<T>(
-        &mut self,
-        work: impl FnOnce(&mut S, &mut Task) -> Result<T>,
-    ) -> Result<T> {
+    fn run<T>(&mut self, work: impl FnOnce(&mut S, &mut Task) -> Result<T>) -> Result<T> {
         let (state, task) = (self.state.as_mut().map_err(|error| error.clone())?, &mut self.task);
-        task.memory_needed = 0;
         let result = Error::catch_panic(|| task.canceller.check().and_then(|()| work(state, task)));
         if let Some(start) = task.timed_from.take() {
             task.figures.add_time_since(self.clock, start);
@@ -173,8 +168,7 @@ impl<S> Running<S> {
         result.inspect_err(|error| self.close(error.clone()))
     }
 
-    /// Ends the task. Later calls get `reason`, unless it had ended already.
-    pub fn close(&mut self, reason: Error) {
+    fn close(&mut self, reason: Error) {
         if self.state.is_ok() {
             self.state = Err(reason);
             self.task.fold();
@@ -182,16 +176,128 @@ impl<S> Running<S> {
         }
     }
 
-    /// Spills through `spill`, which must drop the buffers, and returns the bytes freed: the host's
-    /// whole grant, if it makes grants. A task that has ended has nothing to spill.
-    pub fn spill(&mut self, spill: impl FnOnce(&mut S, &mut Task) -> Result<()>) -> Result<usize> {
-        let before = self.task.memory.reserved();
-        if self.state.is_ok() {
-            self.call(spill)?;
+    fn spill(&mut self) -> Result<()> {
+        if let Some(release) = self.release.filter(|_| self.state.is_ok()) {
+            self.task.start_clock();
+            self.run(release)?;
+            self.task.memory.release();
         }
-        let memory = &mut self.task.memory;
-        memory.release();
+        Ok(())
+    }
+
+    /// Spills for the sake of another task. A failure ends this one, and its next call reports it.
+    #[cold]
+    fn give_way(&mut self) {
+        self.task.memory.yielding = true;
+        let _ = self.spill();
+        self.task.memory.yielding = false;
+    }
+}
+
+impl<S: Send> Spillable for Mutex<Working<S>> {
+    fn spill_if_idle(&self) {
+        if let Ok(mut working) = self.try_lock() {
+            working.give_way();
+        }
+    }
+}
+
+/// The owner's hold on a task. Between its calls, a task that needs the memory may spill it.
+pub(crate) struct Running<S> {
+    working: Arc<Mutex<Working<S>>>,
+    /// The task's, for as long as the owner lasts.
+    #[cfg(feature = "arrow")]
+    pub shape: Option<Arc<Shape>>,
+}
+
+impl<S> Running<S> {
+    pub fn new(task: Task, state: S, clock: Figure) -> Self {
+        Self {
+            #[cfg(feature = "arrow")]
+            shape: task.shape.clone(),
+            working: Arc::new(Mutex::new(Working { state: Ok(state), task, clock, release: None })),
+        }
+    }
+
+    /// Says how the task spills. One with callbacks spills only in its own calls, since the host may
+    /// not expect them at any other time.
+    pub fn spills_by(&mut self, release: Release<S>, callbacks: &Callbacks)
+    where
+        S: Send + 'static,
+    {
+        let mut working = self.lock();
+        working.release = Some(release);
+        if callbacks.comparator.is_none() && callbacks.combiner.is_none() {
+            working.task.memory.owner = Some(Arc::downgrade(&self.working) as Weak<dyn Spillable>);
+        }
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Working<S>> {
+        lock(&self.working)
+    }
+
+    /// Runs one call. If it fails, so does the task, and every later call gets the same error.
+    pub fn call<T>(&mut self, work: impl FnOnce(&mut S, &mut Task) -> Result<T>) -> Result<T> {
+        self.call_timed_if(true, work)
+    }
+
+    /// Runs a call that may take less time than reading the clock. Unless it is `timed`, its time
+    /// counts, and its figures reach the manager's totals, only if it comes to fill a buffer.
+    #[inline(always)]
+    pub fn call_timed_if<T>(
+        &mut self,
+        timed: bool,
+        work: impl FnOnce(&mut S, &mut Task) -> Result<T>,
+    ) -> Result<T> {
+        let mut working = self.lock();
+        if timed {
+            working.task.start_clock();
+        }
+        working.task.memory_needed = 0;
+        let result = working.run(work);
+        if working.task.memory.must_yield() {
+            working.give_way();
+        }
+        result
+    }
+
+    /// Runs the task's last call. Later calls get `reason`, unless it failed.
+    pub fn last_call<T>(
+        &mut self,
+        reason: Error,
+        work: impl FnOnce(&mut S, &mut Task) -> Result<T>,
+    ) -> Result<T> {
+        let mut working = self.lock();
+        working.task.start_clock();
+        working.task.memory_needed = 0;
+        let result = working.run(work);
+        working.close(reason);
+        result
+    }
+
+    /// Ends the task. Later calls get `reason`, unless it had ended already.
+    pub fn close(&mut self, reason: Error) {
+        self.lock().close(reason);
+    }
+
+    /// Spills, and returns the bytes freed: the host's whole grant, if it makes grants. A task that
+    /// has ended has nothing to spill.
+    pub fn spill(&mut self) -> Result<usize> {
+        let mut working = self.lock();
+        let before = working.task.memory.reserved();
+        working.task.memory_needed = 0;
+        working.spill()?;
+        let memory = &mut working.task.memory;
         Ok(memory.take_grant().unwrap_or(before.saturating_sub(memory.reserved())))
+    }
+}
+
+impl<S> Drop for Running<S> {
+    /// A neighbour may hold on to the task for a moment longer, but not to its memory or files.
+    fn drop(&mut self) {
+        if Arc::weak_count(&self.working) > 0 {
+            self.close(Error::state("the task was dropped"));
+        }
     }
 }
 
@@ -217,32 +323,32 @@ pub trait TaskControl {
     fn canceller(&self) -> Canceller;
 }
 
-/// Implements [`TaskControl`] for a type that holds a [`Running`] whose state has `release`.
+/// Implements [`TaskControl`] for a type that holds a [`Running`].
 macro_rules! task_control {
     ($type:ty, $($running:tt).+) => {
         impl $crate::task::TaskControl for $type {
             fn grant_memory(&mut self, bytes: usize) -> $crate::error::Result<()> {
-                self.$($running).+.task.memory.grant(bytes)
+                self.$($running).+.lock().task.memory.grant(bytes)
             }
 
             fn spill(&mut self) -> $crate::error::Result<usize> {
-                self.$($running).+.spill(|state, task| state.release(task))
+                self.$($running).+.spill()
             }
 
             fn memory_needed(&self) -> usize {
-                self.$($running).+.task.memory_needed
+                self.$($running).+.lock().task.memory_needed
             }
 
             fn memory_reserved(&self) -> usize {
-                self.$($running).+.task.memory.reserved()
+                self.$($running).+.lock().task.memory.reserved()
             }
 
             fn figures(&self) -> $crate::metrics::task::Figures {
-                self.$($running).+.task.figures
+                self.$($running).+.lock().task.figures
             }
 
             fn canceller(&self) -> $crate::task::Canceller {
-                self.$($running).+.task.canceller.clone()
+                self.$($running).+.lock().task.canceller.clone()
             }
         }
     };

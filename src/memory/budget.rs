@@ -1,10 +1,14 @@
-//! One budget, shared by a manager's tasks. Nothing here waits: a request is met or refused at once.
+//! One budget, shared by a manager's tasks. No request waits for another task's call to end.
 //!
 //! A task's *floor* is what it needs to make progress, spills included. On top of that, tasks that
 //! buffer records take *extra* memory, up to an equal share. Extras leave part of the budget free,
-//! so that one busy task cannot keep the next from opening.
+//! so that most tasks open at once. Beyond that they give way: a floor is refused only if the floors
+//! alone would pass the limit. A task that needs the memory spills its idle neighbours, and a
+//! neighbour that is inside a call spills by the end of it.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use super::released::Released;
 use crate::error::{Error, ErrorKind, Result};
@@ -17,11 +21,19 @@ pub(crate) const MIN_BUFFER: usize = 1 << 20;
 /// The least that a task asks of its host, to keep requests rare.
 const SMALLEST_REQUEST: usize = 1 << 20;
 
+/// A task whose buffers another task may spill.
+pub(crate) trait Spillable: Send + Sync {
+    /// Does nothing if the task is inside a call.
+    fn spill_if_idle(&self);
+}
+
 pub(crate) struct Budget {
     limit: usize,
-    /// Whether a floor that does not fit is refused. Extras never pass the limit.
+    /// Whether floors that together pass the limit are refused.
     strict: bool,
     usage: Mutex<Usage>,
+    /// Set while floors and extras pass the limit, so that every call can look without the lock.
+    overdrawn: AtomicBool,
 }
 
 #[derive(Default)]
@@ -30,6 +42,8 @@ struct Usage {
     extras: usize,
     /// The tasks that share the extra memory.
     sharers: usize,
+    /// The extra memory of each task that others may spill, by its address.
+    spillable: HashMap<usize, (usize, Weak<dyn Spillable>)>,
     released: Released,
 }
 
@@ -37,15 +51,36 @@ impl Usage {
     fn free(&self, limit: usize) -> usize {
         limit.saturating_sub(self.floors + self.extras)
     }
-
-    fn confine_released(&mut self, limit: usize) {
-        self.released.confine(self.free(limit));
-    }
 }
 
 impl Budget {
     pub fn new(limit: usize, strict: bool) -> Arc<Self> {
-        Arc::new(Self { limit, strict, usage: Mutex::default() })
+        Arc::new(Self { limit, strict, usage: Mutex::default(), overdrawn: false.into() })
+    }
+
+    /// Follows each change of floors or extras.
+    fn note_change(&self, usage: &mut Usage) {
+        usage.released.confine(usage.free(self.limit));
+        self.overdrawn.store(usage.floors + usage.extras > self.limit, Ordering::Relaxed);
+    }
+
+    /// While memory is `short`, spills the idle tasks whose extra is over `spared`, largest first.
+    fn spill_neighbours<'a>(
+        &'a self,
+        usage: MutexGuard<'a, Usage>,
+        spared: usize,
+        short: impl Fn(&Usage) -> bool,
+    ) -> MutexGuard<'a, Usage> {
+        let holders = usage.spillable.values().filter(|(extra, _)| *extra > spared);
+        let mut holders: Vec<_> = holders.cloned().collect();
+        drop(usage);
+        holders.sort_unstable_by_key(|(extra, _)| *extra);
+        loop {
+            let usage = self.usage();
+            let Some((_, holder)) = holders.pop().filter(|_| short(&usage)) else { return usage };
+            drop(usage);
+            holder.upgrade().inspect(|task| task.spill_if_idle());
+        }
     }
 
     pub fn limit(&self) -> usize {
@@ -95,36 +130,74 @@ pub(crate) struct Reservation {
     /// The part of the floor that is for buffered records.
     buffer: usize,
     extra: usize,
+    /// Whether it counts among the tasks that share the extra memory.
+    shares: bool,
     /// The extra memory that the host allows, if the host manages memory.
     host_grant: Option<usize>,
     peak: usize,
+    /// Its task, if others may spill that.
+    pub owner: Option<Weak<dyn Spillable>>,
+    /// Set while its task spills for the sake of another. It spills no third one meanwhile.
+    pub yielding: bool,
 }
 
 impl Reservation {
     pub fn new(budget: &Arc<Budget>, host_grants: bool) -> Self {
-        let (budget, host_grant) = (Arc::clone(budget), host_grants.then_some(0));
-        Self { budget, floor: 0, buffer: 0, extra: 0, host_grant, peak: 0 }
+        Self {
+            budget: Arc::clone(budget),
+            floor: 0,
+            buffer: 0,
+            extra: 0,
+            shares: false,
+            host_grant: host_grants.then_some(0),
+            peak: 0,
+            owner: None,
+            yielding: false,
+        }
     }
 
     /// Raises the floor by `fixed` bytes, and by `buffer` bytes for buffered records.
     pub fn require(&mut self, fixed: usize, buffer: usize, purpose: &str) -> Result<()> {
-        let mut usage = self.budget.usage();
         let (needed, limit) = (fixed + buffer, self.budget.limit);
-        let free = usage.free(limit);
-        if needed > free && self.budget.strict || faults::strikes(Point::Memory) {
-            let key = MEMORY_BUDGET.key;
+        let refuses = |usage: &Usage| self.budget.strict && usage.floors + needed > limit;
+        let mut usage = self.budget.usage();
+        if needed > usage.free(limit) && !refuses(&usage) && !self.yielding {
+            usage = self.budget.spill_neighbours(usage, 0, |usage| needed > usage.free(limit));
+        }
+        if needed > 0 && refuses(&usage) || faults::strikes(Point::Memory) {
+            let (key, free) = (MEMORY_BUDGET.key, limit.saturating_sub(usage.floors));
             let message = format!(
                 "{purpose} needs {needed} bytes of memory, but only {free} of {limit} are free; raise {key}"
             );
             return Err(Error::new(ErrorKind::OutOfMemory, message));
         }
         usage.floors += needed;
-        usage.confine_released(limit);
-        usage.sharers += usize::from(self.buffer == 0 && buffer > 0);
+        self.budget.note_change(&mut usage);
+        if self.buffer == 0 && buffer > 0 {
+            usage.sharers += 1;
+            self.shares = true;
+        }
         self.floor += needed;
         self.buffer += buffer;
         self.peak = self.peak.max(self.floor + self.extra);
         Ok(())
+    }
+
+    /// Whether its extra memory would be within its share if its floor were `bytes` higher.
+    pub fn fits_beside_buffers(&self, bytes: usize) -> bool {
+        let usage = self.budget.usage();
+        self.extra <= self.shared(&usage).saturating_sub(bytes) / usage.sharers.max(1)
+    }
+
+    /// Whether floors have taken memory that its buffers hold.
+    #[inline(always)]
+    pub fn must_yield(&self) -> bool {
+        self.extra > 0 && self.budget.overdrawn.load(Ordering::Relaxed)
+    }
+
+    /// Whether the spill in progress may be one that the host's memory manager asked for.
+    pub fn host_is_short(&self) -> bool {
+        self.host_grant.is_some() && !self.yielding
     }
 
     /// Whether the task's buffers may grow to `total` bytes. Once granted, the bytes are reserved.
@@ -133,22 +206,35 @@ impl Reservation {
         if extra <= self.extra {
             return Room::Granted;
         }
+        let short = |usage: &Usage| usage.extras - self.extra + extra > self.shared(usage);
         let mut usage = self.budget.usage();
-        let extras = usage.extras - self.extra + extra;
-        if extras > self.shared(&usage)
-            || extra > self.share(&usage)
-            || faults::strikes(Point::Memory)
-        {
+        let share = self.share(&usage);
+        // A neighbour that has stopped growing would otherwise keep what it took when it was alone.
+        if extra <= share && self.extra < share / 2 && !self.yielding && short(&usage) {
+            usage = self.budget.spill_neighbours(usage, share, short);
+        }
+        if short(&usage) || extra > share || faults::strikes(Point::Memory) {
             return Room::Refused;
         }
         if let Some(granted) = self.host_grant.filter(|granted| *granted < extra) {
             return Room::AskHost((extra - granted).max(SMALLEST_REQUEST));
         }
-        usage.extras = extras;
-        usage.confine_released(self.budget.limit);
+        self.count_extra(&mut usage, extra);
         self.extra = extra;
         self.peak = self.peak.max(self.floor + extra);
         Room::Granted
+    }
+
+    /// Tells the budget that its extra memory is about to become `extra`.
+    fn count_extra(&self, usage: &mut Usage, extra: usize) {
+        usage.extras = usage.extras - self.extra + extra;
+        self.budget.note_change(usage);
+        if let Some(owner) = self.owner.as_ref().filter(|_| extra != self.extra) {
+            match extra {
+                0 => usage.spillable.remove(&owner.as_ptr().addr()),
+                _ => usage.spillable.insert(owner.as_ptr().addr(), (extra, owner.clone())),
+            };
+        }
     }
 
     /// Whether emptied buffers of `total` bytes may stay, or other tasks are now owed that memory.
@@ -156,14 +242,22 @@ impl Reservation {
         total <= (self.buffer + self.extra).min(self.fair_share())
     }
 
-    /// Fixes the buffers at up to `wanted` bytes for the rest of the task, returns the other extra
-    /// memory to the budget, and gives the size settled on.
+    /// Takes up to `wanted` bytes for buffers, without asking the host, and gives the size that it has.
+    pub fn take_up_to(&mut self, wanted: usize) -> usize {
+        let granted = self.host_grant.map_or(usize::MAX, |extra| extra.saturating_add(self.buffer));
+        self.room_for(wanted.min(self.fair_share()).min(granted));
+        self.buffer + self.extra
+    }
+
+    /// Fixes the buffers at up to `wanted` bytes for the rest of the task, leaves the extra memory to
+    /// other tasks, and gives the size settled on.
     pub fn settle(&mut self, wanted: usize) -> usize {
-        self.room_for(wanted.min(self.fair_share()));
-        let kept = wanted.saturating_sub(self.buffer).min(self.extra);
+        let kept = self.take_up_to(wanted).min(wanted).saturating_sub(self.buffer);
         let mut usage = self.budget.usage();
-        usage.extras -= std::mem::take(&mut self.extra);
         usage.floors += kept;
+        usage.sharers -= usize::from(std::mem::take(&mut self.shares));
+        self.count_extra(&mut usage, 0);
+        self.extra = 0;
         self.floor += kept;
         self.buffer += kept;
         // The host must go on counting what can no longer be spilled.
@@ -182,7 +276,9 @@ impl Reservation {
 
     /// Undoes a request that raised the floor by fixed bytes.
     pub fn lower_floor(&mut self, bytes: usize) {
-        self.budget.usage().floors -= bytes;
+        let mut usage = self.budget.usage();
+        usage.floors -= bytes;
+        self.budget.note_change(&mut usage);
         self.floor -= bytes;
     }
 
@@ -213,7 +309,8 @@ impl Reservation {
     /// Returns the extra memory that buffers of `total` bytes do not need.
     pub fn shrink_to(&mut self, total: usize) {
         let kept = total.saturating_sub(self.buffer).min(self.extra);
-        self.budget.usage().extras -= std::mem::replace(&mut self.extra, kept) - kept;
+        self.count_extra(&mut self.budget.usage(), kept);
+        self.extra = kept;
     }
 
     /// Ends the host's grant and returns its size.
@@ -224,9 +321,9 @@ impl Reservation {
     /// Returns everything to the budget.
     pub fn close(&mut self) {
         self.release();
-        let mut usage = self.budget.usage();
-        usage.floors -= std::mem::take(&mut self.floor);
-        usage.sharers -= usize::from(std::mem::take(&mut self.buffer) > 0);
+        self.lower_floor(self.floor);
+        self.buffer = 0;
+        self.budget.usage().sharers -= usize::from(std::mem::take(&mut self.shares));
     }
 
     pub fn reserved(&self) -> usize {
@@ -251,37 +348,5 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.close();
-    }
-}
-
-/// Raises a task's floor as it meets records too large for its ordinary buffers.
-pub(crate) struct LargeRecords {
-    ordinary: usize,
-    copies: usize,
-    largest: usize,
-}
-
-impl LargeRecords {
-    /// `copies` is how many of one record the task can hold at once.
-    pub fn new(ordinary: usize, copies: usize) -> Self {
-        Self { ordinary, copies, largest: 0 }
-    }
-
-    #[inline]
-    pub fn admit(&mut self, memory: &mut Reservation, size: usize) -> Result<()> {
-        if size > self.ordinary.max(self.largest) {
-            memory.require(
-                (size - self.largest) * self.copies,
-                0,
-                &format!("a record of {size} bytes"),
-            )?;
-            self.largest = size;
-        }
-        Ok(())
-    }
-
-    /// The largest record admitted, or 0 if all were ordinary.
-    pub fn largest(&self) -> usize {
-        self.largest
     }
 }

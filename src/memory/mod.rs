@@ -3,12 +3,14 @@
 mod budget;
 #[cfg(test)]
 pub(crate) mod counting;
+mod large;
 mod machine;
 mod region;
 mod released;
 mod spares;
 
-pub(crate) use budget::{Budget, LargeRecords, MIN_BUFFER, Reservation, Room};
+pub(crate) use budget::{Budget, MIN_BUFFER, Reservation, Room, Spillable};
+pub(crate) use large::LargeRecords;
 pub(crate) use machine::default_budget;
 #[cfg(feature = "arrow")]
 pub(crate) use region::prefetch_address;

@@ -161,7 +161,7 @@ macro_rules! arrow_methods {
             }
 
             pub(crate) fn shape(&self) -> Result<&Shape> {
-                self.$delivery.running.task.shape.as_deref().ok_or_else(Error::not_arrow)
+                self.$delivery.running.shape.as_deref().ok_or_else(Error::not_arrow)
             }
         }
     };

@@ -39,6 +39,8 @@ pub(super) struct BlockDecoder {
     /// The size of the frame at the start of `unread`, if it is incomplete.
     awaited: usize,
     large: LargeRecords,
+    /// The bytes decoded since the last large record.
+    since_large: usize,
     expected: Expected,
     received: u64,
     segments: u32,
@@ -58,6 +60,7 @@ impl BlockDecoder {
             unread: 0..0,
             awaited: 0,
             large: LargeRecords::new(LARGE_BODY, 2),
+            since_large: 0,
             expected,
             received: 0,
             segments: 0,
@@ -116,11 +119,11 @@ impl BlockDecoder {
 
     /// Decodes whole frames into `out`, until it is full or none is left.
     pub fn decode(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<()> {
+        self.shrink_after_large_records(task, out);
         while !is_full(out) {
             let Some(envelope) = Envelope::parse(&self.input[self.unread.clone()])? else { break };
             if envelope.len > self.unread.len() {
-                self.large
-                    .admit(&mut task.memory, envelope.len - envelope.len.min(MAX_OVERHEAD))?;
+                self.large.reserve(&mut task.memory, envelope.len.saturating_sub(MAX_OVERHEAD))?;
                 self.awaited = envelope.len;
                 break;
             }
@@ -142,7 +145,7 @@ impl BlockDecoder {
                             "a frame claims {count} records in {decoded_len} bytes"
                         )));
                     }
-                    self.large.admit(&mut task.memory, decoded_len)?;
+                    self.large.reserve(&mut task.memory, decoded_len)?;
                     let before = out.bytes();
                     self.payload.decode(payload, count, out)?;
                     let bytes = out.bytes() - before;
@@ -152,12 +155,25 @@ impl BlockDecoder {
                         ));
                     }
                     self.open_records += count as u64;
+                    self.since_large =
+                        if decoded_len > LARGE_BODY { 0 } else { self.since_large + decoded_len };
                     task.figures[Figure::RecordsRead] += count as u64;
                     task.figures[Figure::BytesDecoded] += bytes as u64;
                 }
             }
         }
         Ok(())
+    }
+
+    /// Gives back the memory of large records, once they seem to be over.
+    fn shrink_after_large_records(&mut self, task: &mut Task, out: &mut BatchBuf) {
+        let over = (1..self.since_large).contains(&self.large.largest());
+        if over && out.count == 0 && self.awaited.max(self.unread.len()) <= INPUT_BYTES {
+            self.input = self.input[self.unread.clone()].to_vec();
+            self.unread = 0..self.input.len();
+            (out.keys.data, out.values.data) = Default::default();
+            self.large.forget_earlier(&mut task.memory);
+        }
     }
 
     fn end_segment(&mut self, partition: u64, records: u64) -> Result<()> {

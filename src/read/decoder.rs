@@ -132,6 +132,6 @@ impl Decoder {
 
     /// The decoder's figures so far.
     pub fn figures(&self) -> Figures {
-        self.0.running.task.figures
+        self.0.running.lock().task.figures
     }
 }

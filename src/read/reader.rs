@@ -136,8 +136,8 @@ impl Reader {
             let order = dependency.order(&options.callbacks, dependency.aggregator.is_some())?;
             let fold = dependency.fold(&options.callbacks)?;
             let (stored, layout) = (stored.for_sorting(), layout.for_sorting());
-            let plan =
-                SortPlan { layout, order, fold, input_is_combined: dependency.map_side_combine };
+            let input_is_combined = dependency.map_side_combine;
+            let plan = SortPlan { layout, order, partitioned: false, fold, input_is_combined };
             let (disk, place) = spill_place();
             let spills = Spills::new(&mut task, disk, place)?;
             let input = Input {
@@ -153,7 +153,9 @@ impl Reader {
         } else {
             Stage::Scanning(Box::new(scan))
         };
-        Ok(Self { delivery: Delivery::new(task, stage, layout)? })
+        let mut delivery = Delivery::new(task, stage, layout)?;
+        delivery.running.spills_by(Stage::release, &options.callbacks);
+        Ok(Self { delivery })
     }
 
     /// Makes every call for records give `error`.
@@ -169,7 +171,7 @@ impl Reader {
     /// Makes later calls return [`Next::WouldBlock`] where they would wait for the network. The waker
     /// that the reader had in that call is woken, on any thread, once there is something to do.
     pub fn set_waker(&mut self, waker: std::task::Waker) {
-        self.delivery.running.task.waker = Some(waker);
+        self.delivery.running.lock().task.waker = Some(waker);
     }
 
     /// Lends the next records, until the next call.

@@ -113,6 +113,31 @@ impl ColumnBuf {
         Ok(())
     }
 
+    /// Item `index`, which must be there.
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> &[u8] {
+        match self.width {
+            Width::Fixed(width) => &self.data[index * width as usize..][..width as usize],
+            Width::Variable => {
+                &self.data[self.offsets[index] as usize..self.offsets[index + 1] as usize]
+            }
+        }
+    }
+
+    fn remove_first(&mut self, count: usize) {
+        let bytes = match self.width {
+            Width::Fixed(width) => count * width as usize,
+            Width::Variable => {
+                self.offsets.drain(..count);
+                let first = self.offsets[0];
+                self.offsets.iter_mut().for_each(|offset| *offset -= first);
+                first as usize
+            }
+        };
+        self.data.copy_within(bytes..self.len, 0);
+        self.len -= bytes;
+    }
+
     fn clear(&mut self) {
         self.len = 0;
         self.offsets.truncate(1);
@@ -164,6 +189,14 @@ impl BatchBuf {
         (self.count, self.collected) = (0, 0);
         self.keys.clear();
         self.values.clear();
+    }
+
+    pub fn remove_first(&mut self, count: usize) {
+        if count > 0 {
+            self.keys.remove_first(count);
+            self.values.remove_first(count);
+            self.count -= count;
+        }
     }
 
     /// The bytes of the keys and values held.

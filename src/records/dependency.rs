@@ -129,7 +129,9 @@ impl Dependency {
                 .check(subject)
                 .map_err(|problem| Error::argument(format_args!("sample {at} {problem}")))?;
         }
-        order.sort_by(&mut subjects, |left, right| order.compare((left, left), (right, right)))?;
+        let compare = |left, right| order.compare((left, left), (right, right));
+        let mut scratch = subjects.clone();
+        super::merge_sort(&mut subjects, &mut scratch, &compare)?;
         let (gaps, partitions) = (subjects.len() + 1, self.partitions as usize);
         let bounds = (1..partitions.min(gaps))
             .map(|bound| subjects[bound * gaps / partitions.min(gaps) - 1].to_vec());

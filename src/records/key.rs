@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::key_type::{first, leading_bytes};
+use super::key_type::first;
 use super::{KeyType, Layout, Width, murmur};
 use crate::error::{Error, Result};
 
@@ -41,7 +41,7 @@ pub(crate) struct Key {
     fields: Vec<KeyField>,
     /// For rows: where the slots start and end.
     slots: Option<(usize, usize)>,
-    prefix_is_whole_key: bool,
+    fields_are_whole_key: bool,
 }
 
 impl Key {
@@ -92,7 +92,7 @@ impl Key {
                 None
             }
         };
-        let prefix_is_whole_key = match (layout.key(), &fields[..]) {
+        let fields_are_whole_key = match (layout.key(), &fields[..]) {
             (
                 _,
                 [
@@ -102,12 +102,12 @@ impl Key {
                     },
                 ],
             ) => false,
-            (Width::Fixed(width @ 1..=8), [KeyField { position: 0, kind, .. }]) => {
-                kind.width().is_none_or(|own| own == width as usize)
+            (width, [KeyField { position: 0, kind, .. }]) if slots.is_none() => {
+                kind.width().is_none_or(|own| width == Width::Fixed(own as u32))
             }
             _ => false,
         };
-        Ok(Self { fields, slots, prefix_is_whole_key })
+        Ok(Self { fields, slots, fields_are_whole_key })
     }
 
     #[inline(always)]
@@ -138,7 +138,7 @@ impl Key {
 
     /// The field's bytes, perhaps with more after them if its width is fixed. `None` is null.
     #[inline(always)]
-    fn value<'a>(&self, field: &KeyField, subject: &'a [u8]) -> Option<&'a [u8]> {
+    pub fn value<'a>(&self, field: &KeyField, subject: &'a [u8]) -> Option<&'a [u8]> {
         let Some((start, _)) = self.slots else { return Some(&subject[field.position as usize..]) };
         let slot = &subject[start + field.position as usize * 8..];
         (!is_null(subject, field)).then(|| match field.kind.width() {
@@ -158,42 +158,21 @@ impl Key {
     /// A number that never orders two subjects the wrong way, though it may tie.
     #[inline(always)]
     pub fn prefix(&self, subject: &[u8]) -> u64 {
-        self.first_field(
-            subject,
-            #[inline(always)]
-            |kind, value| kind.rank(value),
-        )
-    }
-
-    /// Whether equal prefixes mean identical keys.
-    pub fn prefix_is_whole_key(&self) -> bool {
-        self.prefix_is_whole_key
-    }
-
-    /// Whether the first field is text, whose ties [`Self::deeper_prefix`] can break.
-    pub fn starts_with_bytes(&self) -> bool {
-        self.fields[0].kind == KeyType::Bytes
-    }
-
-    /// The prefix of the first field's bytes after the first `skip`, and whether there were any.
-    #[inline]
-    pub fn deeper_prefix(&self, subject: &[u8], skip: usize) -> (u64, bool) {
-        let mut longer = false;
-        let prefix = self.first_field(subject, |_, value| {
-            longer = value.len() > skip;
-            leading_bytes(value.get(skip..).unwrap_or_default())
-        });
-        (prefix, longer)
-    }
-
-    #[inline(always)]
-    fn first_field(&self, subject: &[u8], rank: impl FnOnce(KeyType, &[u8]) -> u64) -> u64 {
         let field = &self.fields[0];
         let ones_if = |set: bool| if set { u64::MAX } else { 0 };
         match self.value(field, subject) {
-            Some(value) => rank(field.kind, value) ^ ones_if(field.descending),
+            Some(value) => field.kind.rank(value) ^ ones_if(field.descending),
             None => ones_if(field.nulls_last),
         }
+    }
+
+    pub fn fields(&self) -> &[KeyField] {
+        &self.fields
+    }
+
+    /// Whether equal fields mean identical keys.
+    pub fn fields_are_whole_key(&self) -> bool {
+        self.fields_are_whole_key
     }
 
     #[inline]

@@ -96,7 +96,7 @@ pub(super) fn first<const N: usize>(bytes: &[u8]) -> [u8; N] {
 
 /// The first eight bytes as a big-endian number, padded with zeros.
 #[inline(always)]
-pub(super) fn leading_bytes(bytes: &[u8]) -> u64 {
+fn leading_bytes(bytes: &[u8]) -> u64 {
     match bytes.first_chunk() {
         Some(word) => u64::from_be_bytes(*word),
         None => {
@@ -136,7 +136,7 @@ fn rank_of(bits: u64) -> u64 {
     if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }
 }
 
-fn decimal(big_endian: &[u8]) -> i128 {
+pub(crate) fn decimal(big_endian: &[u8]) -> i128 {
     let sign = big_endian.first().map_or(0, |top| i128::from(*top as i8 >> 7));
     big_endian.iter().fold(sign, |number, byte| number << 8 | i128::from(*byte))
 }

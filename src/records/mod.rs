@@ -10,6 +10,7 @@ mod dependency;
 mod key;
 mod key_type;
 mod layout;
+mod merge_sort;
 pub(crate) mod murmur;
 mod order;
 pub(crate) mod packed;
@@ -25,7 +26,9 @@ pub use dependency::{Callbacks, Dependency, KeyOrdering, MAX_FIELDS, MAX_MAPS, M
 pub(crate) use key::Key;
 pub use key::KeyField;
 pub use key_type::KeyType;
+pub(crate) use key_type::decimal;
 pub use layout::{Layout, MAX_RECORD_BYTES, Width};
+pub(crate) use merge_sort::merge_sort;
 pub use order::Comparator;
 pub(crate) use order::{Order, Record, Rule};
 pub use partition::Partitioner;

@@ -1,13 +1,12 @@
 //! Orders of records: a cheap prefix that settles most comparisons, and the full comparison.
 
 use std::cmp::Ordering;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use rapidhash::v3::rapidhash_v3;
 
 use super::key::Key;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 
 /// A host's order of keys or, in the rows layout, of rows. It must be a total order.
 pub trait Comparator: Send + Sync {
@@ -45,10 +44,9 @@ impl Order {
         }
     }
 
-    /// Whether records with equal prefixes can still differ in order.
-    #[inline(always)]
-    pub fn has_false_ties(&self) -> bool {
-        !matches!(self.rule, Rule::Fields) || !self.key.prefix_is_whole_key()
+    /// Whether records with equal key fields can still differ in order.
+    pub fn looks_past_fields(&self) -> bool {
+        self.grouping && !self.key.fields_are_whole_key()
     }
 
     #[inline(always)]
@@ -58,29 +56,8 @@ impl Order {
         let order = match &self.rule {
             Rule::Fields => self.key.compare(first, second),
             Rule::Host(comparator) => comparator.compare(first, second)?,
-            Rule::Content => left.cmp(&right),
+            Rule::Content => self.prefix(left).cmp(&self.prefix(right)).then(left.cmp(&right)),
         };
         Ok(if self.grouping { order.then_with(|| left.0.cmp(right.0)) } else { order })
-    }
-
-    /// Sorts `items`, stopping at the first comparison that fails.
-    pub fn sort_by<T>(
-        &self,
-        items: &mut [T],
-        compare: impl Fn(&T, &T) -> Result<Ordering>,
-    ) -> Result<()> {
-        // Unwinding is the only way out of the standard sort. It prints nothing.
-        let compare = |left: &T, right: &T| {
-            compare(left, right).unwrap_or_else(|error| resume_unwind(Box::new(error)))
-        };
-        let sorted = catch_unwind(AssertUnwindSafe(|| items.sort_unstable_by(compare)));
-        sorted.map_err(|payload| match (payload.downcast::<Error>(), &self.rule) {
-            (Ok(error), _) => *error,
-            (Err(_), Rule::Host(_)) => Error::new(
-                ErrorKind::CallbackFailed,
-                "the comparator is not a total order, or it panicked",
-            ),
-            (Err(payload), _) => resume_unwind(payload),
-        })
     }
 }

@@ -27,13 +27,14 @@ pub(crate) trait RecordStore {
 
     fn large_records(&mut self) -> &mut LargeRecords;
 
-    /// Reserves memory for records of up to `size` bytes, spilling first if that helps.
-    /// The inner error is a refusal, which leaves the store as it was.
+    /// Reserves memory for the next records, of up to `size` bytes, spilling first if its buffers are
+    /// in the way. The inner error is a refusal, and the store goes on.
+    #[inline(always)]
     fn admit(&mut self, task: &mut Task, size: usize) -> Result<Result<()>> {
-        if self.large_records().admit(&mut task.memory, size).is_ok() {
-            return Ok(Ok(()));
+        let needed = self.large_records().shortfall(size);
+        if needed > 0 && !task.memory.fits_beside_buffers(needed) {
+            self.release(task)?;
         }
-        self.release(task)?;
         Ok(self.large_records().admit(&mut task.memory, size))
     }
 }

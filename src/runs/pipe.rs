@@ -80,6 +80,9 @@ impl FramePipe {
 
     /// Delivers every frame pushed so far.
     pub fn flush(&mut self, sink: &mut dyn FrameSink) -> Result<()> {
+        // A large record's memory is reserved only until it is spilled.
+        self.frame.clear();
+        self.frame.shrink_to(FrameEncoder::max_frame(MAX_FRAME_BYTES));
         self.helper.as_mut().map_or(Ok(()), |helper| helper.flush(sink))
     }
 

@@ -1,4 +1,5 @@
 //! Spills: runs appended to one file, so that a task holds one descriptor however often it spills.
+//! Runs that are made of other runs go to another file, so that those give their space back.
 //!
 //! Each frame follows a header with its partition, so a run needs no index in memory.
 
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable};
 
 use super::{FrameInfo, FrameSink, FrameSource};
-use crate::codec::frame::checksum;
+use crate::codec::frame::{Content, Envelope, checksum};
 use crate::error::{Error, Result};
 use crate::memory::try_reserve;
 use crate::store::{Disk, NewFile, Place};
@@ -20,6 +21,10 @@ use crate::task::{Canceller, Task};
 const WRITE_BUFFER: usize = 256 << 10;
 /// The read buffers of all runs together, when they are joined.
 const JOIN_BUFFERS: usize = 512 << 10;
+/// So many runs of one size are joined without waiting for the end. More would leave each too small a buffer.
+const JOIN_CROWD: usize = 256;
+/// A smaller record fits an ordinary frame, whatever the layout.
+const LEAST_LARGE: usize = 32 << 10;
 
 /// Gathers small writes into large ones.
 pub(crate) struct Appender<'a> {
@@ -66,14 +71,24 @@ impl Header {
     }
 }
 
-struct RunWriter<'a>(Appender<'a>);
+struct RunWriter<'a> {
+    file: Appender<'a>,
+    largest: usize,
+}
 
 impl FrameSink for RunWriter<'_> {
     fn put(&mut self, info: FrameInfo, frame: &[u8]) -> Result<()> {
         let mut header = Header { info, len: frame.len() as u32, checksum: [0; 4] };
         header.checksum = header.expected_checksum();
-        self.0.append(bytemuck::bytes_of(&header))?;
-        self.0.append(frame)
+        if info.records == 1
+            && let Some(Envelope { content: Content::Records { decoded_len, .. }, .. }) =
+                Envelope::parse(frame)?
+            && decoded_len > LEAST_LARGE
+        {
+            self.largest = self.largest.max(decoded_len);
+        }
+        self.file.append(bytemuck::bytes_of(&header))?;
+        self.file.append(frame)
     }
 }
 
@@ -81,6 +96,16 @@ impl FrameSink for RunWriter<'_> {
 pub(crate) struct Run {
     file: Arc<NewFile>,
     bytes: Range<u64>,
+    /// How often its records have been rewritten.
+    level: u32,
+    largest: usize,
+}
+
+impl Run {
+    /// The packed size of its largest record, or 0 if none is large.
+    pub fn largest(&self) -> usize {
+        self.largest
+    }
 }
 
 /// A task's runs, oldest first.
@@ -101,19 +126,65 @@ impl Spills {
         self.runs.len()
     }
 
+    pub fn runs(&self) -> &[Run] {
+        &self.runs
+    }
+
+    /// The largest of [`Run::largest`].
+    pub fn largest(&self) -> usize {
+        self.runs.iter().map(Run::largest).max().unwrap_or(0)
+    }
+
     /// Adds a run of the frames that `fill` puts, in partition order. Returns its size.
     pub fn write(&mut self, fill: impl FnOnce(&mut dyn FrameSink) -> Result<()>) -> Result<u64> {
-        let file = match self.runs.last() {
+        self.replace(self.len()..self.len(), |_, sink| fill(sink))
+    }
+
+    /// Puts the run that `fill` makes of some runs in their place. Returns its size.
+    pub fn replace(
+        &mut self,
+        runs: Range<usize>,
+        fill: impl FnOnce(Vec<Run>, &mut dyn FrameSink) -> Result<()>,
+    ) -> Result<u64> {
+        let level = self.runs[runs.clone()].iter().map(|run| run.level + 1).max().unwrap_or(0);
+        let same_level = self.runs.iter().rfind(|run| run.level == level);
+        // Where an open file cannot be unlinked, the host's one path serves for one file.
+        let path_is_taken = || matches!(&self.place, Place::GivenSpill(path) if path.exists());
+        let file = match same_level.or_else(|| self.runs.last().filter(|_| path_is_taken())) {
             Some(run) => Arc::clone(&run.file),
             None => Arc::new(self.disk.create_spill(&self.place)?),
         };
         let start = file.len();
-        let mut writer = RunWriter(Appender::new(&file));
-        fill(&mut writer)?;
-        writer.0.flush()?;
-        let end = file.len();
-        self.runs.push(Run { file, bytes: start..end });
+        let mut writer = RunWriter { file: Appender::new(&file), largest: 0 };
+        fill(self.runs.drain(runs.clone()).collect(), &mut writer)?;
+        writer.file.flush()?;
+        let (largest, end) = (writer.largest, file.len());
+        self.runs.insert(runs.start, Run { file, bytes: start..end, level, largest });
         Ok(end - start)
+    }
+
+    /// The newest runs, if at least `least` of them have been rewritten no more often than the last.
+    pub fn crowd(&self, least: usize) -> Option<Range<usize>> {
+        let level = self.runs.last()?.level;
+        let start = self.runs.iter().rposition(|run| run.level > level).map_or(0, |at| at + 1);
+        (self.len() - start >= least).then_some(start..self.len())
+    }
+
+    /// Whether [`Self::join_crowds`] has work to do.
+    pub fn is_crowded(&self) -> bool {
+        self.crowd(JOIN_CROWD).is_some()
+    }
+
+    /// Joins runs while there are too many.
+    pub fn join_crowds(&mut self, task: &mut Task) -> Result<()> {
+        while let Some(crowd) = self.crowd(JOIN_CROWD) {
+            task.count_rewrite(|task| {
+                self.replace(crowd, |runs, sink| {
+                    JoinedRuns::new(task, runs)?.copy_through(u32::MAX, sink)
+                })
+            })?;
+        }
+        Ok(())
     }
 
     /// Takes every run. Later ones go to a new file.
@@ -123,19 +194,7 @@ impl Spills {
 
     /// Takes every run, as one source of frames.
     pub fn joined(&mut self, task: &Task) -> Result<impl FrameSource + use<>> {
-        let buffer = (JOIN_BUFFERS / self.len().max(2)).max(size_of::<Header>());
-        let readers = self.take().into_iter().map(|run| RunReader::new(run, buffer));
-        let readers = readers.collect::<Result<Vec<_>>>()?;
-        let heads = readers
-            .iter()
-            .enumerate()
-            .filter_map(|(run, reader)| Some(Reverse((reader.partition()?, run))));
-        Ok(JoinedRuns {
-            heads: heads.collect(),
-            readers,
-            scratch: Vec::new(),
-            canceller: task.canceller.clone(),
-        })
+        JoinedRuns::new(task, self.take())
     }
 }
 
@@ -151,7 +210,8 @@ pub(crate) struct RunReader {
 impl RunReader {
     pub fn new(run: Run, buffer: usize) -> Result<Self> {
         let mut reader = Self { run, buffer: vec![0; buffer], buffered: 0..0, head: None };
-        reader.read_header().map(|()| reader)
+        reader.read(0, &mut Vec::new())?;
+        Ok(reader)
     }
 
     /// The partition of the next frame, if there is one.
@@ -166,39 +226,36 @@ impl RunReader {
         take: impl FnOnce(FrameInfo, &mut [u8]) -> Result<T>,
     ) -> Result<Option<T>> {
         let Some(head) = self.head else { return Ok(None) };
-        let taken = take(head.info, self.read(head.len as usize, scratch)?)?;
-        self.read_header().map(|()| Some(taken))
+        take(head.info, self.read(head.len as usize, scratch)?).map(Some)
     }
 
-    fn read_header(&mut self) -> Result<()> {
-        self.head = None;
-        if !self.run.bytes.is_empty() {
-            let head: Header =
-                bytemuck::pod_read_unaligned(self.read(size_of::<Header>(), &mut Vec::new())?);
-            if head.checksum != head.expected_checksum() {
-                let path = self.run.file.reader().path().display();
-                return Err(Error::corrupt(format_args!("the spill file {path} is damaged")));
-            }
-            self.head = Some(head);
-        }
-        Ok(())
-    }
-
+    /// Reads a frame of `len` bytes, and with it the header of the next.
     fn read<'a>(&'a mut self, len: usize, scratch: &'a mut Vec<u8>) -> Result<&'a mut [u8]> {
         let (file, Range { start, end }) = (self.run.file.reader(), self.run.bytes.clone());
-        self.run.bytes.start += len as u64;
-        if len > self.buffer.len() {
+        let is_last = start + len as u64 >= end;
+        let both = if is_last { len } else { len + size_of::<Header>() };
+        self.run.bytes.start += both as u64;
+        let bytes = if both > self.buffer.len() {
             self.buffered = 0..0;
-            try_reserve(scratch, len)?;
-            scratch.resize(len, 0);
-            return file.read_at(start, scratch).map(|()| &mut scratch[..]);
+            try_reserve(scratch, both)?;
+            scratch.resize(scratch.len().max(both), 0);
+            file.read_at(start, &mut scratch[..both])?;
+            &mut scratch[..both]
+        } else {
+            if both > self.buffered.len() {
+                self.buffered = 0..self.buffer.len().min((end - start) as usize);
+                file.read_at(start, &mut self.buffer[self.buffered.clone()])?;
+            }
+            self.buffered.start += both;
+            &mut self.buffer[self.buffered.start - both..self.buffered.start]
+        };
+        let (frame, header) = bytes.split_at_mut(len);
+        self.head = (!is_last).then(|| bytemuck::pod_read_unaligned(header));
+        if self.head.is_some_and(|head| head.checksum != head.expected_checksum()) {
+            let path = file.path().display();
+            return Err(Error::corrupt(format_args!("the spill file {path} is damaged")));
         }
-        if len > self.buffered.len() {
-            self.buffered = 0..self.buffer.len().min((end - start) as usize);
-            file.read_at(start, &mut self.buffer[self.buffered.clone()])?;
-        }
-        self.buffered.start += len;
-        Ok(&mut self.buffer[self.buffered.start - len..self.buffered.start])
+        Ok(frame)
     }
 }
 
@@ -208,6 +265,20 @@ struct JoinedRuns {
     heads: BinaryHeap<Reverse<(u32, usize)>>,
     scratch: Vec<u8>,
     canceller: Canceller,
+}
+
+impl JoinedRuns {
+    fn new(task: &Task, runs: Vec<Run>) -> Result<Self> {
+        let buffer = JOIN_BUFFERS / runs.len().max(2);
+        let readers = runs.into_iter().map(|run| RunReader::new(run, buffer));
+        let readers = readers.collect::<Result<Vec<_>>>()?;
+        let heads = readers
+            .iter()
+            .enumerate()
+            .filter_map(|(run, reader)| Some(Reverse((reader.partition()?, run))));
+        let (heads, canceller) = (heads.collect(), task.canceller.clone());
+        Ok(Self { heads, readers, scratch: Vec::new(), canceller })
+    }
 }
 
 impl FrameSource for JoinedRuns {

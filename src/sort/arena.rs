@@ -1,11 +1,19 @@
-//! The memory of a sort: packed records, and an index with room for a sort entry for each.
+//! The memory of a sort: packed records, and an index with room to sort them.
 
 use std::sync::Arc;
 
-use super::entries::Entry;
-use crate::memory::{Region, Spares};
+use super::entries::Records;
+use crate::memory::{Region, Spares, prefetch};
 use crate::records::Record;
 use crate::records::packed::Packing;
+
+/// The bits of a record's offset, at most.
+pub(super) const OFFSET_BITS: u32 = 37;
+pub(super) const MAX_OFFSET: usize = (1 << OFFSET_BITS) - 1;
+/// A sort entry, and the radix sort's copy of it, so that a spill needs no memory.
+pub(super) const INDEX_BYTES: usize = 2 * size_of::<u64>();
+/// The bytes of a partition, where one stands before each record.
+pub(super) const LEAD: usize = size_of::<u32>();
 
 pub(super) struct Arena {
     pub packing: Packing,
@@ -32,7 +40,7 @@ impl Arena {
     #[inline(always)]
     pub fn append(&mut self, lead: usize, (key, value): Record<'_>) -> Result<usize, usize> {
         let size = lead + self.packing.header() + key.len() + value.len();
-        let has_entry = (self.count + 1) * size_of::<Entry>() <= self.index.len();
+        let has_entry = (self.count + 1) * INDEX_BYTES <= self.index.len();
         let slot = self
             .records
             .get_mut(self.used + lead..self.used + size)
@@ -41,5 +49,42 @@ impl Arena {
         self.packing.pack(key, value, slot);
         self.used += size;
         Ok(self.used - size + lead)
+    }
+}
+
+/// An arena's records, whose ids are their offsets.
+#[derive(Clone, Copy)]
+pub(super) struct PackedRecords<'a> {
+    pub packing: Packing,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> PackedRecords<'a> {
+    #[inline(always)]
+    pub fn at(self, offset: usize) -> Record<'a> {
+        self.packing.unpack(&self.bytes[offset..])
+    }
+}
+
+impl Records for PackedRecords<'_> {
+    #[inline(always)]
+    fn id_bits(&self) -> u32 {
+        usize::BITS - self.bytes.len().leading_zeros()
+    }
+
+    #[inline(always)]
+    fn record(&self, offset: usize) -> Record<'_> {
+        self.at(offset)
+    }
+
+    #[inline(always)]
+    fn partition(&self, offset: usize) -> u32 {
+        bytemuck::pod_read_unaligned(&self.bytes[offset - LEAD..offset])
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, offset: usize) {
+        prefetch(self.bytes, offset);
+        prefetch(self.bytes, offset + 48);
     }
 }

@@ -1,27 +1,29 @@
 //! Records waiting to be sorted, combined as they arrive if there is an aggregator.
 
 use super::SortPlan;
-use super::arena::Arena;
+use super::arena::{Arena, INDEX_BYTES, LEAD, MAX_OFFSET, PackedRecords};
 use super::combine::{Combining, visit_live};
-use super::entries::{self, Entry, MAX_OFFSET};
+use super::entries::{self, LOOKAHEAD, Records};
 use crate::error::Result;
 use crate::memory::prefetch_record;
-use crate::records::packed::Packing;
+use crate::records::packed::{Packing, with_packing};
 use crate::records::{Batch, Record};
 use crate::task::{Canceller, Task};
 
-/// How far ahead of a sorted walk records are prefetched.
-const LOOKAHEAD: usize = 24;
+/// The radix sort counts in 32 bits, and an index may double.
+const MOST_RECORDS: usize = 1 << 30;
 
 pub(super) struct SortBuffer {
     arena: Arena,
     combining: Option<Combining>,
+    partitioned: bool,
 }
 
 impl SortBuffer {
     pub fn new(task: &Task, plan: &SortPlan) -> Self {
         let combining = plan.fold.clone().map(|fold| Combining::new(fold, plan.input_is_combined));
-        Self { arena: Arena::new(Packing::new(plan.layout), &task.context.spares), combining }
+        let arena = Arena::new(Packing::new(plan.layout), &task.context.spares);
+        Self { arena, combining, partitioned: plan.partitioned }
     }
 
     pub fn len(&self) -> usize {
@@ -45,7 +47,9 @@ impl SortBuffer {
     /// that is more than any budget, so the sorter spills.
     pub fn memory_to_grow(&self, size: usize) -> usize {
         match self.arena.records.len_for(self.arena.used + size) {
-            records @ ..=MAX_OFFSET => records + self.arena.index.len_for(self.index_needed()),
+            records @ ..=MAX_OFFSET if self.arena.count < MOST_RECORDS => {
+                records + self.arena.index.len_for(self.index_needed())
+            }
             _ => usize::MAX / 2,
         }
     }
@@ -62,14 +66,14 @@ impl SortBuffer {
 
     /// A hash table doubles, since growing it moves every key.
     fn index_needed(&self) -> usize {
-        let (needed, len) = ((self.arena.count + 1) * size_of::<Entry>(), self.arena.index.len());
+        let (needed, len) = ((self.arena.count + 1) * INDEX_BYTES, self.arena.index.len());
         if self.combining.is_some() && needed > len { needed.max(2 * len) } else { needed }
     }
 
     /// Gives back the memory that its records do not use. It must be sorted.
     pub fn trim(&mut self) -> Result<()> {
         self.arena.records.shrink(self.arena.used)?;
-        self.arena.index.shrink(self.arena.count * size_of::<Entry>())
+        self.arena.index.shrink(self.arena.count * size_of::<u64>())
     }
 
     /// Empties the buffer and keeps its memory.
@@ -89,47 +93,59 @@ impl SortBuffer {
         if let Some(combining) = &mut self.combining {
             return combining.insert(arena, batch, ids);
         }
-        for (at, record) in batch.iter().enumerate() {
-            let entry = match arena.append(0, record) {
-                Ok(offset) => Entry::new(ids[at], plan.order.prefix(record), offset),
-                Err(size) => return Ok((at, size)),
-            };
-            bytemuck::cast_slice_mut(&mut arena.index)[arena.count] = entry;
-            arena.count += 1;
-        }
-        Ok((batch.count, 0))
+        let capacity = arena.index.len() / INDEX_BYTES;
+        let entries = &mut bytemuck::cast_slice_mut(&mut arena.index)[arena.count..capacity];
+        let (records, lead) = (&mut arena.records[..], if self.partitioned { LEAD } else { 0 });
+        let (mut used, mut taken, mut size) = (arena.used, 0, 0);
+        with_packing!(plan.layout, batch, |packing, keys, values| {
+            while taken < batch.count {
+                let (key, value) = (keys.get(taken), values.get(taken));
+                size = lead + packing.header() + key.len() + value.len();
+                let (Some(entry), Some(slot)) =
+                    (entries.get_mut(taken), records.get_mut(used..used + size))
+                else {
+                    break;
+                };
+                if lead > 0 {
+                    slot[..LEAD].copy_from_slice(&ids[taken].to_ne_bytes());
+                }
+                packing.pack(key, value, &mut slot[lead..]);
+                *entry = (used + lead) as u64;
+                (used, taken) = (used + size, taken + 1);
+            }
+        });
+        (arena.used, arena.count) = (used, arena.count + taken);
+        Ok((taken, size))
     }
 
     pub fn sort(&mut self, plan: &SortPlan, canceller: &Canceller) -> Result<()> {
         let Arena { packing, records, used, index, count } = &mut self.arena;
-        let (entries, records) =
-            (&mut bytemuck::cast_slice_mut(index)[..*count], &records[..*used]);
+        let (entries, scratch) = bytemuck::cast_slice_mut(index)[..2 * *count].split_at_mut(*count);
+        let records = PackedRecords { packing: *packing, bytes: &records[..*used] };
         if self.combining.is_some() {
             let mut next = 0;
-            visit_live(*packing, records, |partition, offset, record| {
-                entries[next] = Entry::new(partition, plan.order.prefix(record), offset);
+            visit_live(*packing, records.bytes, |_, offset, _| {
+                entries[next] = offset as u64;
                 next += 1;
             });
         }
-        entries::sort(
-            entries,
-            &plan.order,
-            &|entry| packing.unpack(&records[entry.offset()..]),
-            canceller,
-        )
+        entries::sort((entries, scratch), &records, (&plan.order, plan.partitioned), canceller)
     }
 
     /// The partition and record at `position` in sorted order.
     #[inline(always)]
     pub fn get(&self, position: usize) -> Option<(u32, Record<'_>)> {
-        let Arena { packing, records, index, count, .. } = &self.arena;
-        let entries = &bytemuck::cast_slice::<u8, Entry>(index)[..*count];
-        let entry = entries.get(position)?;
-        let (key, value) = packing.unpack(&records[entry.offset()..]);
+        let Arena { packing, records, used, index, count } = &self.arena;
+        let records = PackedRecords { packing: *packing, bytes: &records[..*used] };
+        let entries = &bytemuck::cast_slice::<u8, u64>(index)[..*count];
+        let offset = |entry: &u64| *entry as usize & ((1 << records.id_bits()) - 1);
+        let at = offset(entries.get(position)?);
+        let (key, value) = records.at(at);
         if let Some(ahead) = entries.get(position + LOOKAHEAD) {
-            prefetch_record(records, ahead.offset(), packing.header() + key.len() + value.len());
+            let size = packing.header() + key.len() + value.len();
+            prefetch_record(records.bytes, offset(ahead), size);
         }
-        Some((entry.partition(), (key, value)))
+        Some((if self.partitioned { records.partition(at) } else { 0 }, (key, value)))
     }
 }
 

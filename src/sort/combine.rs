@@ -8,15 +8,12 @@ use std::hash::{BuildHasher, Hasher};
 
 use rapidhash::fast::RandomState;
 
-use super::arena::Arena;
-use super::entries::{MAX_OFFSET, OFFSET_BITS};
+use super::arena::{Arena, LEAD, MAX_OFFSET, OFFSET_BITS};
 use crate::error::{Error, Result};
 use crate::memory::prefetch;
 use crate::records::packed::Packing;
 use crate::records::{Batch, Combiner, Fold, MAX_RECORD_BYTES, Record};
 
-/// The bytes before each record.
-const LEAD: usize = size_of::<u32>();
 /// In place of a partition: the record was replaced by one of another size.
 const DEAD: u32 = u32::MAX;
 /// Lookups whose cache misses overlap.
@@ -245,7 +242,7 @@ fn probe(slots: &[u64], hash: u64, mut at: usize, matches: impl Fn(usize) -> boo
 
 /// Equality, with no call for short keys.
 #[inline(always)]
-fn same(left: &[u8], right: &[u8]) -> bool {
+pub(super) fn same(left: &[u8], right: &[u8]) -> bool {
     #[inline(always)]
     fn ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
         (left.first_chunk::<N>() == right.first_chunk())

@@ -1,18 +1,22 @@
 //! One input of a merge: a run on disk, or the last records, which never left memory.
 
+use std::ops::Range;
+
+use super::SortPlan;
+use super::arena::INDEX_BYTES;
 use super::buffer::Sorted;
 use crate::codec::frame::{Content, Envelope};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::memory::prefetch_record;
 use crate::records::payload::PayloadDecoder;
-use crate::records::{BatchBuf, Layout, Order, Record};
+use crate::records::{BatchBuf, Layout, Record};
 use crate::runs::{Run, RunReader, frame_bytes};
 use crate::task::Canceller;
 
-const READ_BUFFER: usize = 64 << 10;
-/// Prefixes are computed this many at a time, so that the merge does not wait for each.
-const WINDOW: usize = 64;
+/// It saves system calls only where frames are small. Others are read one by one.
+const READ_BUFFER: usize = 8 << 10;
+/// The most records that a cursor offers to one window of the merge.
+const MOST_OFFERED: usize = 1024;
 
 pub(super) enum Source {
     Disk(RunReader),
@@ -35,97 +39,103 @@ pub(super) struct FrameReader {
 
 pub(super) struct Cursor {
     pub source: Source,
-    frame: BatchBuf,
+    decoded: BatchBuf,
+    /// The partition of each decoded record, if they have any.
+    partitions: Option<Vec<u32>>,
     frame_bytes: usize,
-    /// The current record's place in the frame, plus one.
-    taken: usize,
-    prefixes: [u64; WINDOW],
-    pub partition: u32,
+    /// The decoded records that the merge has taken.
+    pub taken: usize,
+    source_ended: bool,
 }
 
 impl Cursor {
-    /// Its memory, besides that for large records.
+    /// Its memory and that of its part of a window, besides any large record.
     pub fn memory(layout: Layout) -> usize {
-        size_of::<Self>() + READ_BUFFER + 2 * frame_bytes(layout)
+        let window = MOST_OFFERED * (INDEX_BYTES + size_of::<u32>());
+        size_of::<Self>() + READ_BUFFER + 2 * frame_bytes(layout) + window
     }
 
-    /// It starts before the first record.
-    pub fn new(source: Source, layout: Layout) -> Self {
-        let (frame, frame_bytes) = (BatchBuf::new(layout), frame_bytes(layout));
-        Self { source, frame, frame_bytes, taken: 0, prefixes: [0; WINDOW], partition: 0 }
+    pub fn new(source: Source, plan: &SortPlan) -> Self {
+        Self {
+            source,
+            decoded: BatchBuf::new(plan.layout),
+            partitions: plan.partitioned.then(Vec::new),
+            frame_bytes: frame_bytes(plan.layout),
+            taken: 0,
+            source_ended: false,
+        }
     }
 
     #[inline(always)]
-    pub fn record(&self) -> Record<'_> {
-        let frame = self.frame.view();
-        (frame.keys.get(self.taken - 1), frame.values.get(self.taken - 1))
+    pub fn record(&self, index: usize) -> Record<'_> {
+        (self.decoded.keys.get(index), self.decoded.values.get(index))
     }
 
-    /// Moves to the next record, if there is one, and gives its prefix.
     #[inline(always)]
-    pub fn step(&mut self, order: &Order, reader: &mut FrameReader) -> Result<Option<u64>> {
-        if (self.taken.is_multiple_of(WINDOW) || self.taken == self.frame.count)
-            && !self.refill(order, reader)?
-        {
-            return Ok(None);
-        }
-        self.taken += 1;
-        Ok(Some(self.prefixes[(self.taken - 1) % WINDOW]))
+    pub fn partition(&self, index: usize) -> u32 {
+        self.partitions.as_ref().map_or(0, |partitions| partitions[index])
     }
 
-    #[inline(never)]
-    fn refill(&mut self, order: &Order, reader: &mut FrameReader) -> Result<bool> {
-        if self.taken == self.frame.count {
-            self.frame.clear();
-            self.taken = 0;
-            self.read_frame(reader)?;
-        }
-        let rest = self.frame.view().slice(self.taken..self.frame.count);
-        for (prefix, record) in self.prefixes.iter_mut().zip(rest.iter()) {
-            *prefix = order.prefix(record);
-            // With many runs, a frame leaves the cache between its decoding and its turn.
-            prefetch_record(record.1, 0, record.1.len());
-        }
-        Ok(rest.count > 0)
+    /// The records that the next window may take. There are none only at the end of the run.
+    pub fn offered(&self) -> Range<usize> {
+        self.taken..self.decoded.count.min(self.taken + MOST_OFFERED)
     }
 
-    /// Leaves the frame empty at the end.
-    fn read_frame(&mut self, reader: &mut FrameReader) -> Result<()> {
+    /// Whether records may follow those that it offers.
+    pub fn has_more(&self) -> bool {
+        !self.source_ended || self.offered().end < self.decoded.count
+    }
+
+    fn is_low(&self) -> bool {
+        let rest = self.decoded.view().slice(self.taken..self.decoded.count);
+        !self.source_ended && rest.count < MOST_OFFERED / 2 && rest.bytes() < self.frame_bytes / 2
+    }
+
+    /// Reads on while it has little to offer, since the cursor with the least ends each window.
+    pub fn top_up(&mut self, reader: &mut FrameReader) -> Result<()> {
+        while self.is_low() {
+            let taken = std::mem::take(&mut self.taken);
+            self.decoded.remove_first(taken);
+            if let Some(partitions) = &mut self.partitions {
+                partitions.drain(..taken);
+            }
+            let partition = self.read_frame(reader)?;
+            self.source_ended = partition.is_none();
+            if let (Some(partitions), Some(partition)) = (&mut self.partitions, partition) {
+                partitions.resize(self.decoded.count, partition);
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends some records of one partition, if any are left, and returns that partition.
+    fn read_frame(&mut self, reader: &mut FrameReader) -> Result<Option<u32>> {
         let FrameReader { context, decoder, canceller, scratch } = reader;
         canceller.check()?;
-        let (frame, partition) = (&mut self.frame, &mut self.partition);
+        let decoded = &mut self.decoded;
         match &mut self.source {
-            Source::Disk(run) => run
-                .next(scratch, |info, bytes| {
-                    let envelope =
-                        Envelope::parse(bytes)?.filter(|parsed| parsed.len == bytes.len());
-                    let Some(envelope @ Envelope { content: Content::Records { count, .. }, .. }) =
-                        envelope
-                    else {
-                        return Err(Error::corrupt("a spilled frame is damaged"));
-                    };
-                    *partition = info.partition;
-                    decoder.decode(
-                        envelope.open(bytes, context.cipher.as_deref())?,
-                        count,
-                        frame,
-                    )?;
-                    decoder.end_segment();
-                    Ok(())
-                })
-                .map(drop),
+            Source::Disk(run) => run.next(scratch, |info, bytes| {
+                let envelope = Envelope::parse(bytes)?.filter(|parsed| parsed.len == bytes.len());
+                let Some(envelope @ Envelope { content: Content::Records { count, .. }, .. }) =
+                    envelope
+                else {
+                    return Err(Error::corrupt("a spilled frame is damaged"));
+                };
+                decoder.decode(envelope.open(bytes, context.cipher.as_deref())?, count, decoded)?;
+                decoder.end_segment();
+                Ok(info.partition)
+            }),
             Source::Memory(sorted) => {
+                let partition = sorted.peek().map(|(partition, _)| partition);
                 while let Some((own, (key, value))) = sorted.peek()
-                    && (frame.count == 0
-                        || own == *partition
-                            && frame.count < WINDOW
-                            && frame.bytes() + key.len() + value.len() <= self.frame_bytes)
+                    && Some(own) == partition
+                    && decoded.count < MOST_OFFERED
+                    && decoded.bytes() < self.frame_bytes
                 {
-                    *partition = own;
-                    frame.push(key, value)?;
+                    decoded.push(key, value)?;
                     sorted.skip();
                 }
-                Ok(())
+                Ok(partition)
             }
         }
     }

@@ -1,47 +1,68 @@
-//! The k-way merge of sorted runs, which joins the combined values of equal keys.
+//! The merge of sorted runs, which joins the combined values of equal keys.
+//!
+//! It goes by windows: it takes from every run the records up to one bound, and sorts them as any
+//! others are sorted. A window fits the cache, and its keys lie so close together that few of their
+//! bits vary. So a record costs the same with many runs as with few, and with long keys as with short.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
+use super::combine::same;
 use super::cursor::{Cursor, FrameReader, Source};
-use super::radix::ordered;
+use super::entries::{self, Records};
 use super::{COPIES, SortPlan};
 use crate::error::{Error, Result};
 use crate::memory::{LargeRecords, Reservation, try_reserve};
 use crate::records::packed::copy_short;
 use crate::records::payload::PayloadDecoder;
-use crate::records::{Fold, MAX_RECORD_BYTES, Order, Record};
+use crate::records::{Fold, MAX_RECORD_BYTES, Record};
 use crate::runs::frame_bytes;
 use crate::task::Task;
 
-/// A run in the tournament. From the top: its record's partition and prefix, and its number, so that
-/// older runs win ties and records keep their order of arrival.
-#[derive(Clone, Copy, PartialEq)]
-struct Head(u128);
+/// The runs, oldest first. A record's id is its run above its index there, so older runs win ties.
+struct Cursors {
+    all: Vec<Cursor>,
+    index_bits: u32,
+    id_bits: u32,
+}
 
-impl Head {
-    const FINISHED: Self = Self(u128::MAX >> 1);
-
+impl Cursors {
+    /// Whatever lies above the id is ignored.
     #[inline(always)]
-    fn rank(self) -> u128 {
-        self.0 >> 32
-    }
-
-    #[inline(always)]
-    fn run(self) -> usize {
-        self.0 as u32 as usize
+    fn find(&self, id: usize) -> (&Cursor, usize) {
+        let id = id & ((1 << self.id_bits) - 1);
+        (&self.all[id >> self.index_bits], id & ((1 << self.index_bits) - 1))
     }
 }
 
+impl Records for Cursors {
+    fn id_bits(&self) -> u32 {
+        self.id_bits
+    }
+
+    #[inline(always)]
+    fn record(&self, id: usize) -> Record<'_> {
+        let (cursor, index) = self.find(id);
+        cursor.record(index)
+    }
+
+    #[inline(always)]
+    fn partition(&self, id: usize) -> u32 {
+        let (cursor, index) = self.find(id);
+        cursor.partition(index)
+    }
+}
+
+/// A run, and the index of one of its decoded records.
+type Place = (usize, usize);
+
 pub(super) struct Merge {
-    cursors: Vec<Cursor>,
-    /// A tournament: the winner, and then the loser of each match. Run `r` enters at `(len + r) / 2`.
-    /// Unlike a heap, it replays a fixed path, with no branch to mispredict.
-    tree: Vec<Head>,
+    cursors: Cursors,
     reader: FrameReader,
-    has_false_ties: bool,
-    /// Whether the record at the top has been handed out.
-    top_taken: bool,
-    key: Vec<u8>,
+    /// The ids of the window's records, in order.
+    window: Vec<u64>,
+    scratch: Vec<u64>,
+    position: usize,
     combined: Vec<u8>,
     /// Counts what the host's combiner makes, which can be larger than any record in a run.
     grown: (LargeRecords, Reservation),
@@ -49,127 +70,141 @@ pub(super) struct Merge {
 
 impl Merge {
     /// There must be at least one source, oldest first. The task has memory for records of `admitted` bytes.
-    pub fn new(
-        task: &Task,
-        plan: &SortPlan,
-        sources: Vec<Source>,
-        admitted: usize,
-    ) -> Result<Self> {
-        let mut merge = Self {
-            cursors: sources.into_iter().map(|source| Cursor::new(source, plan.layout)).collect(),
-            tree: Vec::new(),
+    pub fn new(task: &Task, plan: &SortPlan, sources: Vec<Source>, admitted: usize) -> Self {
+        let all = sources.into_iter().map(|source| Cursor::new(source, plan)).collect();
+        Self {
+            cursors: Cursors { all, index_bits: 0, id_bits: 0 },
             reader: FrameReader {
                 context: Arc::clone(&task.context),
                 decoder: PayloadDecoder::new(plan.layout),
                 canceller: task.canceller.clone(),
                 scratch: Vec::new(),
             },
-            has_false_ties: plan.order.has_false_ties(),
-            top_taken: false,
-            key: Vec::new(),
+            window: Vec::new(),
+            scratch: Vec::new(),
+            position: 0,
             combined: Vec::new(),
             grown: (
                 LargeRecords::new(admitted.max(frame_bytes(plan.layout)), COPIES),
                 Reservation::new(&task.context.budget, false),
             ),
-        };
-        let leaves = (0..merge.cursors.len()).map(|run| merge.step(&plan.order, run));
-        let leaves = leaves.collect::<Result<Vec<_>>>()?;
-        let mut winners = leaves.repeat(2);
-        merge.tree = leaves;
-        for node in (1..merge.tree.len()).rev() {
-            (winners[node], merge.tree[node]) =
-                merge.play(&plan.order, winners[2 * node], winners[2 * node + 1])?;
         }
-        merge.tree[0] = winners[1];
-        Ok(merge)
     }
 
     /// The newest source.
     pub fn last_source(&mut self) -> &mut Source {
-        &mut self.cursors.last_mut().expect("a merge has a source").source
+        &mut self.cursors.all.last_mut().expect("a merge has a source").source
     }
 
     #[inline(always)]
     pub fn next(&mut self, plan: &SortPlan) -> Result<Option<(u32, Record<'_>)>> {
-        if std::mem::take(&mut self.top_taken) {
-            self.advance(&plan.order)?;
+        if self.position == self.window.len() {
+            self.next_window(plan)?;
         }
-        if self.tree[0] == Head::FINISHED {
-            return Ok(None);
-        }
+        let Some(&id) = self.window.get(self.position) else { return Ok(None) };
+        self.position += 1;
         if let Some(fold) = &plan.fold {
-            return self.combine(&plan.order, fold).map(Some);
+            return self.combine(id as usize, fold).map(Some);
         }
-        self.top_taken = true;
-        let cursor = &self.cursors[self.tree[0].run()];
-        Ok(Some((cursor.partition, cursor.record())))
+        let (cursor, index) = self.cursors.find(id as usize);
+        Ok(Some((cursor.partition(index), cursor.record(index))))
     }
 
-    /// Takes every record that has the winner's key, as one.
-    #[inline(never)]
-    fn combine(&mut self, order: &Order, fold: &Fold) -> Result<(u32, Record<'_>)> {
-        let top = self.tree[0];
-        let cursor = &self.cursors[top.run()];
-        let (partition, (key, value)) = (cursor.partition, cursor.record());
-        for (from, to) in [(key, &mut self.key), (value, &mut self.combined)] {
-            try_reserve(to, from.len())?;
-            to.resize(from.len(), 0);
-            copy_short(from, to);
+    /// Takes a record and those that follow with its key, as one.
+    #[inline(always)]
+    fn combine(&mut self, id: usize, fold: &Fold) -> Result<(u32, Record<'_>)> {
+        let (partition, (key, value)) = (self.cursors.partition(id), self.cursors.record(id));
+        let first = self.position;
+        while let Some(&next) = self.window.get(self.position)
+            && let (later_key, later) = self.cursors.record(next as usize)
+            && same(key, later_key)
+            && self.cursors.partition(next as usize) == partition
+        {
+            if self.position == first {
+                try_reserve(&mut self.combined, value.len())?;
+                self.combined.resize(value.len(), 0);
+                copy_short(value, &mut self.combined);
+            }
+            self.position += 1;
+            fold.merge(&mut self.combined, later, &mut self.reader.scratch)?;
+            let size = key.len() + self.combined.len();
+            Error::check_limit("bytes in a combined record", size, MAX_RECORD_BYTES)?;
+            self.grown.0.admit(&mut self.grown.1, size)?;
         }
-        loop {
-            self.advance(order)?;
-            let next = self.tree[0];
-            match (next.rank() == top.rank()).then(|| self.cursors[next.run()].record()) {
-                Some((key, value)) if !self.has_false_ties || key == self.key => {
-                    fold.merge(&mut self.combined, value, &mut self.reader.scratch)?;
-                    let size = self.key.len() + self.combined.len();
-                    Error::check_limit("bytes in a combined record", size, MAX_RECORD_BYTES)?;
-                    self.grown.0.admit(&mut self.grown.1, size)?;
+        Ok((partition, (key, if self.position == first { value } else { &self.combined })))
+    }
+
+    /// Leaves the window empty at the end.
+    #[inline(never)]
+    fn next_window(&mut self, plan: &SortPlan) -> Result<()> {
+        let Cursors { all, index_bits, id_bits } = &mut self.cursors;
+        all.iter_mut().try_for_each(|cursor| cursor.top_up(&mut self.reader))?;
+        let most = all.iter().map(|cursor| cursor.offered().end).max().unwrap_or(0);
+        *index_bits = most.next_power_of_two().ilog2();
+        *id_bits = *index_bits + all.len().next_power_of_two().ilog2();
+        self.window.clear();
+        self.position = 0;
+        let (bound, mut runs) = (self.bound(plan)?, 0);
+        for run in 0..self.cursors.all.len() {
+            let offered = self.cursors.all[run].offered();
+            let end = match bound {
+                Some(bound) if bound.0 != run => self.end_before(plan, run, bound)?,
+                _ => offered.end,
+            };
+            let first_id = (run as u64) << self.cursors.index_bits;
+            self.window.extend((offered.start..end).map(|index| first_id | index as u64));
+            self.cursors.all[run].taken = end;
+            runs += usize::from(end > offered.start);
+        }
+        if runs < 2 {
+            return Ok(());
+        }
+        self.scratch.resize(self.scratch.len().max(self.window.len()), 0);
+        let scratch = &mut self.scratch[..self.window.len()];
+        let order = (&plan.order, plan.partitioned);
+        entries::sort((&mut self.window, scratch), &self.cursors, order, &self.reader.canceller)
+    }
+
+    /// The last record of the window: nothing that a run has yet to offer comes before it.
+    fn bound(&self, plan: &SortPlan) -> Result<Option<Place>> {
+        let mut bound = None;
+        for (run, cursor) in self.cursors.all.iter().enumerate() {
+            if cursor.has_more() {
+                let last = (run, cursor.offered().end - 1);
+                if bound
+                    .map_or(Ok(Ordering::Less), |bound| self.compare(plan, last, bound))?
+                    .is_lt()
+                {
+                    bound = Some(last);
                 }
-                _ => return Ok((partition, (&self.key, &self.combined))),
             }
         }
+        Ok(bound)
     }
 
-    /// Moves the winning run to its next record, and replays its matches.
-    #[inline(always)]
-    fn advance(&mut self, order: &Order) -> Result<()> {
-        let run = self.tree[0].run();
-        let (mut winner, mut node) = (self.step(order, run)?, (self.tree.len() + run) / 2);
-        while node > 0 {
-            (winner, self.tree[node]) = self.play(order, winner, self.tree[node])?;
-            node /= 2;
+    /// Where the records of `run` that belong in the window end.
+    fn end_before(&self, plan: &SortPlan, run: usize, bound: Place) -> Result<usize> {
+        // A combined run has each key once, and all runs' records of a key must meet in one window.
+        let takes_ties = run < bound.0 || plan.fold.is_some();
+        let mut unknown = self.cursors.all[run].offered();
+        // Runs of input that came in order have nothing for most windows.
+        let mut probe = unknown.start;
+        while !unknown.is_empty() {
+            match self.compare(plan, (run, probe), bound)? {
+                Ordering::Less => unknown.start = probe + 1,
+                Ordering::Equal if takes_ties => unknown.start = probe + 1,
+                _ => unknown.end = probe,
+            }
+            probe = unknown.start.midpoint(unknown.end);
         }
-        self.tree[0] = winner;
-        Ok(())
+        Ok(unknown.start)
     }
 
-    /// Moves a run to its next record, and gives its place.
-    #[inline(always)]
-    fn step(&mut self, order: &Order, run: usize) -> Result<Head> {
-        let cursor = &mut self.cursors[run];
-        Ok(cursor.step(order, &mut self.reader)?.map_or(Head::FINISHED, |prefix| {
-            Head((u128::from(cursor.partition) << 64 | u128::from(prefix)) << 32 | run as u128)
-        }))
-    }
-
-    /// The winner and the loser.
-    #[inline(always)]
-    fn play(&self, order: &Order, left: Head, right: Head) -> Result<(Head, Head)> {
-        let (low, high) = ordered(left.0, right.0);
-        let (low, high) = (Head(low), Head(high));
-        let upset = self.has_false_ties
-            && low.rank() == high.rank()
-            && low != Head::FINISHED
-            && self.follows(order, low, high)?;
-        Ok(if upset { (high, low) } else { (low, high) })
-    }
-
-    #[inline(never)]
-    fn follows(&self, order: &Order, left: Head, right: Head) -> Result<bool> {
-        Ok(order
-            .compare(self.cursors[left.run()].record(), self.cursors[right.run()].record())?
-            .is_gt())
+    fn compare(&self, plan: &SortPlan, left: Place, right: Place) -> Result<Ordering> {
+        let (first, second) = (&self.cursors.all[left.0], &self.cursors.all[right.0]);
+        match first.partition(left.1).cmp(&second.partition(right.1)) {
+            Ordering::Equal => plan.order.compare(first.record(left.1), second.record(right.1)),
+            unequal => Ok(unequal),
+        }
     }
 }

@@ -9,7 +9,10 @@ mod combine;
 mod cursor;
 mod entries;
 mod merge;
+mod narrow;
 mod radix;
+
+use std::ops::Range;
 
 use buffer::{SortBuffer, Sorted};
 use cursor::{Cursor, Source};
@@ -25,11 +28,15 @@ use crate::task::Task;
 /// Copies of a record held at once: two runs' frames, a stored frame, the merged record, and its
 /// packed and encoded forms.
 const COPIES: usize = 6;
+/// So many runs of one size are merged without waiting for the end, which bounds their list.
+const CROWD: usize = 1024;
 
 pub(crate) struct SortPlan {
     /// The layout of the records held, after any combining.
     pub layout: Layout,
     pub order: Order,
+    /// Whether records sort by partition first. Otherwise all are in partition 0.
+    pub partitioned: bool,
     pub fold: Option<Fold>,
     pub input_is_combined: bool,
 }
@@ -74,6 +81,19 @@ impl Records {
         Ok(())
     }
 
+    fn start_merge(
+        &mut self,
+        task: &Task,
+        runs: Vec<Run>,
+        last: Option<Source>,
+        large: &LargeRecords,
+    ) -> Result<()> {
+        let sources = runs.into_iter().map(Source::open).chain(last.map(Ok));
+        let sources = sources.collect::<Result<_>>()?;
+        self.merge = Some(Merge::new(task, &self.plan, sources, large.largest()));
+        Ok(())
+    }
+
     fn drain(
         &mut self,
         task: &mut Task,
@@ -105,13 +125,15 @@ impl Sorter {
     }
 
     pub fn finish(&mut self, task: &mut Task) -> Result<()> {
+        self.admit(task, self.large.largest().max(self.spills.largest()))??;
         self.records.sort(task)?;
+        self.records.buffer.trim()?;
         if self.spills.len() == 0 {
+            task.memory.shrink_to(self.records.buffer.memory());
             return Ok(());
         }
-        let per_run = Cursor::memory(self.records.plan.layout) + self.large.largest();
-        let cursors = (self.spills.len() + 1) * per_run;
-        self.records.buffer.trim()?;
+        let last = Cursor::memory(self.records.plan.layout) + self.large.largest();
+        let cursors = self.merge_memory(0..self.spills.len()) + last;
         let (kept, plan) = (self.records.buffer.memory() + cursors, &self.records.plan);
         // What a host combines in the merge may need the buffer's memory.
         let may_grow = matches!(plan.fold, Some(Fold::Host(_)));
@@ -120,37 +142,69 @@ impl Sorter {
             task.memory.shrink_to(kept);
             let buffer = std::mem::replace(&mut self.records.buffer, SortBuffer::new(task, plan));
             let last = Source::Memory(Box::new(Sorted { buffer, position: 0 }));
-            let runs = self.spills.take();
             self.cursor_memory = cursors;
-            return self.start_merge(task, runs, Some(last));
+            return self.records.start_merge(task, self.spills.take(), Some(last), &self.large);
         }
-        self.spill(task)?;
+        self.write_run(task)?;
         self.records.buffer = SortBuffer::new(task, &self.records.plan);
-        let fan_in = (task.memory.settle(self.spills.len() * per_run) / per_run).max(2);
-        while self.spills.len() > fan_in {
-            let mut runs = self.spills.take().into_iter();
-            while runs.len() > 0 {
-                self.start_merge(task, runs.by_ref().take(fan_in), None)?;
-                let Self { records, pipe, spills, .. } = self;
-                task.count_spill(0, |task| {
-                    spills.write(|sink| records.drain(task, pipe, sink, |partition| partition))
-                })?;
-                records.merge = None;
-            }
+        let room = task.memory.settle(self.merge_memory(0..self.spills.len()));
+        while self.spills.len() > 2 && self.merge_memory(0..self.spills.len()) > room {
+            self.merge_pass(task, 0..self.spills.len(), room, true)?;
         }
-        let runs = self.spills.take();
-        self.start_merge(task, runs, None)
+        self.records.start_merge(task, self.spills.take(), None, &self.large)
     }
 
-    fn start_merge(
+    /// The memory to merge these runs, besides the copies of large records that the floor has.
+    fn merge_memory(&self, runs: Range<usize>) -> usize {
+        let cursors = runs.len() * Cursor::memory(self.records.plan.layout);
+        let large: usize = self.spills.runs()[runs].iter().map(Run::largest).sum();
+        cursors + large.saturating_sub(2 * self.large.largest())
+    }
+
+    /// Merges neighbours among `runs` in groups that fit `room`, from the newest, which are the
+    /// shortest. With `until_all_fit`, it merges no more than it must for one last merge.
+    fn merge_pass(
         &mut self,
-        task: &Task,
-        runs: impl IntoIterator<Item = Run>,
-        last: Option<Source>,
+        task: &mut Task,
+        mut runs: Range<usize>,
+        room: usize,
+        until_all_fit: bool,
     ) -> Result<()> {
-        let sources = runs.into_iter().map(Source::open).chain(last.map(Ok));
-        let (sources, admitted) = (sources.collect::<Result<_>>()?, self.large.largest());
-        self.records.merge = Some(Merge::new(task, &self.records.plan, sources, admitted)?);
+        let per_run = Cursor::memory(self.records.plan.layout);
+        while !runs.is_empty() {
+            let excess = self.merge_memory(0..self.spills.len()).saturating_sub(room);
+            let wanted = if until_all_fit { 1 + excess.div_ceil(per_run) } else { usize::MAX };
+            let most = wanted.min(runs.len());
+            if until_all_fit && most == 1 {
+                break;
+            }
+            let fits = |len: &usize| self.merge_memory(runs.end - len..runs.end) <= room;
+            let len = (3..=most).take_while(fits).last().unwrap_or(most.min(2));
+            runs.end -= len;
+            let Self { records, pipe, spills, large, .. } = self;
+            task.count_rewrite(|task| {
+                spills.replace(runs.end..runs.end + len, |group, sink| {
+                    records.start_merge(task, group, None, large)?;
+                    records.drain(task, pipe, sink, |partition| partition)
+                })
+            })?;
+            records.merge = None;
+        }
+        Ok(())
+    }
+
+    /// Merges runs while there are too many. The buffer must be empty.
+    fn thin_runs(&mut self, task: &mut Task) -> Result<()> {
+        while let Some(crowd) = self.spills.crowd(CROWD) {
+            self.drop_buffer(task);
+            if self.large.reserve(&mut task.memory, self.spills.largest()).is_err() {
+                // Other tasks hold that memory, and the next spill tries again.
+                break;
+            }
+            let room = task.memory.take_up_to(self.merge_memory(crowd.clone()));
+            self.merge_pass(task, crowd, room, false)?;
+            task.memory.release();
+        }
         Ok(())
     }
 
@@ -192,6 +246,8 @@ impl Sorter {
         self.write_run(task)?;
         self.records.position = None;
         self.records.buffer.clear();
+        self.thin_runs(task)?;
+        self.large.forget_earlier(&mut task.memory);
         if !task.memory.may_keep(self.records.buffer.memory()) {
             self.drop_buffer(task);
         }
@@ -234,7 +290,8 @@ impl RecordStore for Sorter {
             } else if self.until_forced_spill == 0 {
                 self.spill(task)?;
             }
-            self.admit(task, self.records.buffer.largest_combined())??;
+            let combined = self.records.buffer.largest_combined();
+            self.admit(task, combined.max(self.large.latest()))??;
         }
         Ok(at)
     }

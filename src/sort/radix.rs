@@ -1,123 +1,163 @@
-//! A radix sort of 127-bit numbers, from the highest bits in which they differ.
+//! A stable radix sort of entries, from the highest bits in which their keys differ.
 //!
-//! A long slice is split in place, since a spill has no memory for a copy. A short one is dealt
-//! through a small scratch into about as many buckets as it has numbers, which leaves it almost sorted.
+//! A long slice is first split into buckets that fit the cache. A short one is dealt by a few more
+//! bits than it needs to tell its entries apart, which leaves little to put right.
 
 use crate::error::Result;
 use crate::task::Canceller;
 
-const SCRATCH: usize = 4096;
-const IN_PLACE_BITS: u32 = 10;
-/// A bucket of fewer than this many, a power of two, is left to insertion.
-const FEW: usize = 16;
-/// Numbers that resist this many splits are skewed, and comparing them is quicker.
-const MOST_SPLITS: u32 = 8;
+/// With their scratch, this many entries fit the second-level cache.
+const CACHED: usize = 32 << 10;
+const MOST_DIGIT_BITS: u32 = 11;
+/// More streams of writes to main memory than this slow each other down.
+const MOST_SPLIT_BITS: u32 = 8;
+/// Insertion is quicker for so few.
+const FEW: usize = 20;
 
-/// The scratch, and the bucket ends of every level.
+/// The counts of two digits, and the bucket ends of every split.
 pub(super) const MEMORY: usize =
-    SCRATCH * (size_of::<u128>() + MOST_SPLITS as usize * size_of::<usize>());
+    size_of::<u32>() * ((2 << MOST_DIGIT_BITS) + (16 << MOST_SPLIT_BITS));
 
 pub(super) struct Radix<'a> {
-    pub canceller: &'a Canceller,
-    scratch: Vec<u128>,
+    canceller: &'a Canceller,
+    /// The bits of an entry that are its key. The others rise from one entry to the next.
+    key_mask: u64,
+    counts: Vec<u32>,
+}
+
+#[derive(Clone, Copy)]
+struct Digit {
+    shift: u32,
+    bits: u32,
+}
+
+impl Digit {
+    #[inline(always)]
+    fn of(self, entry: u64) -> usize {
+        (entry >> self.shift) as usize & ((1 << self.bits) - 1)
+    }
 }
 
 impl<'a> Radix<'a> {
-    pub fn new(canceller: &'a Canceller) -> Self {
-        Self { canceller, scratch: Vec::new() }
+    pub fn new(canceller: &'a Canceller, key_mask: u64) -> Self {
+        Self { canceller, key_mask, counts: Vec::new() }
     }
 
-    pub fn sort(&mut self, numbers: &mut [u128]) -> Result<()> {
-        self.split(numbers, MOST_SPLITS)
-    }
-
-    fn split(&mut self, numbers: &mut [u128], splits_left: u32) -> Result<()> {
-        self.canceller.check()?;
-        if numbers.len() <= 2 * FEW || splits_left == 0 || numbers.is_sorted() {
-            numbers.sort_unstable();
+    /// Sorts fewer than 2^32 entries. `scratch` has the same length.
+    pub fn sort(&mut self, entries: &mut [u64], scratch: &mut [u64]) -> Result<()> {
+        if entries.len() <= FEW {
+            insertion_sort(entries);
             return Ok(());
         }
-        let in_place = numbers.len() > SCRATCH;
-        let wanted = numbers.len().next_power_of_two().ilog2();
-        let bits =
-            if in_place { (wanted + 2 - SCRATCH.ilog2()).clamp(8, IN_PLACE_BITS) } else { wanted };
-        let differing = numbers.iter().fold(0, |bits, number| bits | number ^ numbers[0]);
-        let shift = (differing.ilog2() + 1).saturating_sub(bits);
-        let digit = |number: u128| (number >> shift) as usize & ((1 << bits) - 1);
-
-        let mut next = vec![0; 1 << bits];
-        numbers.iter().for_each(|number| next[digit(*number)] += 1);
-        let (_, sizes) = next.iter_mut().fold((0, 0), |(start, sizes), count| {
-            let count = std::mem::replace(count, start);
-            (start + count, sizes | count)
-        });
-        let all_few = sizes < FEW;
-        if in_place {
-            swap_into_buckets(numbers, &mut next, digit);
+        self.canceller.check()?;
+        if entries.is_sorted() {
+            return Ok(());
+        }
+        let first = entries[0];
+        let differing = entries.iter().fold(0, |bits, entry| bits | entry ^ first) & self.key_mask;
+        let top = differing.ilog2() + 1;
+        let (width, needed) = (top - differing.trailing_zeros(), entries.len().ilog2() + 1);
+        let leading = |bits| Digit { shift: top - bits, bits };
+        if entries.len() > CACHED {
+            let bits = (needed + 2 - CACHED.ilog2()).clamp(5, MOST_SPLIT_BITS);
+            return self.split(entries, scratch, leading(bits.min(width)));
+        }
+        let digit_bits = (needed + 1).min(MOST_DIGIT_BITS);
+        let dealt = if width <= digit_bits || needed < 8 {
+            let digit = leading(width.min(digit_bits));
+            deal(entries, scratch, digit, count(entries, digit, &mut self.counts));
+            entries.copy_from_slice(scratch);
+            digit
         } else {
-            numbers.clone_into(&mut self.scratch);
-            for &number in &self.scratch {
-                let place = &mut next[digit(number)];
-                numbers[*place] = number;
-                *place += 1;
-            }
+            let both = leading(width.min(needed + 6));
+            self.deal_twice(entries, scratch, both);
+            both
+        };
+        if dealt.bits < width { self.sort_within(entries, scratch, dealt) } else { Ok(()) }
+    }
+
+    fn split(&mut self, entries: &mut [u64], scratch: &mut [u64], digit: Digit) -> Result<()> {
+        let mut ends = Vec::new();
+        count(entries, digit, &mut ends);
+        for piece in entries.chunks(1 << 20) {
+            self.canceller.check()?;
+            deal(piece, scratch, digit, &mut ends);
         }
-        if !all_few {
-            let mut start = 0;
-            for end in next {
-                if in_place || end - start >= FEW {
-                    self.split(&mut numbers[start..end], splits_left - 1)?;
-                }
-                start = end;
-            }
+        let mut start = 0;
+        for end in ends {
+            let bucket = std::mem::replace(&mut start, end as usize)..end as usize;
+            self.sort(&mut scratch[bucket.clone()], &mut entries[bucket.clone()])?;
+            entries[bucket.clone()].copy_from_slice(&scratch[bucket]);
         }
-        if !in_place || all_few {
-            insertion_sort(numbers);
+        Ok(())
+    }
+
+    /// Sorts by the low half of `both`, and then by its high half.
+    fn deal_twice(&mut self, entries: &mut [u64], scratch: &mut [u64], both: Digit) {
+        let low = Digit { shift: both.shift, bits: both.bits / 2 };
+        let high = Digit { shift: both.shift + low.bits, bits: both.bits - low.bits };
+        self.counts.clear();
+        self.counts.resize((1 << low.bits) + (1 << high.bits), 0);
+        let (lows, highs) = self.counts.split_at_mut(1 << low.bits);
+        for entry in entries.iter() {
+            lows[low.of(*entry)] += 1;
+            highs[high.of(*entry)] += 1;
+        }
+        deal(entries, scratch, low, into_starts(lows));
+        deal(scratch, entries, high, into_starts(highs));
+    }
+
+    /// Finishes entries that are in order of `digit`.
+    fn sort_within(
+        &mut self,
+        entries: &mut [u64],
+        scratch: &mut [u64],
+        digit: Digit,
+    ) -> Result<()> {
+        let mut done = 0;
+        while let Some(fall) = entries[done..].windows(2).position(|pair| pair[0] > pair[1]) {
+            let (before, after) = entries.split_at(done + fall);
+            let shares = |entry: &&u64| digit.of(**entry) == digit.of(after[0]);
+            let start = before.len() - before.iter().rev().take_while(shares).count();
+            done = before.len() + after.iter().take_while(shares).count();
+            self.sort(&mut entries[start..done], &mut scratch[start..done])?;
         }
         Ok(())
     }
 }
 
-/// Turns `next` from each bucket's start into its end. Every swap puts one number in its bucket, and
-/// none waits for the one before, so their cache misses overlap.
-fn swap_into_buckets(numbers: &mut [u128], next: &mut [usize], digit: impl Fn(u128) -> usize) {
-    let ends = next[1..].iter().copied().chain([numbers.len()]);
-    let mut unfinished: Vec<_> = ends.enumerate().collect();
-    while unfinished.len() > 1 {
-        unfinished.retain(|&(bucket, end)| {
-            for at in next[bucket]..end {
-                let place = &mut next[digit(numbers[at])];
-                numbers.swap(at, *place);
-                *place += 1;
-            }
-            next[bucket] < end
-        });
-    }
-    unfinished.into_iter().for_each(|(bucket, end)| next[bucket] = end);
+/// Where each digit's entries will start.
+fn count<'a>(entries: &[u64], digit: Digit, counts: &'a mut Vec<u32>) -> &'a mut [u32] {
+    counts.clear();
+    counts.resize(1 << digit.bits, 0);
+    entries.iter().for_each(|entry| counts[digit.of(*entry)] += 1);
+    into_starts(counts)
 }
 
-fn insertion_sort(numbers: &mut [u128]) {
-    let &mut [first, second, ..] = numbers else { return };
-    // The two highest so far. A number passes them with no branch, and seldom goes further.
-    let (mut lower, mut higher) = ordered(first, second);
-    for mut at in 0..numbers.len() - 2 {
-        let (middle, sinking);
-        (middle, higher) = ordered(higher, numbers[at + 2]);
-        (sinking, lower) = ordered(lower, middle);
-        while at > 0 && sinking < numbers[at - 1] {
-            numbers[at] = numbers[at - 1];
+fn into_starts(counts: &mut [u32]) -> &mut [u32] {
+    counts.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+    counts
+}
+
+/// Moves each digit's place in `next` past its entries.
+fn deal(from: &[u64], to: &mut [u64], digit: Digit, next: &mut [u32]) {
+    for &entry in from {
+        let place = &mut next[digit.of(entry)];
+        to[*place as usize] = entry;
+        *place += 1;
+    }
+}
+
+#[inline]
+fn insertion_sort(entries: &mut [u64]) {
+    for next in 1..entries.len() {
+        let (sinking, mut at) = (entries[next], next);
+        while at > 0 && sinking < entries[at - 1] {
+            entries[at] = entries[at - 1];
             at -= 1;
         }
-        numbers[at] = sinking;
+        entries[at] = sinking;
     }
-    *numbers.last_chunk_mut().expect("there are two") = [lower, higher];
-}
-
-/// The smaller and the larger of two numbers below 2^127. The compiler would turn `min` into a branch.
-#[inline(always)]
-pub(super) fn ordered(left: u128, right: u128) -> (u128, u128) {
-    let flip = (left ^ right) & (right.wrapping_sub(left) as i128 >> 127) as u128;
-    (left ^ flip, right ^ flip)
 }
 
 #[cfg(test)]
@@ -127,21 +167,23 @@ mod tests {
     #[test]
     fn sorts_like_the_standard_sort_however_the_bits_vary() {
         let mut random = fastrand::Rng::with_seed(1);
-        let shapes: [fn(u128) -> u128; 6] = [
+        let shapes: [fn(u64) -> u64; 6] = [
             |bits| bits,
             |bits| bits % 3,
-            |bits| bits & 0xf << 102 | bits & 0xf_ffff << 38 | bits & 0xff,
-            |bits| 1 << (bits % 128),
-            |bits| bits >> (bits % 128),
+            |bits| bits & 0xf << 40 | bits & 0xfff << 18 | bits & 0xf,
+            |bits| 1 << (bits % 44),
+            |bits| bits >> (bits % 64),
             |_| 7,
         ];
-        for len in [0, 1, 2, 33, 100, SCRATCH, SCRATCH + 1, 50_000] {
+        for len in [0, 1, 2, FEW + 1, 127, 128, 5000, CACHED, CACHED + 1, 150_000] {
             for shape in shapes {
-                let mut numbers: Vec<_> = (0..len).map(|_| shape(random.u128(..)) >> 1).collect();
-                let mut expected = numbers.clone();
+                let entry = |id| shape(random.u64(..)) << 20 | id as u64;
+                let mut entries: Vec<_> = (0..len).map(entry).collect();
+                let mut expected = entries.clone();
                 expected.sort();
-                Radix::new(&Canceller::default()).sort(&mut numbers).unwrap();
-                assert_eq!(numbers, expected);
+                let canceller = Canceller::default();
+                Radix::new(&canceller, !0 << 20).sort(&mut entries, &mut vec![0; len]).unwrap();
+                assert_eq!(entries, expected);
             }
         }
     }

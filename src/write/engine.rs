@@ -186,5 +186,7 @@ fn sort_plan(
     } else {
         return Ok(None);
     };
-    Ok(Some(SortPlan { layout: dependency.stored_layout(), order, fold, input_is_combined: false }))
+    let partitioned = dependency.partitioner != Partitioner::RoundRobin;
+    let layout = dependency.stored_layout();
+    Ok(Some(SortPlan { layout, order, partitioned, fold, input_is_combined: false }))
 }

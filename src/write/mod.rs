@@ -22,7 +22,7 @@ use crate::metrics::task::Figure;
 use crate::net::Commit;
 use crate::records::{Batch, Dependency, Layout};
 use crate::store::{Committed, NewFile, ShuffleDir};
-use crate::task::{Running, Task, TaskOptions, task_control};
+use crate::task::{Running, Task, TaskControl, TaskOptions, task_control};
 use crate::tracker::{BlockSize, Handle, MapStatus};
 
 /// A write of so few records is usually over in less time than it takes to time it.
@@ -47,7 +47,8 @@ impl OutputWriter {
     ) -> Result<Self> {
         let mut task = Task::new(context, dependency, options.host_memory)?;
         let engine = Engine::new(&mut task, dependency, &options.callbacks, plan)?;
-        let running = Running::new(task, engine, Figure::WriteNanos);
+        let mut running = Running::new(task, engine, Figure::WriteNanos);
+        running.spills_by(Engine::release, &options.callbacks);
         Ok(Self { running, layout: dependency.layout, partitions: dependency.partitions })
     }
 
@@ -63,7 +64,7 @@ impl OutputWriter {
 
     /// Whether its summary will have checksums.
     pub fn has_checksums(&self) -> bool {
-        self.running.task.context.checksum.is_some()
+        self.running.lock().task.context.checksum.is_some()
     }
 
     /// Writes a batch, with each record's partition if the shuffle's partitioner is `Given`.
@@ -73,10 +74,8 @@ impl OutputWriter {
     /// content or size writes nothing, and the writer goes on.
     pub fn write(&mut self, batch: Batch<'_>, partitions: Option<&[u32]>) -> Result<usize> {
         self.layout.check_records()?;
-        if batch.count > BRIEF_BATCH {
-            self.running.task.start_clock();
-        }
-        self.running.brief_call(|engine, task| engine.write(task, batch, partitions))?
+        let timed = batch.count > BRIEF_BATCH;
+        self.running.call_timed_if(timed, |engine, task| engine.write(task, batch, partitions))?
     }
 
     /// Writes the data file. The writer takes no more records.
@@ -96,16 +95,14 @@ impl OutputWriter {
         &mut self,
         publish: impl FnOnce(&WritePlan, NewFile, OutputSummary) -> Result<T>,
     ) -> Result<T> {
-        let published = self.running.call(|engine, task| {
+        self.running.last_call(Error::state("the writer has already finished"), |engine, task| {
             let start = Instant::now();
             let (file, summary) = engine.finish(task)?;
             task.canceller.check()?;
             let published = publish(&engine.plan, file, summary);
             task.figures.add_time_since(Figure::CommitNanos, start);
             published
-        });
-        self.running.close(Error::state("the writer has already finished"));
-        published
+        })
     }
 }
 
@@ -139,8 +136,8 @@ impl Writer {
     /// before, that output stands, and the status describes it.
     pub fn commit(&mut self) -> Result<MapStatus> {
         let Target { handle, map_id, location, dir } = &self.target;
-        let Task { context, canceller, .. } = &self.output.running.task;
-        let (context, canceller, shuffle) = (Arc::clone(context), canceller.clone(), &handle.key);
+        let context = Arc::clone(&self.output.running.lock().task.context);
+        let (canceller, shuffle) = (self.canceller(), &handle.key);
         self.output.finish_with(|plan, file, OutputSummary { lengths, checksums, digest, .. }| {
             let mine = Committed { map_index: plan.map_index, digest, lengths };
             let commit = Commit {

@@ -113,13 +113,14 @@ impl Partitioned {
 
     /// Delivers every record, by partition.
     pub fn finish(&mut self, task: &mut Task, sink: &mut dyn FrameSink) -> Result<()> {
+        self.admit(task, self.spills.largest())??;
         join(&mut self.spills.joined(task)?, sink, |sink| self.stores.drain(task, true, sink))
     }
 
     /// Spills the held frames and the pointers' records, and with `all` the buckets' too.
     fn spill(&mut self, task: &mut Task, all: bool) -> Result<()> {
         self.until_forced_spill = task.context.spill_records;
-        let Self { stores, spills, .. } = self;
+        let Self { stores, spills, large, .. } = self;
         stores.pipe.flush(&mut stores.held)?;
         let in_buckets =
             stores.buckets.as_ref().filter(|_| all).map_or(0, |buckets| buckets.bytes());
@@ -127,6 +128,11 @@ impl Partitioned {
         if bytes > 0 {
             task.count_spill(bytes, |task| spills.write(|sink| stores.drain(task, all, sink)))?;
         }
+        // If other tasks hold the memory to copy its largest record, the next spill tries again.
+        if spills.is_crowded() && large.reserve(&mut task.memory, spills.largest()).is_ok() {
+            spills.join_crowds(task)?;
+        }
+        large.forget_earlier(&mut task.memory);
         if all && (stores.buckets.is_some() || !task.memory.may_keep(stores.pointers.memory())) {
             stores.drop_buffers(task);
         } else if !task.memory.may_keep(stores.memory_to_grow(0)) {
@@ -193,10 +199,12 @@ impl RecordStore for Partitioned {
         Ok(at)
     }
 
-    /// Memory is short, so buckets are not tried again.
+    /// A host that asks for a spill is short of memory, so buckets are not tried again.
     fn release(&mut self, task: &mut Task) -> Result<()> {
         self.spill(task, true)?;
-        self.buckets_at = None;
+        let partitions = self.stores.partitions;
+        self.buckets_at = (partitions <= MOST_BUCKETS && !task.memory.host_is_short())
+            .then_some(partitions as usize * BYTES_BEFORE_BUCKETS);
         self.stores.drop_buffers(task);
         Ok(())
     }

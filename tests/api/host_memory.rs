@@ -26,9 +26,12 @@ fn a_spill_at_a_full_budget_needs_no_memory() {
             granted += writer.memory_needed();
             writer.grant_memory(writer.memory_needed()).unwrap();
         }
-        let decoders = std::iter::from_fn(|| site.open_decoder(handle.dependency()).ok());
-        let hogs: Vec<_> = decoders.take(1000).collect();
-        assert_fails(site.attempt(&handle, 0, 1, &[]), ErrorKind::OutOfMemory, BUDGET);
+        let open = || site.open_decoder(handle.dependency()).unwrap();
+        let mut hogs = vec![open()];
+        let each = site.memory_reserved() - writer.memory_reserved();
+        while site.memory_reserved() + each <= site.memory_budget() {
+            hogs.push(open());
+        }
 
         let (held, peak) = (writer.memory_reserved(), writer.figures()[Figure::PeakMemory]);
         assert!(granted > 0);

@@ -116,10 +116,11 @@ struct Loan(usize);
 impl Loan {
     /// Spills first if that helps. The inner error is a refusal.
     fn raise(&mut self, task: &mut Task, store: &mut Store, bytes: usize) -> Result<Result<()>> {
-        let require = |task: &mut Task| task.memory.require(bytes, 0, "a large row");
-        if bytes > 0 && require(task).is_err() {
-            store.records().release(task)?;
-            if let Err(refusal) = require(task) {
+        if bytes > 0 {
+            if !task.memory.fits_beside_buffers(bytes) {
+                store.records().release(task)?;
+            }
+            if let Err(refusal) = task.memory.require(bytes, 0, "a large row") {
                 return Ok(Err(refusal));
             }
         }
@@ -237,7 +238,7 @@ impl OutputWriter {
     }
 
     pub(crate) fn shape(&self) -> Result<Arc<Shape>> {
-        self.running.task.shape.clone().ok_or_else(Error::not_arrow)
+        self.running.shape.clone().ok_or_else(Error::not_arrow)
     }
 
     /// Writes the rows from `first` on, of a batch that has the shuffle's type. `partitions` has an id for every row of the batch.

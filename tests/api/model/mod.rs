@@ -216,12 +216,8 @@ fn a_comparator_that_is_no_order_loses_no_record() {
         dependency.ordering = Some(KeyOrdering::Host);
         let handle = site.register_shuffle(0, 1, dependency).unwrap();
         site.map(&handle, 0, &input);
-        match drain(site.open_reader(&handle, 0..1, 0..1, &options).unwrap()) {
-            Ok(mut found) => {
-                found.sort();
-                assert_same(&found, &expected(&input, 0..1));
-            }
-            failed => _ = assert_fails(failed, ErrorKind::CallbackFailed, "not a total order"),
-        }
+        let mut found = drain(site.open_reader(&handle, 0..1, 0..1, &options).unwrap()).unwrap();
+        found.sort();
+        assert_same(&found, &expected(&input, 0..1));
     }
 }
