@@ -11,6 +11,7 @@ use crate::metrics::task::Totals;
 use crate::net::Network;
 use crate::options::{self, Options};
 use crate::pool::Pool;
+use crate::records::BoundsInUse;
 use crate::store::{ChecksumAlgorithm, Disk, Indexes, Place, Sweeper, Volume};
 
 pub(crate) struct Context {
@@ -32,6 +33,7 @@ pub(crate) struct Context {
     pub disk_limit: Option<u64>,
     pub budget: Arc<Budget>,
     pub spares: Arc<Spares>,
+    pub bounds: BoundsInUse,
     pub pool: Pool,
     pub network: Network,
     pub totals: Arc<Totals>,
@@ -74,6 +76,7 @@ impl Context {
                 options.optional(options::THREADS).map_or_else(spare_cores, |count| count as usize),
             ),
             totals: Arc::default(),
+            bounds: BoundsInUse::default(),
         })
     }
 

@@ -137,7 +137,10 @@ impl Manager {
             spill_place: self.context.spill_place(),
         };
         let output = OutputWriter::new(&self.context, &handle.dependency, options, plan)?;
-        Ok(Writer::new(output, Target { handle: Box::new(handle.clone()), map_id, location, dir }))
+        Ok(Writer::new(
+            output,
+            Target { handle: Box::new(handle.without_bounds()), map_id, location, dir },
+        ))
     }
 
     /// Tells the driver of a committed output. The first for a map index wins until it is reported lost.

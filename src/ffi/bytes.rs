@@ -1,10 +1,14 @@
 //! Handles, statuses and block lists, which C sees only as bytes.
 
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use rapidhash::v3::rapidhash_v3;
 
 use super::args::{required, slice};
 use super::guard::or;
 use crate::error::Result;
+use crate::lock::lock;
 use crate::tracker::Handle;
 
 /// Bytes that the host may copy, store or send to another process. It passes them back in a struct
@@ -28,20 +32,39 @@ pub(super) fn view<'a>(bytes: Option<&'a cutdeck_bytes>, name: &str) -> Result<&
     unsafe { slice(bytes.data, bytes.len, name) }
 }
 
-/// Remembers the last handle. Range bounds make one as long as its shuffle has partitions, so parsing it
-/// for every reader would take time quadratic in their number.
-pub(super) fn parse_handle(handle: Option<&cutdeck_bytes>) -> Result<Arc<Handle>> {
-    type Parsed = (Arc<[u8]>, Arc<Handle>);
-    // Never waited for, since a forked child may inherit it locked.
-    static LAST: Mutex<Option<Parsed>> = Mutex::new(None);
-    let bytes = view(handle, "handle")?;
-    let last = LAST.try_lock().ok().and_then(|last| last.clone());
-    if let Some((_, handle)) = last.filter(|(known, _)| **known == *bytes) {
-        return Ok(handle);
+/// The latest handles, each after a hash of its bytes. Range bounds make a handle as long as its shuffle
+/// has partitions, so tasks share one parsed copy. A join reads a few shuffles in turn.
+static RECENT: Mutex<Vec<(u64, Arc<Handle>)>> = Mutex::new(Vec::new());
+const MOST_RECENT: usize = 4;
+
+/// Only the first process to use the lock waits for it, since a forked child may inherit it locked.
+fn recent_handles() -> Option<MutexGuard<'static, Vec<(u64, Arc<Handle>)>>> {
+    static FIRST_PROCESS: AtomicU32 = AtomicU32::new(0);
+    let process = std::process::id();
+    match FIRST_PROCESS.compare_exchange(0, process, SeqCst, SeqCst) {
+        Err(first) if first != process => RECENT.try_lock().ok(),
+        _ => Some(lock(&RECENT)),
     }
-    let parsed = (Arc::from(bytes), Arc::new(Handle::from_bytes(bytes)?));
-    let _replaced = LAST.try_lock().ok().map(|mut last| last.replace(parsed.clone()));
-    Ok(parsed.1)
+}
+
+pub(super) fn parse_handle(handle: Option<&cutdeck_bytes>) -> Result<Arc<Handle>> {
+    let bytes = view(handle, "handle")?;
+    let (hash, parse) = (rapidhash_v3(bytes), || Handle::from_bytes(bytes).map(Arc::new));
+    let Some(mut recent) = recent_handles() else { return parse() };
+    let handle = match recent.iter().position(|(known, _)| *known == hash) {
+        Some(at) => recent.remove(at).1,
+        None => parse()?,
+    };
+    recent.truncate(MOST_RECENT - 1);
+    recent.insert(0, (hash, Arc::clone(&handle)));
+    Ok(handle)
+}
+
+/// Frees the parsed copy of a handle that no more tasks will use.
+pub(super) fn forget_handle(handle: &Handle) {
+    if let Some(mut recent) = recent_handles() {
+        recent.retain(|(_, known)| known.key != handle.key);
+    }
 }
 
 /// Frees bytes that a call filled, and empties the struct, so that freeing it again is harmless.

@@ -86,7 +86,7 @@ pub const CUTDECK_KEY_UINT64: u32 = 6;
 pub const CUTDECK_KEY_FLOAT32: u32 = 7;
 /// Key type: a double, likewise.
 pub const CUTDECK_KEY_FLOAT64: u32 = 8;
-/// Key type: a decimal of more than 18 digits, as the shortest big-endian two's complement.
+/// Key type: a decimal of more than 18 digits, as big-endian two's complement of any length.
 pub const CUTDECK_KEY_WIDE_DECIMAL: u32 = 9;
 
 /// Key field flag: larger values come first.

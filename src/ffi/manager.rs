@@ -1,7 +1,7 @@
 //! The manager, and the registration of shuffles.
 
 use super::args::{Out, OutStruct, SizePrefixed};
-use super::bytes::{cutdeck_bytes, parse_handle};
+use super::bytes::{cutdeck_bytes, forget_handle, parse_handle};
 use super::dependency::{cutdeck_dependency, parse_dependency, width_code};
 use super::error::cutdeck_error;
 use super::figures::copy_figures;
@@ -115,7 +115,11 @@ pub unsafe extern "C" fn cutdeck_unregister_shuffle(
     handle: Option<&cutdeck_bytes>,
     error: Option<&mut *mut cutdeck_error>,
 ) -> i32 {
-    call_on(manager, error, |manager| manager.unregister_shuffle(&*parse_handle(handle)?))
+    call_on(manager, error, |manager| {
+        let handle = parse_handle(handle)?;
+        forget_handle(&handle);
+        manager.unregister_shuffle(&handle)
+    })
 }
 
 /// Reads a handle.

@@ -8,7 +8,8 @@ use super::Width;
 use super::key_type::{first, float_rank};
 use crate::error::{Error, ErrorKind, Result};
 
-/// What a reader does with records whose keys have the same bytes.
+/// What a reader does with records whose key fields are equal or, under the host's ordering, whose keys
+/// have the same bytes. A combined record has the key that came first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Aggregator {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::aggregate::{BuiltIn, Fold};
+use super::bounds::BoundsInUse;
 use super::key::Key;
 use super::order::{Order, Rule};
 use super::partition::Placer;
@@ -12,6 +13,7 @@ use super::{
     Aggregator, Batch, Combiner, Comparator, KeyField, Layout, MAX_RECORD_BYTES, Partitioner, Width,
 };
 use crate::error::{Error, Result};
+use crate::memory::Budget;
 
 /// The most partitions in a shuffle.
 pub const MAX_PARTITIONS: u32 = 1 << 26;
@@ -139,6 +141,15 @@ impl Dependency {
         Ok(())
     }
 
+    /// A copy for those that place no records, and so need not hold range bounds.
+    pub(crate) fn without_bounds(&self) -> Self {
+        let partitioner = match &self.partitioner {
+            Partitioner::Range(_) => Partitioner::Range(Vec::new()),
+            other => other.clone(),
+        };
+        Self { partitioner, key: self.key.clone(), schema: self.schema.clone(), ..*self }
+    }
+
     /// The layout of the records that readers deliver: combining replaces the values.
     pub fn read_layout(&self) -> Layout {
         match self.aggregator.and_then(Aggregator::combined_width) {
@@ -264,6 +275,8 @@ impl Dependency {
             }
             _ => Rule::Fields,
         };
+        // Keys that tie by their fields are equal, but a host's comparator may tie keys that are not.
+        let grouping = grouping && matches!(rule, Rule::Host(_));
         Ok(Order { key: self.key()?, rule, grouping })
     }
 
@@ -295,7 +308,12 @@ impl Dependency {
         Ok(())
     }
 
-    pub(crate) fn placer(&self, callbacks: &Callbacks) -> Result<Placer> {
+    pub(crate) fn placer(
+        &self,
+        callbacks: &Callbacks,
+        in_use: &BoundsInUse,
+        budget: &Arc<Budget>,
+    ) -> Result<Placer> {
         let partitions = self.partitions;
         Ok(match &self.partitioner {
             Partitioner::Given => Placer::Given { partitions },
@@ -308,7 +326,7 @@ impl Dependency {
                         return Err(Error::argument("the range bounds are out of order"));
                     }
                 }
-                Placer::range(order, bounds.clone())
+                Placer::Range { bounds: in_use.share(&order, bounds, budget)?, order }
             }
         })
     }

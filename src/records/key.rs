@@ -3,10 +3,11 @@
 //! Fields are read from a record's *subject*: its key in the bytes layout, the row itself in the rows layout.
 
 use std::cmp::Ordering;
+use std::hash::Hasher;
 
 use serde::{Deserialize, Serialize};
 
-use super::key_type::first;
+use super::key_type::{first, shortest_decimal};
 use super::{KeyType, Layout, Width, murmur};
 use crate::error::{Error, Result};
 
@@ -92,21 +93,7 @@ impl Key {
                 None
             }
         };
-        let fields_are_whole_key = match (layout.key(), &fields[..]) {
-            (
-                _,
-                [
-                    KeyField {
-                        kind: KeyType::Float32 | KeyType::Float64 | KeyType::WideDecimal,
-                        ..
-                    },
-                ],
-            ) => false,
-            (width, [KeyField { position: 0, kind, .. }]) if slots.is_none() => {
-                kind.width().is_none_or(|own| width == Width::Fixed(own as u32))
-            }
-            _ => false,
-        };
+        let fields_are_whole_key = slots.is_none() && tell_all_keys_apart(&fields, layout.key());
         Ok(Self { fields, slots, fields_are_whole_key })
     }
 
@@ -170,9 +157,21 @@ impl Key {
         &self.fields
     }
 
-    /// Whether equal fields mean identical keys.
+    /// Whether equal fields mean identical keys. Padding, or -0.0 beside 0.0, breaks that.
     pub fn fields_are_whole_key(&self) -> bool {
         self.fields_are_whole_key
+    }
+
+    /// Feeds `hasher` the same for all subjects that compare equal.
+    pub fn hash_into(&self, subject: &[u8], hasher: &mut impl Hasher) {
+        for field in &self.fields {
+            let Some(value) = self.value(field, subject) else { continue };
+            match field.kind {
+                KeyType::Bytes => hasher.write(value),
+                KeyType::WideDecimal => hasher.write(shortest_decimal(value)),
+                number => hasher.write_u64(number.rank(value)),
+            }
+        }
     }
 
     #[inline]
@@ -186,6 +185,22 @@ impl Key {
         };
         self.fields.iter().map(compare).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
     }
+}
+
+/// Whether the fields cover every byte of a key, with types that have one form for each value.
+fn tell_all_keys_apart(fields: &[KeyField], width: Width) -> bool {
+    let mut spans = Vec::new();
+    for &KeyField { position, kind, .. } in fields {
+        if matches!(kind, KeyType::Float32 | KeyType::Float64 | KeyType::WideDecimal) {
+            return false;
+        }
+        spans.push((position, kind.width().map_or(u32::MAX, |width| position + width as u32)));
+    }
+    spans.sort_unstable();
+    let extend =
+        |covered, (start, end)| if start <= covered { u32::max(covered, end) } else { covered };
+    spans.into_iter().fold(0, extend)
+        >= if let Width::Fixed(width) = width { width } else { u32::MAX }
 }
 
 #[inline(always)]

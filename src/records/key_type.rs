@@ -29,7 +29,7 @@ pub enum KeyType {
     Float32,
     /// A double. -0.0 equals 0.0, and NaN is the largest value.
     Float64,
-    /// A decimal of more than 18 digits: its unscaled value as the shortest big-endian two's complement.
+    /// A decimal of more than 18 digits: its unscaled value as big-endian two's complement, of any length.
     WideDecimal,
 }
 
@@ -49,7 +49,8 @@ impl KeyType {
     #[inline(always)]
     pub(crate) fn hash(self, value: &[u8], seed: u32) -> u32 {
         match self {
-            Self::Bytes | Self::WideDecimal => hash_bytes(value, seed),
+            Self::Bytes => hash_bytes(value, seed),
+            Self::WideDecimal => hash_bytes(shortest_decimal(value), seed),
             Self::Int8 => hash_int(value[0] as i8 as u32, seed),
             Self::Int16 => hash_int(i16::from_le_bytes(first(value)) as u32, seed),
             Self::Int32 | Self::UInt32 => hash_int(u32::from_le_bytes(first(value)), seed),
@@ -83,7 +84,7 @@ impl KeyType {
     pub(crate) fn compare(self, left: &[u8], right: &[u8]) -> Ordering {
         match self {
             Self::Bytes => left.cmp(right),
-            Self::WideDecimal => decimal(left).cmp(&decimal(right)),
+            Self::WideDecimal => decimal_order(left).cmp(&decimal_order(right)),
             _ => self.rank(left).cmp(&self.rank(right)),
         }
     }
@@ -136,9 +137,32 @@ fn rank_of(bits: u64) -> u64 {
     if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }
 }
 
+/// Without the leading bytes that only repeat its sign, which is the form that Spark hashes.
+#[inline]
+pub(super) fn shortest_decimal(mut big_endian: &[u8]) -> &[u8] {
+    while let [top, next, ..] = big_endian
+        && *top as i8 == *next as i8 >> 7
+    {
+        big_endian = &big_endian[1..];
+    }
+    if big_endian.is_empty() { &[0] } else { big_endian }
+}
+
+/// A longer number is further from zero, and those of one sign and length sort as bytes.
+fn decimal_order(big_endian: &[u8]) -> (isize, &[u8]) {
+    let bytes = shortest_decimal(big_endian);
+    (if (bytes[0] as i8) < 0 { -(bytes.len() as isize) } else { bytes.len() as isize }, bytes)
+}
+
+/// Its value, or the nearest that fits.
 pub(crate) fn decimal(big_endian: &[u8]) -> i128 {
-    let sign = big_endian.first().map_or(0, |top| i128::from(*top as i8 >> 7));
-    big_endian.iter().fold(sign, |number, byte| number << 8 | i128::from(*byte))
+    match decimal_order(big_endian) {
+        (..-16, _) => i128::MIN,
+        (17.., _) => i128::MAX,
+        (signed_len, bytes) => bytes
+            .iter()
+            .fold(-i128::from(signed_len < 0), |number, byte| number << 8 | i128::from(*byte)),
+    }
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ mod aggregate;
 #[cfg(feature = "arrow")]
 pub(crate) mod arrow;
 mod batch;
+mod bounds;
 mod buffers;
 mod check;
 mod dependency;
@@ -21,6 +22,7 @@ pub(crate) use aggregate::Fold;
 pub use aggregate::{Aggregator, Combiner, Number};
 pub(crate) use batch::BatchBuf;
 pub use batch::{Batch, Column};
+pub(crate) use bounds::BoundsInUse;
 pub use buffers::{BatchBuffers, ColumnBuffer};
 pub use dependency::{Callbacks, Dependency, KeyOrdering, MAX_FIELDS, MAX_MAPS, MAX_PARTITIONS};
 pub(crate) use key::Key;

@@ -44,9 +44,10 @@ impl Order {
         }
     }
 
-    /// Whether records with equal key fields can still differ in order.
-    pub fn looks_past_fields(&self) -> bool {
-        self.grouping && !self.key.fields_are_whole_key()
+    /// The fields by which keys are combined, unless comparing their bytes does the same.
+    #[inline(always)]
+    pub fn combining_fields(&self) -> Option<&Key> {
+        (matches!(self.rule, Rule::Fields) && !self.key.fields_are_whole_key()).then_some(&self.key)
     }
 
     #[inline(always)]

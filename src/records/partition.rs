@@ -1,7 +1,10 @@
 //! Partitioners: which reducer gets each record.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
+use super::bounds::Bounds;
 use super::key::Key;
 use super::order::Order;
 use super::{Batch, murmur};
@@ -35,19 +38,13 @@ pub(crate) enum Placer {
     },
     Range {
         order: Order,
-        bounds: Vec<Vec<u8>>,
-        prefixes: Vec<u64>,
+        bounds: Arc<Bounds>,
     },
     /// Placement waits until all records are in.
     Deferred,
 }
 
 impl Placer {
-    pub fn range(order: Order, bounds: Vec<Vec<u8>>) -> Self {
-        let prefixes = bounds.iter().map(|bound| order.prefix((bound, bound))).collect();
-        Self::Range { order, bounds, prefixes }
-    }
-
     /// Checks the ids that the host gave with a batch of `count` records.
     pub fn check(&self, given: Option<&[u32]>, count: usize) -> Result<()> {
         let problem = match (self, given) {
@@ -88,24 +85,9 @@ impl Placer {
                         .map(|at| murmur::partition(key.hash(subjects.get(at)), *partitions)),
                 );
             }
-            Self::Range { order, bounds, prefixes } => {
+            Self::Range { order, bounds } => {
                 for record in batch.iter() {
-                    let prefix = order.prefix(record);
-                    let mut low = prefixes.partition_point(|bound| *bound < prefix);
-                    let mut high =
-                        if prefixes.get(low) == Some(&prefix) { bounds.len() } else { low };
-                    while low < high {
-                        let middle = low.midpoint(high);
-                        let bound = bounds[middle].as_slice();
-                        if prefixes[middle] == prefix
-                            && order.compare((bound, bound), record)?.is_lt()
-                        {
-                            low = middle + 1;
-                        } else {
-                            high = middle;
-                        }
-                    }
-                    ids.push(low as u32);
+                    ids.push(bounds.partition(order, record)?);
                 }
             }
         }

@@ -21,7 +21,7 @@ pub(super) struct SortBuffer {
 
 impl SortBuffer {
     pub fn new(task: &Task, plan: &SortPlan) -> Self {
-        let combining = plan.fold.clone().map(|fold| Combining::new(fold, plan.input_is_combined));
+        let combining = plan.fold.clone().map(|fold| Combining::new(fold, plan));
         let arena = Arena::new(Packing::new(plan.layout), &task.context.spares);
         Self { arena, combining, partitioned: plan.partitioned }
     }

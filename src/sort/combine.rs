@@ -8,11 +8,12 @@ use std::hash::{BuildHasher, Hasher};
 
 use rapidhash::fast::RandomState;
 
+use super::SortPlan;
 use super::arena::{Arena, LEAD, MAX_OFFSET, OFFSET_BITS};
 use crate::error::{Error, Result};
 use crate::memory::prefetch;
 use crate::records::packed::Packing;
-use crate::records::{Batch, Combiner, Fold, MAX_RECORD_BYTES, Record};
+use crate::records::{Batch, Combiner, Fold, Key, MAX_RECORD_BYTES, Record};
 
 /// In place of a partition: the record was replaced by one of another size.
 const DEAD: u32 = u32::MAX;
@@ -24,6 +25,8 @@ const WINDOW: usize = 4;
 pub(super) struct Combining {
     fold: Fold,
     input_is_combined: bool,
+    /// Set if keys with different bytes can be equal.
+    fields: Option<Key>,
     hasher: RandomState,
     /// The host's last result.
     combined: Vec<u8>,
@@ -33,8 +36,10 @@ pub(super) struct Combining {
 type Taken = Result<(), usize>;
 
 impl Combining {
-    pub fn new(fold: Fold, input_is_combined: bool) -> Self {
-        Self { fold, input_is_combined, hasher: RandomState::new(), combined: Vec::new() }
+    pub fn new(fold: Fold, plan: &SortPlan) -> Self {
+        let (input_is_combined, fields) =
+            (plan.input_is_combined, plan.order.combining_fields().cloned());
+        Self { fold, input_is_combined, fields, hasher: RandomState::new(), combined: Vec::new() }
     }
 
     /// No value that the host's combiner has made is larger.
@@ -102,7 +107,10 @@ impl Combining {
     #[inline(always)]
     fn hash(&self, partition: u32, key: &[u8]) -> u64 {
         let mut hasher = self.hasher.build_hasher();
-        hasher.write(key);
+        match &self.fields {
+            Some(fields) => fields.hash_into(key, &mut hasher),
+            None => hasher.write(key),
+        }
         hasher.finish() ^ u64::from(partition).wrapping_mul(0x9e37_79b9_7f4a_7c15)
     }
 
@@ -116,18 +124,19 @@ impl Combining {
         (key, value): Record<'_>,
     ) -> Result<Taken> {
         let (slots, packing): (&[u64], _) = (bytemuck::cast_slice(&arena.index), arena.packing);
-        let records = &mut arena.records[..];
+        let (records, fields) = (&mut arena.records[..], self.fields.as_ref());
         let slot = probe(slots, hash, start, |offset| {
-            records[offset - LEAD..offset] == partition.to_ne_bytes()
-                && same(packing.unpack(&records[offset..]).0, key)
+            let held = packing.unpack(&records[offset..]).0;
+            records[offset - LEAD..offset] == partition.to_ne_bytes() && same_key(fields, held, key)
         });
         let held = (slots[slot] != 0).then(|| {
             let record = &mut records[slots[slot] as usize & MAX_OFFSET..];
             let size = packing.size(record);
-            &mut record[packing.header() + key.len()..size]
+            let key_len = if fields.is_some() { packing.unpack(record).0.len() } else { key.len() };
+            record[packing.header()..size].split_at_mut(key_len)
         });
         let combiner = match (&self.fold, held) {
-            (Fold::BuiltIn(built_in), Some(held)) => {
+            (Fold::BuiltIn(built_in), Some((_, held))) => {
                 return built_in.merge(held, built_in.lift(value, self.input_is_combined)).map(Ok);
             }
             (Fold::BuiltIn(built_in), None) => {
@@ -143,12 +152,23 @@ impl Combining {
         };
         let (combiner, held) = combiner;
         let out = &mut self.combined;
-        call_host(combiner, held.as_deref(), value, self.input_is_combined, out)?;
+        call_host(
+            combiner,
+            held.as_ref().map(|(_, held)| &**held),
+            value,
+            self.input_is_combined,
+            out,
+        )?;
         Error::check_limit("bytes in a combined record", key.len() + out.len(), MAX_RECORD_BYTES)?;
         Ok(match held {
-            Some(held) if held.len() == out.len() => {
+            Some((_, held)) if held.len() == out.len() => {
                 held.copy_from_slice(out);
                 Ok(())
+            }
+            // The first of equal keys stands for them all.
+            Some((first, _)) if first != key => {
+                let first = first.to_vec();
+                place(arena, slot, hash, partition, (&first, out))
             }
             _ => place(arena, slot, hash, partition, (key, out)),
         })
@@ -240,9 +260,15 @@ fn probe(slots: &[u64], hash: u64, mut at: usize, matches: impl Fn(usize) -> boo
     }
 }
 
+/// Whether an aggregator combines these keys. `fields` is set if keys with different bytes can be equal.
+#[inline(always)]
+pub(super) fn same_key(fields: Option<&Key>, left: &[u8], right: &[u8]) -> bool {
+    same(left, right) || fields.is_some_and(|fields| fields.compare(left, right).is_eq())
+}
+
 /// Equality, with no call for short keys.
 #[inline(always)]
-pub(super) fn same(left: &[u8], right: &[u8]) -> bool {
+fn same(left: &[u8], right: &[u8]) -> bool {
     #[inline(always)]
     fn ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
         (left.first_chunk::<N>() == right.first_chunk())

@@ -89,7 +89,6 @@ impl<R: Records> Sort<'_, R> {
     fn after_field(&self, index: usize) -> Word {
         match index + 1 < self.order.key.fields().len() {
             true => Word::Field(index + 1, 0),
-            false if self.order.looks_past_fields() => Word::Comparison,
             false => Word::End,
         }
     }
@@ -232,7 +231,9 @@ impl<R: Records> Sort<'_, R> {
             }
             Packed::Whole => skip + 8,
         };
-        Ok(if next == skip || next < seen.longest {
+        Ok(if field.kind == KeyType::WideDecimal && (24..seen.longest).contains(&next) {
+            Word::Comparison
+        } else if next == skip || next < seen.longest {
             Word::Field(index, next)
         } else if is_text && seen.shortest != seen.longest {
             Word::Length(index)
@@ -330,6 +331,7 @@ fn word_at(text: &[u8], skip: usize) -> u64 {
 }
 
 /// A wide decimal's words: its value clamped to 64 bits, which is mostly enough, and then both halves.
+/// One that may pass 128 bits claims a fourth, for which it is compared in full.
 #[inline(always)]
 fn decimal_word(value: &[u8], skip: usize) -> (u64, usize) {
     let word = match skip {
@@ -337,5 +339,10 @@ fn decimal_word(value: &[u8], skip: usize) -> (u64, usize) {
         8 => (decimal(value) >> 64) as u64 ^ 1 << 63,
         _ => decimal(value) as u64,
     };
-    (word, if value.len() < 8 { 8 } else { 24 })
+    let len = match value.len() {
+        ..8 => 8,
+        8..=16 => 24,
+        _ => 32,
+    };
+    (word, len)
 }

@@ -7,7 +7,7 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use super::combine::same;
+use super::combine::same_key;
 use super::cursor::{Cursor, FrameReader, Source};
 use super::entries::{self, Records};
 use super::{COPIES, SortPlan};
@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::memory::{LargeRecords, Reservation, try_reserve};
 use crate::records::packed::copy_short;
 use crate::records::payload::PayloadDecoder;
-use crate::records::{Fold, MAX_RECORD_BYTES, Record};
+use crate::records::{Fold, Key, MAX_RECORD_BYTES, Record};
 use crate::runs::frame_bytes;
 use crate::task::Task;
 
@@ -104,7 +104,7 @@ impl Merge {
         let Some(&id) = self.window.get(self.position) else { return Ok(None) };
         self.position += 1;
         if let Some(fold) = &plan.fold {
-            return self.combine(id as usize, fold).map(Some);
+            return self.combine(id as usize, fold, plan.order.combining_fields()).map(Some);
         }
         let (cursor, index) = self.cursors.find(id as usize);
         Ok(Some((cursor.partition(index), cursor.record(index))))
@@ -112,12 +112,17 @@ impl Merge {
 
     /// Takes a record and those that follow with its key, as one.
     #[inline(always)]
-    fn combine(&mut self, id: usize, fold: &Fold) -> Result<(u32, Record<'_>)> {
+    fn combine(
+        &mut self,
+        id: usize,
+        fold: &Fold,
+        fields: Option<&Key>,
+    ) -> Result<(u32, Record<'_>)> {
         let (partition, (key, value)) = (self.cursors.partition(id), self.cursors.record(id));
         let first = self.position;
         while let Some(&next) = self.window.get(self.position)
             && let (later_key, later) = self.cursors.record(next as usize)
-            && same(key, later_key)
+            && same_key(fields, key, later_key)
             && self.cursors.partition(next as usize) == partition
         {
             if self.position == first {

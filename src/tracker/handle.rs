@@ -120,6 +120,15 @@ impl Handle {
         handle.check().map(|()| handle)
     }
 
+    /// A copy for those that place no records, and so need not hold range bounds.
+    pub(crate) fn without_bounds(&self) -> Self {
+        Self {
+            dependency: self.dependency.without_bounds(),
+            mergers: self.mergers.clone(),
+            ..*self
+        }
+    }
+
     /// The merger of `partition`, if there are mergers. Each has a run of partitions.
     pub(crate) fn merger(&self, partition: u32) -> &str {
         let place = partition as usize * self.mergers.len() / self.dependency.partitions as usize;

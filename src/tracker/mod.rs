@@ -36,7 +36,7 @@ pub(crate) struct Tracker(Mutex<Shuffles>);
 
 impl Tracker {
     pub fn register(&self, handle: &Handle) -> Result<()> {
-        let outputs = Arc::new(Mutex::new(MapOutputs::new(handle.clone())?));
+        let outputs = Arc::new(Mutex::new(MapOutputs::new(handle.without_bounds())?));
         match lock(&self.0).entry(handle.key.id) {
             Entry::Vacant(entry) => entry.insert((handle.key, outputs)),
             Entry::Occupied(entry) => {

@@ -80,7 +80,8 @@ impl Engine {
                 )?))
             }
         };
-        let (key, placer) = (dependency.key()?, dependency.placer(callbacks)?);
+        let key = dependency.key()?;
+        let placer = dependency.placer(callbacks, &task.context.bounds, &task.context.budget)?;
         Ok(Self {
             plan,
             layout,
