@@ -119,6 +119,7 @@ static void a_rejected_batch_writes_nothing(void) {
     BAD_BATCH(invalid, "impossible length", bad.count = SIZE_MAX);
     BAD_BATCH(invalid, "impossible length", bad.values_len = SIZE_MAX);
     BAD_BATCH(invalid, "struct_size", bad.struct_size = 0);
+    BAD_BATCH(invalid, "struct_size", bad.struct_size = sizeof &bad);
     // Refused by its offsets, before a byte is read.
     BAD_BATCH(CUTDECK_LIMIT_EXCEEDED, "bytes in a record", bad.values_len = UINT32_MAX,
               bad.value_offsets = (uint32_t[]){0, 1, 2, UINT32_MAX});
@@ -207,6 +208,9 @@ static void calls_out_of_order(void) {
     OK(writer_abort, new_writer);
     OUT_OF_ORDER("aborted", write_records, new_writer, &batch, NULL);
     api->writer_free(new_writer);
+    OUT_OF_ORDER("expect before each block", decoder_feed, decoder, (const uint8_t *)"x", 1, &size);
+    OUT_OF_ORDER("expect before each block", decoder_end_block, decoder);
+    OK(decoder_expect, decoder, 0, 1, 9);
     OK(decoder_feed, decoder, (const uint8_t *)"\x10", 1, &size);
     OUT_OF_ORDER("has started", decoder_expect, decoder, 0, 1, 1);
     OK(decoder_end_block, decoder);

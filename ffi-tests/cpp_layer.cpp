@@ -73,6 +73,7 @@ static void a_loop_sees_every_record() {
     CHECK((*mixed.begin()).key == std::to_string(2 * first));
     CHECK_EQ(thrown_by([&] { mixed.next(); }).status(), CUTDECK_INVALID_STATE);
     CHECK_EQ(first + 1 + std::distance(mixed.begin(), mixed.end()), count / 2);
+    CHECK_CONTAINS(thrown_by([&] { mixed.begin(); }).what(), "open another");
     cutdeck::reader empty = manager.open_reader(handle, cutdeck::all_maps, {2, 3});
     CHECK(empty.begin() == empty.end());
     manager.unregister_shuffle(handle);

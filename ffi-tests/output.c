@@ -93,6 +93,7 @@ static void a_decoder_takes_pieces_of_any_size(void) {
         size_t ways[][2] = {{scaled(1, 211), 0}, {scaled(7, 97), 1000}, {4096, 1}, {65537, 0}, {SIZE_MAX, 333}};
         for (size_t way = 0; way < COUNT_OF(ways); way++) {
             TRYING("layout %zu in pieces of %zu, %zu records at a time", layout, ways[way][0], ways[way][1]);
+            OK(decoder_expect, decoder, 0, PARTITIONS, whole.len);
             CHECK_SAME(decode(decoder, whole, ways[way][0], ways[way][1]),
                        expected_read(&written.input, 1, 0, PARTITIONS));
         }
@@ -101,8 +102,7 @@ static void a_decoder_takes_pieces_of_any_size(void) {
         CHECK_EQ(figures[CUTDECK_FIGURE_RECORDS_READ], COUNT_OF(ways) * written.input.count);
         CHECK_EQ(figures[CUTDECK_FIGURE_LOCAL_BYTES_READ], COUNT_OF(ways) * whole.len);
         for (uint32_t id = PARTITIONS; id--;) {
-            if (id == EMPTY_PARTITION) continue;
-            OK(decoder_expect, decoder, id, id + 1, id % 2 ? written.lengths[id] : CUTDECK_UNKNOWN_LENGTH);
+            OK(decoder_expect, decoder, id, id + 1, id % 2 ? CUTDECK_UNKNOWN_LENGTH : written.lengths[id]);
             CHECK_SAME(decode(decoder, block_of(&written, id, id + 1), 1000, 0),
                        expected_read(&written.input, 1, id, id + 1));
         }

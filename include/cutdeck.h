@@ -198,7 +198,7 @@ struct ArrowArrayStream {
 // Key type: a double, likewise.
 #define CUTDECK_KEY_FLOAT64 8
 
-// Key type: a decimal of more than 18 digits, as the shortest big-endian two's complement.
+// Key type: a decimal of more than 18 digits, as big-endian two's complement of any length.
 #define CUTDECK_KEY_WIDE_DECIMAL 9
 
 // Key field flag: larger values come first.
@@ -432,8 +432,8 @@ struct ArrowArrayStream {
 typedef struct cutdeck_api cutdeck_api;
 
 // Decodes blocks that the host fetches itself, one after another. A block is any run of whole segments.
-// For each: feed it and take records until its bytes are used up, end it, and take records until
-// CUTDECK_DONE. It neither sorts nor combines. Calls on it take turns, and never touch the disk.
+// For each: expect it, feed it and take records until its bytes are used up, end it, and take records
+// until CUTDECK_DONE. It neither sorts nor combines. Calls on it take turns, and never touch the disk.
 typedef struct cutdeck_decoder cutdeck_decoder;
 
 // A failure's status and message. Any thread may read it.
@@ -799,7 +799,8 @@ const struct cutdeck_api *cutdeck_get_api(uint32_t version);
 // shuffle's is refused, naming the field. For CUTDECK_PARTITIONER_GIVEN, `partitions` has an id for each
 // row of the batch; otherwise it is NULL.
 //
-// It writes the rows from `first_row` on. That is 0, except to go on after CUTDECK_NEED_MEMORY.
+// It writes the rows from `first_row` on. That is 0 or, to go on after CUTDECK_NEED_MEMORY, the last
+// `first_row` plus `taken`. Any other is refused.
 int32_t cutdeck_write_arrow(struct cutdeck_writer *writer,
                             const struct ArrowSchema *schema,
                             const struct ArrowArray *batch,
@@ -819,6 +820,7 @@ int32_t cutdeck_reader_next_arrow(struct cutdeck_reader *reader,
 // Fills `stream` with the batches of cutdeck_reader_next_arrow. The caller releases the stream and frees
 // the reader, in either order. After the stream has failed, cutdeck_reader_next_arrow gives the error in full.
 // A reader with host memory makes the stream return EAGAIN when it needs a grant or a spill.
+// One that has delivered all its rows is refused.
 int32_t cutdeck_reader_arrow_stream(struct cutdeck_reader *reader,
                                     size_t max_rows,
                                     struct ArrowArrayStream *stream,
@@ -839,8 +841,9 @@ int32_t cutdeck_open_decoder(struct cutdeck_manager *manager,
                              struct cutdeck_decoder **decoder,
                              struct cutdeck_error **error);
 
-// Optional, before a block: it may hold only the partitions [start_partition, end_partition), and must have
-// exactly `length` bytes. Without a length, a block of several segments that is cut between two passes as whole.
+// Starts each block. It may hold only the partitions [start_partition, end_partition), and must have exactly
+// `length` bytes: the sum of the lengths that its writers gave. With CUTDECK_UNKNOWN_LENGTH it must end with a
+// segment of end_partition - 1, which shows that one map's block is whole. One that joins maps needs its length.
 int32_t cutdeck_decoder_expect(struct cutdeck_decoder *decoder,
                                uint32_t start_partition,
                                uint32_t end_partition,
@@ -859,7 +862,7 @@ int32_t cutdeck_decoder_feed(struct cutdeck_decoder *decoder,
 int32_t cutdeck_decoder_end_block(struct cutdeck_decoder *decoder, struct cutdeck_error **error);
 
 // As cutdeck_reader_next. It returns CUTDECK_NEED_INPUT when it has used up its bytes, CUTDECK_DONE once
-// the block has ended and was whole, and CUTDECK_CORRUPT for one that is empty, cut or damaged.
+// the block has ended and was whole, and CUTDECK_CORRUPT for one that is cut or damaged.
 int32_t cutdeck_decoder_next(struct cutdeck_decoder *decoder,
                              struct cutdeck_batch *batch,
                              struct cutdeck_error **error);
@@ -870,8 +873,7 @@ int32_t cutdeck_decoder_fill(struct cutdeck_decoder *decoder,
                              struct cutdeck_batch *batch,
                              struct cutdeck_error **error);
 
-// Gives the partition of the last segment that was decoded to its end. A host that knows how a block
-// must end, but not its length, can tell from this that it was cut between two segments.
+// Gives the partition of the last segment that was decoded to its end.
 int32_t cutdeck_decoder_last_partition(struct cutdeck_decoder *decoder,
                                        uint32_t *partition,
                                        struct cutdeck_error **error);
@@ -1291,7 +1293,8 @@ int32_t cutdeck_open_output_writer(struct cutdeck_manager *manager,
 // other failure the writer has dropped its records and files, and gives that error again.
 //
 // `taken`, which may be NULL, gets the number of records taken. That is all of them, except with
-// CUTDECK_NEED_MEMORY: then grant memory or ask for a spill, and write the rest.
+// CUTDECK_NEED_MEMORY: then grant memory or ask for a spill, and write the rest. Until then, a commit or
+// finish gives CUTDECK_INVALID_STATE and leaves the writer open.
 int32_t cutdeck_write_records(struct cutdeck_writer *writer,
                               const struct cutdeck_batch *batch,
                               size_t *taken,

@@ -234,7 +234,11 @@ public:
     using task::task;
     using iterator = detail::iterator<reader>;
 
-    iterator begin() { return iterator(this); }
+    iterator begin() {
+        if (ended_ && figure(CUTDECK_FIGURE_RECORDS_READ) > 0)
+            throw error(CUTDECK_INVALID_STATE, "the reader has delivered its records: open another to read them again");
+        return iterator(this);
+    }
     iterator end() noexcept { return {}; }
 
     // The next batch, or null at the end. It is valid until the next call.
@@ -264,7 +268,8 @@ private:
 
     bool fetch() {
         at_ = batch_.count = 0;
-        return detail::delivered(call(api().reader_next, get(), &batch_));
+        ended_ = !detail::delivered(call(api().reader_next, get(), &batch_));
+        return !ended_;
     }
 
     bool advance() {
@@ -287,6 +292,7 @@ private:
 
     cutdeck_batch batch_ = sized<cutdeck_batch>();
     size_t at_ = 0, key_width_ = 0, value_width_ = 0;
+    bool ended_ = false;
 };
 
 // The maps or partitions [start, end).

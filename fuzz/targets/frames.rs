@@ -121,6 +121,7 @@ macro_rules! count_records {
 
 fn decode(site: &Site, dependency: &Dependency, mut block: &[u8], piece: usize) -> Result<u64> {
     let (mut decoder, mut count) = (site.manager.open_decoder(dependency)?, 0);
+    decoder.expect(0..dependency.partitions, None)?;
     while !block.is_empty() {
         block = &block[decoder.feed(&block[..piece.min(block.len())])?..];
         count += count_records!(decoder);

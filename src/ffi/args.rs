@@ -103,7 +103,11 @@ pub(super) unsafe trait SizePrefixed: Copy {}
 unsafe fn struct_bytes<T: SizePrefixed>(from: *const T, name: &str) -> Result<usize> {
     // SAFETY: the caller's promise covers at least the first field.
     let size = unsafe { slice(from.cast::<usize>(), 1, name)? }[0];
-    if size == 0 || size > LARGEST_STRUCT || !size.is_multiple_of(size_of::<usize>()) {
+    // The sizeof of a pointer to the struct would leave it no fields, and a batch no records.
+    if size <= size_of::<usize>()
+        || size > LARGEST_STRUCT
+        || !size.is_multiple_of(size_of::<usize>())
+    {
         return Err(Error::argument(format_args!(
             "the struct_size of {name} is {size}: set it to the struct's sizeof"
         )));

@@ -13,8 +13,8 @@ use crate::read::Decoder;
 pub const CUTDECK_UNKNOWN_LENGTH: u64 = u64::MAX;
 
 /// Decodes blocks that the host fetches itself, one after another. A block is any run of whole segments.
-/// For each: feed it and take records until its bytes are used up, end it, and take records until
-/// CUTDECK_DONE. It neither sorts nor combines. Calls on it take turns, and never touch the disk.
+/// For each: expect it, feed it and take records until its bytes are used up, end it, and take records
+/// until CUTDECK_DONE. It neither sorts nor combines. Calls on it take turns, and never touch the disk.
 pub struct cutdeck_decoder(Shared<Exclusive<Decoder>>);
 object!(cutdeck_decoder, "decoder", Exclusive<Decoder>);
 
@@ -34,8 +34,9 @@ pub unsafe extern "C" fn cutdeck_open_decoder(
     })
 }
 
-/// Optional, before a block: it may hold only the partitions [start_partition, end_partition), and must have
-/// exactly `length` bytes. Without a length, a block of several segments that is cut between two passes as whole.
+/// Starts each block. It may hold only the partitions [start_partition, end_partition), and must have exactly
+/// `length` bytes: the sum of the lengths that its writers gave. With CUTDECK_UNKNOWN_LENGTH it must end with a
+/// segment of end_partition - 1, which shows that one map's block is whole. One that joins maps needs its length.
 #[unsafe(no_mangle)]
 pub extern "C" fn cutdeck_decoder_expect(
     decoder: Option<&cutdeck_decoder>,
@@ -77,7 +78,7 @@ pub extern "C" fn cutdeck_decoder_end_block(
 }
 
 /// As cutdeck_reader_next. It returns CUTDECK_NEED_INPUT when it has used up its bytes, CUTDECK_DONE once
-/// the block has ended and was whole, and CUTDECK_CORRUPT for one that is empty, cut or damaged.
+/// the block has ended and was whole, and CUTDECK_CORRUPT for one that is cut or damaged.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_decoder_next(
     decoder: Option<&cutdeck_decoder>,
@@ -102,8 +103,7 @@ pub unsafe extern "C" fn cutdeck_decoder_fill(
     })
 }
 
-/// Gives the partition of the last segment that was decoded to its end. A host that knows how a block
-/// must end, but not its length, can tell from this that it was cut between two segments.
+/// Gives the partition of the last segment that was decoded to its end.
 #[unsafe(no_mangle)]
 pub extern "C" fn cutdeck_decoder_last_partition(
     decoder: Option<&cutdeck_decoder>,

@@ -120,7 +120,8 @@ pub unsafe extern "C" fn cutdeck_open_output_writer(
 /// other failure the writer has dropped its records and files, and gives that error again.
 ///
 /// `taken`, which may be NULL, gets the number of records taken. That is all of them, except with
-/// CUTDECK_NEED_MEMORY: then grant memory or ask for a spill, and write the rest.
+/// CUTDECK_NEED_MEMORY: then grant memory or ask for a spill, and write the rest. Until then, a commit or
+/// finish gives CUTDECK_INVALID_STATE and leaves the writer open.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_write_records(
     writer: Option<&cutdeck_writer>,

@@ -9,6 +9,7 @@ use super::delivery::{Delivery, Next, Producer};
 use super::scan::Scan;
 use super::{Decoder, Reader};
 use crate::error::{Error, Result};
+use crate::metrics::task::Figure;
 use crate::records::arrow::{Built, Collector, Node, Shape};
 use crate::records::payload::MAX_FRAME_BYTES;
 use crate::records::{BatchBuf, Dependency, KeyField, Layout};
@@ -26,6 +27,8 @@ pub(super) struct Batcher {
     limit: usize,
     /// The producer has ended, and rows wait to be delivered before that is said.
     ended: bool,
+    /// The end has been said, after at least one row.
+    spent: bool,
 }
 
 impl Batcher {
@@ -41,7 +44,13 @@ impl Batcher {
             batch: collecting(task, shape, layout),
             limit: LEAST_BATCH_BYTES,
             ended: false,
+            spent: false,
         }))
+    }
+
+    /// A decoder has a new block, which the last one's end must not be taken for.
+    pub fn forget_end(&mut self) {
+        self.ended = false;
     }
 
     fn collector(&mut self) -> &mut Collector {
@@ -65,7 +74,7 @@ impl Batcher {
             }
         }
         if self.collector().rows() == 0 {
-            self.ended = false;
+            (self.ended, self.spent) = (false, task.figures[Figure::RecordsRead] > 0);
             return Ok(Next::End);
         }
         self.collector().take_batch(rows, &mut task.memory).map(Next::Records)
@@ -138,6 +147,18 @@ impl<P: Producer> Delivery<P> {
             }
             other => Ok(other.map(|_| unreachable!())),
         })
+    }
+}
+
+impl Reader {
+    /// Refuses to start over on a reader that has delivered rows and said that there are no more.
+    pub(crate) fn check_not_spent(&self) -> Result<()> {
+        if self.delivery.batcher.as_ref().is_some_and(|batcher| batcher.spent) {
+            return Err(Error::state(
+                "the reader has delivered its rows: open another to read them again",
+            ));
+        }
+        Ok(())
     }
 }
 

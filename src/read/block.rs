@@ -204,7 +204,10 @@ impl BlockDecoder {
     pub fn end_block(&mut self) -> Result<u64> {
         let (received, segments) =
             (std::mem::take(&mut self.received), std::mem::take(&mut self.segments));
+        let (last, due) =
+            (self.last_partition.unwrap_or(0), self.expected.partitions.end.saturating_sub(1));
         let problem = match self.expected {
+            Expected { len: Some(0), .. } if received == 0 => return Ok(0),
             _ if received == 0 => "the block is empty".to_owned(),
             _ if !self.unread.is_empty() => format!(
                 "the block ends inside a frame, after {received} bytes: it is cut or damaged"
@@ -218,6 +221,9 @@ impl BlockDecoder {
             Expected { segments: Some(due), .. } if due != segments => {
                 format!("the block has {segments} of its {due} segments")
             }
+            Expected { segments: None, len: None, .. } if last != due => format!(
+                "the block is cut short: it ends with partition {last}, not {due}, and its length was not given"
+            ),
             _ => return Ok(received),
         };
         Err(Error::corrupt(problem))

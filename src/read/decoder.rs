@@ -14,8 +14,8 @@ use crate::task::Task;
 /// Decodes blocks one after another, from bytes in pieces of any size. A block is any run of whole
 /// segments. Records come as they were stored: it neither sorts nor combines.
 ///
-/// For each block: [`Self::feed`] and take records until the bytes are used up, call
-/// [`Self::end_block`], and take records until [`Next::End`]. Only that shows the block was whole.
+/// For each block: call [`Self::expect`], [`Self::feed`] and take records until the bytes are used up,
+/// call [`Self::end_block`], and take records until [`Next::End`]. Only that shows the block was whole.
 pub struct Decoder(pub(super) Delivery<Fed>);
 
 pub(super) struct Fed {
@@ -26,24 +26,44 @@ pub(super) struct Fed {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
+    /// No block has been announced yet.
+    New,
     Feeding,
     /// The host has said that no more is coming.
     Draining,
     Ended,
 }
 
-fn anything(partitions: u32) -> Expected {
-    Expected { partitions: 0..partitions, segments: None, len: None }
-}
-
 impl Fed {
-    /// Starts the next block, if the last has ended.
-    fn resume(&mut self) -> Result<()> {
-        if self.phase == Phase::Draining {
+    fn check_feeding(&self) -> Result<()> {
+        match self.phase {
+            Phase::Feeding => Ok(()),
+            Phase::Draining => {
+                Err(Error::state("the block has ended: take its records before starting the next"))
+            }
+            Phase::New | Phase::Ended => Err(Error::state(
+                "call the decoder's expect before each block: a cut block could otherwise pass as whole",
+            )),
+        }
+    }
+
+    fn expect(&mut self, partitions: Range<u32>, len: Option<u64>) -> Result<()> {
+        if self.block.has_started() {
             return Err(Error::state(
-                "the block has ended: take its records before starting the next",
+                "the block has started: say what to expect before feeding it",
             ));
         }
+        if self.phase == Phase::Draining {
+            return self.check_feeding();
+        }
+        if partitions.is_empty() || partitions.end > self.partitions {
+            let Range { start, end } = partitions;
+            return Err(Error::argument(format_args!(
+                "partition range [{start}, {end}) is empty, or not within the shuffle's {}",
+                self.partitions
+            )));
+        }
+        self.block.expect(Expected { partitions, segments: None, len });
         self.phase = Phase::Feeding;
         Ok(())
     }
@@ -55,7 +75,6 @@ impl Producer for Fed {
         if out.count == 0 && self.phase == Phase::Draining {
             task.figures[Figure::LocalBytesRead] += self.block.end_block()?;
             task.figures[Figure::LocalBlocksRead] += 1;
-            self.block.expect(anything(self.partitions));
             self.phase = Phase::Ended;
         }
         Ok(match self.phase {
@@ -70,8 +89,9 @@ impl Decoder {
     pub(crate) fn new(context: &Arc<Context>, dependency: &Dependency) -> Result<Self> {
         let (layout, partitions) = (dependency.stored_layout(), dependency.partitions);
         let mut task = Task::new(context, dependency, false)?;
-        let block = BlockDecoder::new(&mut task, layout, anything(partitions))?;
-        Delivery::new(task, Fed { block, partitions, phase: Phase::Feeding }, layout).map(Self)
+        let nothing = Expected { partitions: 0..0, segments: None, len: None };
+        let block = BlockDecoder::new(&mut task, layout, nothing)?;
+        Delivery::new(task, Fed { block, partitions, phase: Phase::New }, layout).map(Self)
     }
 
     /// The layout of the records that it delivers.
@@ -79,29 +99,20 @@ impl Decoder {
         self.0.layout
     }
 
-    /// Says what the next block must hold: only these partitions and, if known, exactly `len` bytes.
+    /// Starts a block, which must hold only these partitions, in exactly `len` bytes. With no length, it must
+    /// end with a segment of the last of them.
     pub fn expect(&mut self, partitions: Range<u32>, len: Option<u64>) -> Result<()> {
-        self.0.running.call(|fed, _| {
-            Ok(if fed.block.has_started() {
-                Err(Error::state("the block has started: say what to expect before feeding it"))
-            } else if partitions.is_empty() || partitions.end > fed.partitions {
-                let Range { start, end } = partitions;
-                Err(Error::argument(format_args!(
-                    "partition range [{start}, {end}) is empty, or not within the shuffle's {}",
-                    fed.partitions
-                )))
-            } else {
-                fed.resume()
-                    .map(|()| fed.block.expect(Expected { partitions, segments: None, len }))
-            })
-        })?
+        self.0.running.call(|fed, _| Ok(fed.expect(partitions, len)))??;
+        #[cfg(feature = "arrow")]
+        self.0.batcher.iter_mut().for_each(super::arrow::Batcher::forget_end);
+        Ok(())
     }
 
     /// Copies in more of the block, and returns how many bytes it took. It takes fewer than all when
     /// its buffer is full: take records, then feed the rest.
     pub fn feed(&mut self, bytes: &[u8]) -> Result<usize> {
         self.0.running.call(|fed, _| {
-            if let Err(out_of_order) = fed.resume() {
+            if let Err(out_of_order) = fed.check_feeding() {
                 return Ok(Err(out_of_order));
             }
             fed.block.feed(bytes).map(Ok)
@@ -110,11 +121,12 @@ impl Decoder {
 
     /// Says that the block has no more bytes.
     pub fn end_block(&mut self) -> Result<()> {
-        self.0.running.call(|fed, _| Ok(fed.resume().map(|()| fed.phase = Phase::Draining)))?
+        self.0
+            .running
+            .call(|fed, _| Ok(fed.check_feeding().map(|()| fed.phase = Phase::Draining)))?
     }
 
-    /// The partition of the last segment that was decoded to its end. A host that knows how a block
-    /// must end, but not its length, can tell from this that it was cut between two segments.
+    /// The partition of the last segment that was decoded to its end.
     pub fn last_partition(&mut self) -> Result<u32> {
         let last = self.0.running.call(|fed, _| Ok(fed.block.last_partition()))?;
         last.ok_or_else(|| Error::state("no segment has ended yet"))

@@ -129,9 +129,7 @@ impl Reader {
         let (stored, layout) = (dependency.stored_layout(), dependency.read_layout());
         let mut task = Task::new(context, dependency, options.host_memory)?;
         let sorts = dependency.ordering.is_some() || dependency.aggregator.is_some();
-        let plan =
-            ScanPlan { map_order: sorts || options.map_order, losses, spill_place: &spill_place };
-        let scan = Scan::new(&mut task, stored, list, plan)?;
+        let scan = Scan::new(&mut task, stored, list)?;
         let stage = if sorts {
             let order = dependency.order(&options.callbacks, dependency.aggregator.is_some())?;
             let fold = dependency.fold(&options.callbacks)?;
@@ -154,6 +152,13 @@ impl Reader {
             Stage::Scanning(Box::new(scan))
         };
         let mut delivery = Delivery::new(task, stage, layout)?;
+        let plan =
+            ScanPlan { map_order: sorts || options.map_order, losses, spill_place: &spill_place };
+        delivery.running.call(|stage, task| match stage {
+            Stage::Scanning(scan) => scan.start(task, plan),
+            Stage::Sorting(Some(input), _) => input.scan.start(task, plan),
+            Stage::Sorting(None, _) | Stage::Ended => Ok(()),
+        })?;
         delivery.running.spills_by(Stage::release, &options.callbacks);
         Ok(Self { delivery })
     }

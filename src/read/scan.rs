@@ -60,18 +60,17 @@ pub(super) fn local_dir(context: &Context, list: &BlockList, block: &Block) -> S
 }
 
 impl Scan {
-    pub fn new(
-        task: &mut Task,
-        layout: Layout,
-        mut list: BlockList,
-        plan: ScanPlan<'_>,
-    ) -> Result<Self> {
+    pub fn new(task: &mut Task, layout: Layout, list: BlockList) -> Result<Self> {
         let nothing = Expected { partitions: 0..0, segments: None, len: None };
         let decoder = BlockDecoder::new(task, layout, nothing)?;
         let dir = |root: &String| (!is_url(root)).then(|| list.shuffle.dir(Path::new(root)));
         let dirs = list.locations.iter().map(dir).collect();
-        let remote = Remote::start(task, &mut list, plan)?;
-        Ok(Self { list, dirs, decoder, current: 0, open: None, remote })
+        Ok(Self { list, dirs, decoder, current: 0, open: None, remote: None })
+    }
+
+    /// Starts to fetch. It may take memory that it can do without, so the task must have its minimum by now.
+    pub fn start(&mut self, task: &mut Task, plan: ScanPlan<'_>) -> Result<()> {
+        Remote::start(task, &mut self.list, plan).map(|remote| self.remote = remote)
     }
 
     /// Adds records to `out` until it is full, or until more would mean a wait. It stays empty only at

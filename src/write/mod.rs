@@ -8,6 +8,7 @@ mod engine;
 mod held;
 mod partitioned;
 mod pointers;
+mod refused;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -15,6 +16,7 @@ use std::time::Instant;
 pub use data_file::OutputSummary;
 use engine::Engine;
 pub(crate) use engine::WritePlan;
+use refused::{Refused, fingerprint};
 
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -34,6 +36,7 @@ pub struct OutputWriter {
     running: Running<Engine>,
     layout: Layout,
     partitions: u32,
+    refused: Refused,
 }
 
 task_control!(OutputWriter, running);
@@ -49,7 +52,8 @@ impl OutputWriter {
         let engine = Engine::new(&mut task, dependency, &options.callbacks, plan)?;
         let mut running = Running::new(task, engine, Figure::WriteNanos);
         running.spills_by(Engine::release, &options.callbacks);
-        Ok(Self { running, layout: dependency.layout, partitions: dependency.partitions })
+        let &Dependency { layout, partitions, .. } = dependency;
+        Ok(Self { running, layout, partitions, refused: Refused::default() })
     }
 
     /// The layout of the batches that it takes.
@@ -70,12 +74,18 @@ impl OutputWriter {
     /// Writes a batch, with each record's partition if the shuffle's partitioner is `Given`.
     ///
     /// Returns how many records it took. That is all of them, unless the task has host memory and
-    /// needs more: then grant it or spill, and write the rest. A batch that is rejected for its
-    /// content or size writes nothing, and the writer goes on.
+    /// needs more: then grant it or spill, and write the rest, or the writer refuses to finish.
+    /// A batch that is rejected for its content or size writes nothing, and the writer goes on.
     pub fn write(&mut self, batch: Batch<'_>, partitions: Option<&[u32]>) -> Result<usize> {
         self.layout.check_records()?;
         let timed = batch.count > BRIEF_BATCH;
-        self.running.call_timed_if(timed, |engine, task| engine.write(task, batch, partitions))?
+        let taken = self
+            .running
+            .call_timed_if(timed, |engine, task| engine.write(task, batch, partitions))??;
+        self.refused.note(0..batch.count, taken, |at| {
+            fingerprint((batch.keys.get(at), batch.values.get(at)), partitions.map(|ids| ids[at]))
+        });
+        Ok(taken)
     }
 
     /// Writes the data file. The writer takes no more records.
@@ -95,6 +105,14 @@ impl OutputWriter {
         &mut self,
         publish: impl FnOnce(&WritePlan, NewFile, OutputSummary) -> Result<T>,
     ) -> Result<T> {
+        if let Err(incomplete) = self.refused.check_none() {
+            // Unless it has failed, the writer stays open for the rest, and still asks for its memory.
+            let needed = self.memory_needed();
+            return self.running.call(|_, task| {
+                task.memory_needed = needed;
+                Ok(Err(incomplete))
+            })?;
+        }
         self.running.last_call(Error::state("the writer has already finished"), |engine, task| {
             let start = Instant::now();
             let (file, summary) = engine.finish(task)?;

@@ -75,6 +75,10 @@ fn a_block_cut_between_two_segments_is_a_fetch_failure() {
     let middle = u64::from_be_bytes(middle) as usize;
     let told = decode(&site, &handle, &whole[..middle], Some(whole.len() as u64));
     assert_fails(told, ErrorKind::Corrupt, &format!("{middle} of its {} bytes", whole.len()));
+    let untold = decode(&site, &handle, &whole[..middle], None);
+    assert_fails(untold, ErrorKind::Corrupt, "it ends with partition 0, not 1");
+    let mut unprepared = site.open_decoder(handle.dependency()).unwrap();
+    assert_fails(unprepared.feed(&whole), ErrorKind::InvalidState, "expect before each block");
     fs::write(site.file(".index"), index(&[0, middle, middle])).unwrap();
     assert_eq!(assert_fetch_fails(&site, &handle, 0..2).partition, 1);
     // An index that points at a whole segment of the wrong partition.

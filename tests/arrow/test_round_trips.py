@@ -191,6 +191,7 @@ class RoundTrips(unittest.TestCase):
             data = next(shuffle.directory.rglob("*.data")).read_bytes()
             call("open_decoder", shuffle.manager, c.byref(shuffle.dependency), c.byref(decoder))
             shuffle.callback(library.cutdeck_decoder_free, decoder)
+            call("decoder_expect", decoder, 0, 1, c.c_uint64(len(data)))
             array = (c.c_void_p * 10)()
             while (status := call("decoder_next_arrow", decoder, c.c_size_t(3000), array)) != constant("DONE"):
                 if status == constant("OK"):

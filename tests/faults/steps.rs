@@ -208,6 +208,7 @@ fn the_output_writer() {
 
 fn decoded(site: &Site, dependency: &Dependency, mut block: &[u8]) -> Vec<Pair> {
     let (mut decoder, mut found) = (site.open_decoder(dependency).unwrap(), Vec::new());
+    decoder.expect(0..dependency.partitions, Some(block.len() as u64)).unwrap();
     loop {
         match decoder.next_batch().unwrap() {
             Next::Records(batch) => found.extend(pairs(batch)),

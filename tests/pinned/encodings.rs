@@ -48,6 +48,7 @@ impl Choice {
         let is_known = |tag: &u8| {
             let body = &[self.before, &[*tag], &[0; 32]].concat();
             let mut decoder = site.manager.open_decoder(&dependency).unwrap();
+            decoder.expect(0..1, None).unwrap();
             decoder.feed(&Frame { records: 1, packed_size: 64, body }.to_bytes()).unwrap();
             !decoder.next_batch().is_err_and(|error| error.to_string().contains("unknown"))
         };

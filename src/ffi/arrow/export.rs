@@ -51,6 +51,7 @@ pub(super) fn stream(
     out: &mut ArrowArrayStream,
 ) -> Result<()> {
     reader.arrow_schema()?;
+    reader.check_not_spent()?;
     check_rows(rows)?;
     let stream = Box::new(Stream { reader: Box::new(shared.clone()), rows, last_error: None });
     *out = ArrowArrayStream {

@@ -27,7 +27,8 @@ use super::writer::cutdeck_writer;
 /// shuffle's is refused, naming the field. For CUTDECK_PARTITIONER_GIVEN, `partitions` has an id for each
 /// row of the batch; otherwise it is NULL.
 ///
-/// It writes the rows from `first_row` on. That is 0, except to go on after CUTDECK_NEED_MEMORY.
+/// It writes the rows from `first_row` on. That is 0 or, to go on after CUTDECK_NEED_MEMORY, the last
+/// `first_row` plus `taken`. Any other is refused.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_write_arrow(
     writer: Option<&cutdeck_writer>,
@@ -63,6 +64,7 @@ pub extern "C" fn cutdeck_reader_next_arrow(
 /// Fills `stream` with the batches of cutdeck_reader_next_arrow. The caller releases the stream and frees
 /// the reader, in either order. After the stream has failed, cutdeck_reader_next_arrow gives the error in full.
 /// A reader with host memory makes the stream return EAGAIN when it needs a grant or a spill.
+/// One that has delivered all its rows is refused.
 #[unsafe(no_mangle)]
 pub extern "C" fn cutdeck_reader_arrow_stream(
     reader: Option<&cutdeck_reader>,

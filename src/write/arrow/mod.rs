@@ -10,6 +10,7 @@ use arrow_data::ArrayData;
 pub(super) use buckets::BlockBuckets;
 
 use super::engine::{Engine, Store};
+use super::refused::fingerprint;
 use super::{OutputWriter, Writer};
 use crate::error::{Error, Result};
 use crate::metrics::task::Figure;
@@ -248,8 +249,37 @@ impl OutputWriter {
         first: usize,
         partitions: Option<&[u32]>,
     ) -> Result<usize> {
-        self.running.call(|engine, task| engine.write_arrow(task, batch, first, partitions))?
+        let (shape, layout) = (self.shape()?, self.layout);
+        let fingerprint = |row: usize| {
+            let partition = partitions.and_then(|ids| ids.get(row).copied());
+            row_fingerprint(&shape, layout, batch, row, partition).unwrap_or_default()
+        };
+        if first > 0 && (first >= batch.len || !self.refused.stopped_at(first, fingerprint(first)))
+        {
+            return Err(Error::argument(format_args!(
+                "first_row is {first}, but no write of this batch stopped there with NEED_MEMORY: give 0 to write a whole batch"
+            )));
+        }
+        let taken = self
+            .running
+            .call(|engine, task| engine.write_arrow(task, batch, first, partitions))??;
+        self.refused.note(first..batch.len, taken, fingerprint);
+        Ok(taken)
     }
+}
+
+/// The same for a row in any batch or slice. `None` if the row cannot be written.
+fn row_fingerprint(
+    shape: &Shape,
+    layout: Layout,
+    batch: &Array,
+    row: usize,
+    partition: Option<u32>,
+) -> Option<u64> {
+    let (mut shredder, mut record) = (Shredder::default(), BatchBuf::new(layout));
+    let table = shredder.shred(shape, batch, row..row + 1, MAX_RECORD_BYTES).ok()??;
+    Rows::new(&table).pack(0..1, &mut record).ok()?;
+    record.view().iter().next().map(|record| fingerprint(record, partition))
 }
 
 impl Writer {

@@ -4,8 +4,8 @@ import java.nio.Buffer;
 import java.nio.ByteBuffer;
 
 /**
- * Decodes blocks that the host fetches itself, one after another. For each: {@link #feed} it and
- * take records until its bytes are used up, {@link #endBlock}, and take the remaining records.
+ * Decodes blocks that the host fetches itself, one after another. For each: {@link #expect} it, {@link #feed}
+ * it and take records until its bytes are used up, {@link #endBlock}, and take the remaining records.
  */
 public final class Decoder extends NativeObject {
   /** As the length of a block: it is not known. */
@@ -19,7 +19,10 @@ public final class Decoder extends NativeObject {
     super(pointer);
   }
 
-  /** Optional, before a block: it may hold only these partitions, and must have exactly this length. */
+  /**
+   * Starts each block. It may hold only these partitions, and must have exactly this length or, with
+   * {@link #UNKNOWN_LENGTH}, end with the last of them.
+   */
   public void expect(int startPartition, int endPartition, long length) {
     run(self -> expect(self, startPartition, endPartition, length));
   }
@@ -41,7 +44,7 @@ public final class Decoder extends NativeObject {
    * Copies the next records into the buffer. Null means that the bytes so far are used up or, after
    * {@link #endBlock}, that the block was whole.
    *
-   * @throws CutdeckException.Corrupt for a block that is empty, cut or damaged
+   * @throws CutdeckException.Corrupt for a block that is cut or damaged
    */
   public Batch next(BatchBuffer buffer) {
     return call(self -> delivery.next(buffer, lent -> next(self, lent)));

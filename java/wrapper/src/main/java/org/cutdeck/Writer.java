@@ -14,6 +14,7 @@ public abstract class Writer extends Task {
   /**
    * Copies in a batch, and returns how many records it took. That is all of them, unless the writer
    * has {@link TaskOptions#hostMemory}: then {@link #grant} or {@link #spill}, and write the rest.
+   * It refuses to commit or finish before that.
    */
   public final int write(Batch batch) {
     batch.checkWidths(keyWidth, valueWidth);

@@ -99,6 +99,7 @@ public class ArrowTest extends Fixture {
       writer.finish(false);
     }
     try (Decoder decoder = manager.openDecoder(given)) {
+      decoder.expect(0, 2, Files.size(data));
       decoder.feed(ByteBuffer.wrap(Files.readAllBytes(data)));
       decoder.endBlock();
       assertTrue(UnsafeArrow.next(decoder, 10, output.memoryAddress()));

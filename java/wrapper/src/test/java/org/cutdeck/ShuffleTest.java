@@ -168,6 +168,7 @@ public class ShuffleTest extends Fixture {
       Batch rest = batch(HASHED, records);
       rest = rest.skip(writer.write(rest));
       long granted = writer.memoryNeeded();
+      assertThrows(CutdeckException.InvalidState.class, () -> writer.finish(true));
       writer.grant(granted);
       assertEquals(granted, writer.spill());
       while ((rest = rest.skip(writer.write(rest))).count() > 0) {
@@ -186,9 +187,13 @@ public class ShuffleTest extends Fixture {
       decoder.expect(0, 4, stored.length);
       assertEquals(sorted(records), sorted(decode(decoder, ByteBuffer.wrap(stored))));
       assertEquals(3, decoder.lastPartition());
-      decode(decoder, ByteBuffer.wrap(stored, 0, (int) summary.lengths[0]));
+      ByteBuffer first = ByteBuffer.wrap(stored, 0, (int) summary.lengths[0]);
+      assertThrows(CutdeckException.InvalidState.class, () -> decoder.feed(first));
+      decoder.expect(0, 1, Decoder.UNKNOWN_LENGTH);
+      decode(decoder, first.duplicate());
       assertEquals(0, decoder.lastPartition());
-      assertThrows(CutdeckException.Corrupt.class, () -> decode(decoder, ByteBuffer.wrap(stored, 0, 1000)));
+      decoder.expect(0, 4, Decoder.UNKNOWN_LENGTH);
+      assertThrows(CutdeckException.Corrupt.class, () -> decode(decoder, first));
     }
   }
 
