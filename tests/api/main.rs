@@ -5,6 +5,8 @@ mod arrow;
 mod blocks;
 mod commit;
 mod host_memory;
+mod keys;
+mod mistakes;
 mod model;
 mod options;
 mod sorting;

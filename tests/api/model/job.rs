@@ -42,6 +42,8 @@ pub struct Job {
     pub dependency: Dependency,
     pub callbacks: Callbacks,
     fields: Vec<KeyField>,
+    /// One value in so many is large, if values vary in width.
+    large_odds: usize,
     maps: Vec<Vec<Typed>>,
 }
 
@@ -49,6 +51,8 @@ impl Job {
     pub fn random(random: &mut Random) -> Self {
         let mut job = Self::empty(random);
         let count = random.pick(&[1, 30, 30, 1000, 1000, 5000, 5000, 40_000]);
+        let count = count.min(400_000 / (8 + job.row_fields()));
+        job.large_odds = random.pick(&[4000, 4000, count + 1]);
         let distinct = random.pick(&[count / 500 + 3, count / 4 + 1, usize::MAX]);
         let partitions = job.dependency.partitions as usize;
         let mut bounds = Vec::new();
@@ -108,7 +112,18 @@ impl Job {
             comparator: by_host.then(|| Arc::new(self::Host) as _),
             combiner: (aggregator == Some(Host)).then(|| Arc::new(self::Host) as _),
         };
-        Self { dependency, callbacks, fields, maps: Vec::new() }
+        Self { dependency, callbacks, fields, large_odds: usize::MAX, maps: Vec::new() }
+    }
+
+    fn row_fields(&self) -> usize {
+        if let Layout::Rows { fields } = self.dependency.layout { fields as usize } else { 0 }
+    }
+
+    /// The size of the largest record that a task meets, combined ones included.
+    pub fn largest_record(&self) -> usize {
+        let combined = self.expected(0..self.map_count(), 0..self.dependency.partitions);
+        let written = self.maps.iter().flatten().map(|(record, _)| &record.pair);
+        written.chain(&combined).map(|(key, value)| key.len() + value.len()).max().unwrap_or(0)
     }
 
     fn record(&self, distinct: usize, random: &mut Random) -> Typed {
@@ -129,30 +144,50 @@ impl Job {
             (_, Width::Fixed(8)) => i64::from(number).to_le_bytes().to_vec(),
             (_, Width::Fixed(width)) => random.noise(width as usize),
             // On both sides of every frame and buffer size.
-            _ if random.one_in(4000) => {
-                let len = random.below(300_000);
+            _ if random.one_in(self.large_odds) => {
+                let most = random.pick(&[300_000, 300_000, 300_000, 3 << 20]);
+                let len = random.below(most);
                 random.noise(len)
             }
             _ if !random.one_in(4) => random.words(number as usize % 20, 0),
             _ => random.noise(number as usize % 100),
         };
         let pair = match layout {
-            Layout::Rows { fields } => (Vec::new(), self.row(fields as usize, &values, &payload)),
-            _ => {
-                let parts = self.fields.iter().zip(&values);
-                (parts.flat_map(|(field, value)| value.bytes(field.kind)).collect(), payload)
-            }
+            Layout::Rows { .. } => (Vec::new(), self.row(&values, &payload, random)),
+            _ => (self.key(&values, random), payload),
         };
         (Record { pair, partition: 0 }, values)
     }
 
-    /// An `UnsafeRow` with the payload in field 0.
-    fn row(&self, fields: usize, values: &[Value], payload: &[u8]) -> Vec<u8> {
-        let slots = fields.div_ceil(64) * 8;
+    /// A struct with junk in its padding, or one value of any width.
+    fn key(&self, values: &[Value], random: &mut Random) -> Vec<u8> {
+        let Width::Fixed(width) = self.dependency.layout.key() else {
+            return values[0].any_form(self.fields[0].kind, random);
+        };
+        let mut key = vec![random.pick(&[0, 0xaa, 0xff]); width as usize];
+        for (field, value) in self.fields.iter().zip(values) {
+            let bytes = value.bytes(field.kind);
+            key[field.position as usize..][..bytes.len()].copy_from_slice(&bytes);
+        }
+        key
+    }
+
+    /// An `UnsafeRow` whose last fields are the key. Any others are the payload, then numbers and nulls.
+    fn row(&self, values: &[Value], payload: &[u8], random: &mut Random) -> Vec<u8> {
+        let fields = self.row_fields();
+        let (slots, others) = (fields.div_ceil(64) * 8, fields - values.len());
         let mut row = vec![0; slots + 8 * fields];
+        for position in 1..others {
+            match random.bits() >> (position % 61) {
+                0..2 => row[position / 8] |= 1 << (position % 8),
+                number => row[slots + 8 * position..][..8].copy_from_slice(&number.to_le_bytes()),
+            }
+        }
         let payload = (&KeyField::new(0, KeyType::Bytes), &Value::Text(payload.to_vec()));
-        for (field, value) in std::iter::once(payload).chain(self.fields.iter().zip(values)) {
-            let (position, mut slot) = (field.position as usize, value.bytes(field.kind));
+        let payload = (others > 0).then_some(payload);
+        for (field, value) in payload.into_iter().chain(self.fields.iter().zip(values)) {
+            let (position, mut slot) =
+                (field.position as usize, value.any_form(field.kind, random));
             if matches!(value, Value::Null) {
                 row[position / 8] |= 1 << (position % 8);
             } else if keys::width(field.kind).is_none() {
@@ -193,17 +228,24 @@ impl Job {
             all[start..].sort_by_key(|typed| typed.0.partition);
         }
         let Dependency { ordering, aggregator, .. } = self.dependency;
-        if aggregator.is_some() {
+        // The host's order ties many keys, so under it only their bytes make them equal.
+        let by_bytes = ordering == Some(KeyOrdering::Host);
+        if aggregator.is_some() && by_bytes {
             all.sort_by_key(|typed| &typed.0.pair.0);
         }
         if aggregator.is_some() || ordering.is_some() {
             all.sort_by(|left, right| self.compare(left, right));
         }
-        let all: Vec<_> = all.into_iter().map(|typed| typed.0.pair.clone()).collect();
+        let is_equal = |left: &&Typed, right: &&Typed| match by_bytes {
+            true => left.0.pair.0 == right.0.pair.0,
+            false => self.compare(left, right).is_eq(),
+        };
         match aggregator {
-            None | Some(Aggregator::Group) => all,
-            Some(aggregator) => (all.chunk_by(|left, right| left.0 == right.0))
-                .map(|group| (group[0].0.clone(), fold(aggregator, group)))
+            None | Some(Aggregator::Group) => {
+                all.iter().map(|typed| typed.0.pair.clone()).collect()
+            }
+            Some(aggregator) => (all.chunk_by(is_equal))
+                .map(|group| (group[0].0.pair.0.clone(), fold(aggregator, group)))
                 .collect(),
         }
     }
@@ -222,15 +264,19 @@ fn random_layout(
     random: &mut Random,
 ) -> (Layout, Vec<KeyField>) {
     let variable = !rows && random.one_in(2);
-    let row_fields = random.pick(&[4, 9, 70]);
+    let any = 1 + random.below(2000) as u32;
+    let row_fields = random.pick(&[1, 2, 4, 9, 9, 64, 65, any, 2000]);
+    let key_fields =
+        random.pick(&[1, 1, 2, 2, 3, 12]).min(if rows { row_fields } else { u32::MAX });
+    let padding = random.pick(&[0, 0, 1, 4]);
     let (mut fields, mut offset) = (Vec::new(), 0);
-    for index in 0..if variable { 1 } else { 1 + random.below(3) as u32 } {
+    for index in 0..if variable { 1 } else { key_fields } {
         let kind = match variable || rows && random.one_in(2) {
             true => random.pick(&[KeyType::Bytes, KeyType::Bytes, KeyType::WideDecimal]),
             false => random.pick(&FIXED_TYPES),
         };
         let position = if rows { row_fields - 1 - index } else { offset };
-        offset += keys::width(kind).unwrap_or(0) as u32;
+        offset += keys::width(kind).unwrap_or(0) as u32 + padding;
         let (descending, nulls_last) = (random.one_in(2), random.one_in(2));
         fields.push(KeyField { position, kind, descending, nulls_last });
     }
@@ -243,9 +289,9 @@ fn random_layout(
     (if rows { Layout::Rows { fields: row_fields } } else { Layout::Bytes { key, value } }, fields)
 }
 
-fn fold(aggregator: Aggregator, group: &[Pair]) -> Vec<u8> {
+fn fold(aggregator: Aggregator, group: &[&Typed]) -> Vec<u8> {
     use {Aggregator::*, Number::*};
-    let values = || group.iter().map(|(_, value)| value.as_slice());
+    let values = || group.iter().map(|(record, _)| record.pair.1.as_slice());
     let integers = || values().map(|value| i64::from_le_bytes(value.try_into().unwrap()));
     let floats = || values().map(|value| f64::from_le_bytes(value.try_into().unwrap()));
     let number = match aggregator {

@@ -50,6 +50,17 @@ impl Value {
         }
     }
 
+    /// Its bytes or, for a wide decimal, perhaps a longer form of the same number.
+    pub fn any_form(&self, kind: KeyType, random: &mut Random) -> Vec<u8> {
+        let sign = match (self, kind) {
+            (Self::Integer(integer), KeyType::WideDecimal) => {
+                vec![(integer >> 127) as u8; random.pick(&[0, 0, 1, 20])]
+            }
+            _ => Vec::new(),
+        };
+        [sign, self.bytes(kind)].concat()
+    }
+
     pub fn bytes(&self, kind: KeyType) -> Vec<u8> {
         match (self, width(kind)) {
             (Self::Null, _) => Vec::new(),

@@ -1,14 +1,20 @@
 //! Random shuffles under random settings and interruptions. The model knows of neither, so the
-//! records and their order must not depend on them. `CUTDECK_MODEL_SEEDS=5..6` runs other seeds.
+//! records and their order must not depend on them. Any error fails it, since the manual predicts none.
+//! `CUTDECK_MODEL_SEEDS=5..6` runs other seeds.
 
+mod cluster;
 mod job;
 mod keys;
 
 use std::ops::Range;
+use std::sync::{Arc, mpsc};
+use std::task::Wake;
+use std::time::Duration;
 
 use cutdeck::*;
 
 use crate::support::*;
+use cluster::Cluster;
 use job::Job;
 
 /// How the host treats one task.
@@ -22,6 +28,7 @@ impl Host {
     fn random(job: &Job, random: &mut Random) -> Self {
         let mut options = TaskOptions::default();
         (options.callbacks, options.host_memory) = (job.callbacks.clone(), random.one_in(3));
+        options.map_order = random.one_in(2);
         Self { options, spill_odds: random.pick(&[3, 20, usize::MAX, usize::MAX]) }
     }
 
@@ -36,21 +43,15 @@ impl Host {
     }
 }
 
-fn random_site(random: &mut Random) -> Site {
-    let mut settings = vec![
-        (CODEC, random.pick(&[&CODECS[..], &["columnar"; 3]].concat())),
-        (BUDGET, random.pick(&["9m", "16m", "256m"])),
-        (THREADS, random.pick(&["0", "1", "2"])),
-        (BYPASS_THRESHOLD, random.pick(&["200", "200", "0", "5000"])),
-        (SPILL_RECORDS, random.pick(&["97", "3000", "2147483647", "2147483647"])),
-        ("spark.cutdeck.read.mmap", random.pick(&["false", "false", "true"])),
-    ];
-    settings.extend(random.one_in(4).then_some(KEY));
-    println!("{settings:?}");
-    Site::new(&settings)
+struct Signal(mpsc::Sender<()>);
+
+impl Wake for Signal {
+    fn wake(self: Arc<Self>) {
+        let _ = self.0.send(());
+    }
 }
 
-fn run_map(site: &Site, handle: &Handle, job: &Job, map: u32, random: &mut Random) {
+fn run_map(site: &Site, handle: &Handle, job: &Job, map: u32, random: &mut Random) -> MapStatus {
     let host = Host::random(job, random);
     let mut writer = site.get_writer(handle, map, random.bits(), &host.options).unwrap();
     let input = job.input(map);
@@ -60,12 +61,15 @@ fn run_map(site: &Site, handle: &Handle, job: &Job, map: u32, random: &mut Rando
         let taken = write(&mut writer, handle, &rest[..count]).unwrap();
         assert_eq!(taken < count, writer.memory_needed() > 0);
         assert!(site.memory_reserved() <= site.memory_budget());
+        if taken < count {
+            assert_fails(writer.commit(), ErrorKind::InvalidState, "never written");
+        }
         rest = &rest[taken..];
         host.meddle(&mut writer, random);
     }
     let status = MapStatus::from_bytes(&writer.commit().unwrap().to_bytes()).unwrap();
     assert_eq!(writer.figures()[Figure::RecordsTaken], input.len() as u64);
-    assert_eq!(site.commit_map_status(status).unwrap(), CommitOutcome::Won);
+    status
 }
 
 /// Mixes lent batches with copies into buffers that start too small.
@@ -73,6 +77,12 @@ fn read(mut reader: Reader, host: &Host, random: &mut Random) -> Vec<Pair> {
     let (layout, mut all) = (reader.layout(), Vec::new());
     let (mut keys, mut values) = (vec![0; random.below(3000)], vec![0; random.below(50_000)]);
     let (mut key_offsets, mut value_offsets) = ([0; 1001], [0; 1001]);
+    let (wake, woken) = mpsc::channel();
+    if random.one_in(2) {
+        reader.set_waker(Arc::new(Signal(wake)).into());
+    }
+    // The network's timing decides how many calls there are, and must not change later choices.
+    let random = &mut Random(random.bits());
     loop {
         let mut buffers = BatchBuffers {
             max_records: 1 + random.below(1000),
@@ -90,12 +100,14 @@ fn read(mut reader: Reader, host: &Host, random: &mut Random) -> Vec<Pair> {
                     continue;
                 }
                 Next::End => Next::End,
+                Next::WouldBlock => Next::WouldBlock,
                 _ => Next::NeedMemory,
             },
         };
         match next {
             Next::Records(batch) => all.extend(pairs(batch)),
             Next::End => return all,
+            Next::WouldBlock => woken.recv_timeout(Duration::from_secs(120)).unwrap(),
             _ => assert!(reader.memory_needed() > 0),
         }
         host.meddle(&mut reader, random);
@@ -107,24 +119,37 @@ fn random_range(count: u32, random: &mut Random) -> Range<u32> {
     ends[0].min(ends[1])..ends[0].max(ends[1])
 }
 
-fn check_seed(seed: u64) -> Figures {
+fn check_seed(seed: u64) -> Vec<Figures> {
     println!("seed {seed}");
     let random = &mut Random(seed);
-    let (job, site) = (Job::random(random), random_site(random));
-    let (maps, partitions) = (job.map_count(), job.dependency.partitions);
-    let handle = site.register_shuffle(0, maps, job.dependency.clone()).unwrap();
+    let job = Job::random(random);
+    let cluster = Cluster::random(&job, random);
+    let (driver, maps, partitions) = (cluster.driver(), job.map_count(), job.dependency.partitions);
+    let handle = driver.register_shuffle(0, maps, job.dependency.clone()).unwrap();
     let handle = Handle::from_bytes(&handle.to_bytes()).unwrap();
-    (0..maps).rev().for_each(|map| run_map(&site, &handle, &job, map, random));
+    for map in (0..maps).rev() {
+        let status = run_map(cluster.any(random), &handle, &job, map, random);
+        assert_eq!(driver.commit_map_status(status).unwrap(), CommitOutcome::Won);
+    }
+    if cluster.merges {
+        driver.finalize_merge(&handle).unwrap();
+    }
     let some = (random_range(maps, random), random_range(partitions, random));
+    // With few records or few used partitions, the first is empty.
     for (maps, partitions) in
-        [(0..maps, 0..partitions), (0..maps, partitions - 1..partitions), some]
+        [(0..maps, 0..partitions), (0..maps, partitions - 1..partitions), (0..maps, 0..1), some]
     {
         let host = Host::random(&job, random);
-        let reader = site.open_reader(&handle, maps.clone(), partitions.clone(), &host.options);
-        assert_same(&read(reader.unwrap(), &host, random), &job.expected(maps, partitions));
+        let list = driver.plan_read(&handle, maps.clone(), partitions.clone()).unwrap();
+        let reader = cluster.any(random).open_block_reader(&handle, list, &host.options).unwrap();
+        let mut both = [read(reader, &host, random), job.expected(maps, partitions)];
+        let sorts = job.dependency.ordering.is_some() || job.dependency.aggregator.is_some();
+        if cluster.sites.len() > 1 && !sorts && !host.options.map_order {
+            both.iter_mut().for_each(|pairs| pairs.sort());
+        }
+        assert_same(&both[0], &both[1]);
     }
-    site.end(&handle);
-    site.figures()
+    cluster.end(&handle)
 }
 
 fn check_seeds(parity: u64) {
@@ -132,8 +157,11 @@ fn check_seeds(parity: u64) {
     let (start, end) = seeds.split_once("..").expect("a range such as 0..100");
     let seeds = start.parse::<u64>().unwrap()..end.parse().unwrap();
     let figures: Vec<_> = seeds.filter(|seed| seed % 2 == parity).map(check_seed).collect();
-    let spilled = figures.iter().filter(|figures| figures[Figure::Spills] > 0).count();
-    assert!(figures.len() < 50 || (10..figures.len() - 10).contains(&spilled));
+    for figure in [Figure::Spills, Figure::RemoteBlocksRead, Figure::MergedBlocksRead] {
+        let reached =
+            figures.iter().filter(|sites| sites.iter().any(|site| site[figure] > 0)).count();
+        assert!(figures.len() < 50 || (3..figures.len() - 10).contains(&reached), "{figure:?}");
+    }
 }
 
 #[test]
@@ -208,7 +236,7 @@ fn a_comparator_that_is_no_order_loses_no_record() {
         }
     }
     let mut options = TaskOptions::default();
-    options.callbacks.comparator = Some(std::sync::Arc::new(Fickle(Random(0).into())));
+    options.callbacks.comparator = Some(Arc::new(Fickle(Random(0).into())));
     let input = records(0, 2000, 4, 0..1);
     for spill_records in ["1", "7", "100000"] {
         let site = Site::new(&[(SPILL_RECORDS, spill_records)]);
