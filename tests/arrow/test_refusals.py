@@ -94,7 +94,8 @@ class Refusals(unittest.TestCase):
                 copy[word] = value
                 self.fails(INVALID, text, call, "write_arrow", writer, exported.schema, copy, None, c.c_size_t(0), None)
             self.fails(INVALID, "NULL", call, "write_arrow", writer, None, exported.array, None, c.c_size_t(0), None)
-            self.fails(INVALID, "first_row", shuffle.write, writer, batch, first=3)
+            for first in (1, 2, 3):
+                self.fails(INVALID, "first_row", shuffle.write, writer, batch, first=first)
             self.fails(INVALID, "partition ids", shuffle.write, writer, batch, [0, 0])
             self.fails(INVALID, "cannot be null", shuffle.write, writer, pa.array([{"word": "a"}, None]))
             self.fails(INVALID, "struct of its columns", shuffle.write, writer, pa.array([1]))

@@ -108,11 +108,11 @@ unsafe fn callback(
 }
 
 unsafe extern "C" fn get_schema(stream: *mut ArrowArrayStream, out: *mut ArrowSchema) -> c_int {
-    // SAFETY: the rules of the C stream interface. Both schema structs are the C data interface's.
+    // SAFETY: the rules of the C stream interface.
     unsafe {
         callback(stream, |reader, _| {
-            let schema = reader.shape()?.export_schema()?;
-            required(std::ptr::NonNull::new(out), "out")?.cast().write(schema);
+            let out = required(std::ptr::NonNull::new(out), "out")?;
+            out.write(super::lend_schema::export(reader.shape()?));
             Ok(CUTDECK_OK)
         })
     }

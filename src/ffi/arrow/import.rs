@@ -6,13 +6,14 @@ use crate::ffi::args::{CUTDECK_NUL_TERMINATED, Out, required, slice, text};
 use crate::ffi::error::{CUTDECK_NEED_MEMORY, CUTDECK_OK};
 use crate::memory::prefetch_address;
 use crate::records::Dependency;
-use crate::records::arrow::{Array, Entry, Extent, Kind, MAX_DEPTH, Node};
+use crate::records::arrow::{Array, Encoding, Entry, Extent, Kind, MAX_DEPTH, Node, Shape};
 use crate::write::OutputWriter;
 
 /// No array comes near this many items, and below it no size overflows.
 const MOST_ITEMS: i64 = 1 << 56;
 
-/// Appends `schema` and all inside it, with their metadata if that is `wanted`.
+/// Appends `schema` and all inside it, with all their metadata if that is `wanted`, or else with
+/// only their extension types.
 ///
 /// # Safety
 /// `schema` is NULL, or its pointers are NULL or keep the rules of the C data interface during `'a`.
@@ -37,7 +38,7 @@ unsafe fn flatten<'a>(
             format: text(schema.format, CUTDECK_NUL_TERMINATED, "an Arrow schema's format")?.into(),
             name: text(name, CUTDECK_NUL_TERMINATED, "an Arrow schema's name")?.into(),
             flags: schema.flags,
-            metadata: if wanted { metadata(schema.metadata.cast())? } else { Vec::new() },
+            metadata: metadata(schema.metadata.cast(), wanted)?,
             children: children.len() as u32,
             dictionary: dictionary.is_some(),
         });
@@ -50,7 +51,7 @@ unsafe fn flatten<'a>(
 
 /// # Safety
 /// `next` is NULL, or points to a schema's metadata.
-unsafe fn metadata(mut next: *const u8) -> Result<Vec<[Vec<u8>; 2]>> {
+unsafe fn metadata(mut next: *const u8, all: bool) -> Result<Vec<[Vec<u8>; 2]>> {
     if next.is_null() {
         return Ok(Vec::new());
     }
@@ -67,9 +68,16 @@ unsafe fn metadata(mut next: *const u8) -> Result<Vec<[Vec<u8>; 2]>> {
     let pairs = count(take(4)?)?;
     let mut part = || {
         let len = count(take(4)?)?;
-        take(len).map(<[u8]>::to_vec)
+        take(len)
     };
-    (0..pairs).map(|_| Ok([part()?, part()?])).collect()
+    let mut kept = Vec::new();
+    for _ in 0..pairs {
+        let pair = [part()?, part()?];
+        if all || pair[0].starts_with(b"ARROW:extension:") {
+            kept.push(pair.map(<[u8]>::to_vec));
+        }
+    }
+    Ok(kept)
 }
 
 /// # Safety
@@ -145,7 +153,8 @@ unsafe fn borrow<'a>(node: &Node, array: *const ArrowArray) -> Result<Array<'a>>
             children.push(borrow(node, *child)?);
         }
         let validity = validity.map(|bitmap| (bitmap, offset));
-        Ok(Array { len, offset, validity, buffers, more_buffers, children })
+        let encoding = Encoding::of(&node.data_type);
+        Ok(Array { encoding, len, offset, validity, buffers, more_buffers, children })
     }
 }
 
@@ -217,6 +226,24 @@ pub(in crate::ffi) unsafe fn sample_ranges(
     dependency.sample_array(&shape, &unsafe { borrow(&shape.root, samples) }?)
 }
 
+/// Borrows a batch, unless its schema does not fit `shape`.
+///
+/// # Safety
+/// As for [`flatten`] and [`borrow`].
+pub(super) unsafe fn checked<'a>(
+    shape: &Shape,
+    schema: &ArrowSchema,
+    batch: &'a ArrowArray,
+) -> Result<Array<'a>> {
+    let mut entries = Vec::with_capacity(1 + shape.root.children.len());
+    // SAFETY: the caller's promise. The batch is read as the type that its schema gives.
+    unsafe {
+        flatten(schema, 0, false, &mut entries)?;
+        let own = shape.check_entries(&entries)?;
+        borrow(&own.as_ref().unwrap_or(shape).root, batch)
+    }
+}
+
 /// # Safety
 /// As for [`flatten`] and [`borrow`]. `partitions` is NULL, or has an id for each row.
 pub(super) unsafe fn write(
@@ -228,22 +255,13 @@ pub(super) unsafe fn write(
     taken: Out<usize>,
 ) -> Result<i32> {
     let shape = writer.shape()?;
-    // SAFETY: the caller's promise. The batch is read as the shuffle's type only once it is known to have it.
+    // SAFETY: the caller's promise.
     let (batch, partitions) = unsafe {
-        let mut entries = Vec::with_capacity(1 + shape.root.children.len());
-        flatten(schema, 0, false, &mut entries)?;
-        shape.check_entries(&entries)?;
-        let batch = borrow(&shape.root, batch)?;
+        let batch = checked(&shape, schema, batch)?;
         let partitions =
             (!partitions.is_null()).then(|| slice(partitions, batch.len, "partitions"));
         (batch, partitions.transpose()?)
     };
-    if first > batch.len {
-        return Err(Error::argument(format_args!(
-            "first_row is {first}, but the batch has {} rows",
-            batch.len
-        )));
-    }
     let count = writer.write_array(&batch, first, partitions)?;
     taken.set(count);
     Ok(if first + count < batch.len { CUTDECK_NEED_MEMORY } else { CUTDECK_OK })

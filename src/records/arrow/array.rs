@@ -3,10 +3,53 @@
 use std::ops::Range;
 
 use arrow_data::ArrayData;
+use arrow_schema::DataType;
+
+use super::shape::Extent;
+
+/// How an array lays out its values, as far as that may differ from the shuffle's type.
+#[derive(Clone, Copy)]
+pub(crate) enum Encoding {
+    /// As the shuffle's type says.
+    Plain,
+    /// It has nothing but a length, and stands for nulls of any type.
+    Null,
+    /// Strings or lists.
+    Extents(Extent),
+    Dictionary {
+        width: usize,
+        signed: bool,
+    },
+    /// Its run ends have this width.
+    Runs(usize),
+}
+
+impl Encoding {
+    pub fn of(data_type: &DataType) -> Self {
+        use DataType::*;
+        let width = |number: &DataType| number.primitive_width().unwrap_or(8);
+        match data_type {
+            Null => Self::Null,
+            Utf8 | Binary | List(_) | Map(..) => Self::Extents(Extent::Offsets(4)),
+            LargeUtf8 | LargeBinary | LargeList(_) => Self::Extents(Extent::Offsets(8)),
+            Utf8View | BinaryView => Self::Extents(Extent::Views),
+            ListView(_) => Self::Extents(Extent::Ranges(4)),
+            LargeListView(_) => Self::Extents(Extent::Ranges(8)),
+            FixedSizeBinary(size) | FixedSizeList(_, size) => usize::try_from(*size)
+                .map_or(Self::Plain, |size| Self::Extents(Extent::Fixed(size))),
+            Dictionary(indexes, _) => {
+                Self::Dictionary { width: width(indexes), signed: indexes.is_signed_integer() }
+            }
+            RunEndEncoded(ends, _) => Self::Runs(width(ends.data_type())),
+            _ => Self::Plain,
+        }
+    }
+}
 
 /// An array in Arrow's layout, at any alignment. Its buffers are as long as its type and length imply,
 /// and it has its type's children. What the buffers hold is not trusted.
 pub(crate) struct Array<'a> {
+    pub encoding: Encoding,
     pub len: usize,
     pub offset: usize,
     /// The bitmap, and the first item's place in it.
@@ -24,6 +67,7 @@ impl<'a> From<&'a ArrayData> for Array<'a> {
         let nulls = data.nulls().filter(|nulls| nulls.null_count() > 0);
         let mut buffers = data.buffers().iter().map(|buffer| buffer.as_slice());
         Self {
+            encoding: Encoding::of(data.data_type()),
             len: data.len(),
             offset: data.offset(),
             validity: nulls.map(|nulls| (nulls.validity(), nulls.offset())),
@@ -35,6 +79,16 @@ impl<'a> From<&'a ArrayData> for Array<'a> {
 }
 
 impl Array<'_> {
+    /// A child. An array of nulls stands for its own children, from which nothing is picked.
+    pub(super) fn child(&self, at: usize) -> &Self {
+        if matches!(self.encoding, Encoding::Null) { self } else { &self.children[at] }
+    }
+
+    /// Where its strings or lists lie. An array of nulls goes by the shuffle's `own`.
+    pub(super) fn extent(&self, own: Extent) -> Extent {
+        if let Encoding::Extents(extent) = self.encoding { extent } else { own }
+    }
+
     /// A hash of its bytes, which tells one dictionary from another.
     pub(super) fn fingerprint(&self, seed: u64) -> u64 {
         let place = [self.offset, self.len].map(usize::to_le_bytes);
@@ -53,21 +107,35 @@ pub(super) const ABSENT: usize = usize::MAX;
 #[derive(Clone)]
 pub(super) enum Picks {
     Run(Range<usize>),
+    /// The start and length of each run, and the sum of the lengths. A run that starts at [`ABSENT`] is all absent.
+    Runs(Vec<(usize, usize)>, usize),
     Each(Vec<usize>),
 }
 
 impl Picks {
+    pub fn absent(len: usize) -> Self {
+        Self::Runs(vec![(ABSENT, len)], len)
+    }
+
     pub fn len(&self) -> usize {
         match self {
             Self::Run(run) => run.len(),
+            Self::Runs(_, len) => *len,
             Self::Each(each) => each.len(),
         }
     }
 
     #[inline(always)]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = usize> {
+        let (mut run, mut first) = (0, 0);
         (0..self.len()).map(move |at| match self {
             Self::Run(run) => run.start + at,
+            Self::Runs(runs, _) => {
+                while at >= first + runs[run].1 {
+                    (first, run) = (first + runs[run].1, run + 1);
+                }
+                runs[run].0.saturating_add(at - first)
+            }
             Self::Each(each) => each[at],
         })
     }
@@ -76,6 +144,9 @@ impl Picks {
     pub fn within(&self, len: usize) -> bool {
         match self {
             Self::Run(run) => run.end <= len || run.is_empty(),
+            Self::Runs(runs, _) => {
+                runs.iter().all(|&(start, count)| start == ABSENT || start + count <= len)
+            }
             Self::Each(each) => each.iter().all(|&pick| pick < len || pick == ABSENT),
         }
     }
@@ -85,6 +156,10 @@ impl Picks {
         match self {
             _ if self.len() == 0 => Self::Run(0..0),
             Self::Run(run) => Self::Run(offset + run.start..offset + run.end),
+            Self::Runs(runs, len) => {
+                let runs = runs.iter().map(|&(start, count)| (start.saturating_add(offset), count));
+                Self::Runs(runs.collect(), *len)
+            }
             Self::Each(each) => {
                 Self::Each(each.iter().map(|pick| pick.saturating_add(offset)).collect())
             }

@@ -49,6 +49,9 @@ impl Built {
             };
             return array.build().map_err(invalid);
         }
+        if cfg!(debug_assertions) {
+            return Ok(array.build().expect("the assembler makes valid arrays"));
+        }
         #[allow(unsafe_code)]
         // SAFETY: the assembler computed every length, offset and index, from streams that `Table::new` checked.
         Ok(unsafe { array.build_unchecked() })

@@ -10,6 +10,7 @@ mod assemble;
 mod block;
 mod built;
 mod collect;
+mod compare;
 mod encode;
 mod hash;
 mod key;
@@ -22,7 +23,7 @@ mod shape;
 mod shred;
 mod table;
 
-pub(crate) use array::Array;
+pub(crate) use array::{Array, Encoding};
 pub(crate) use block::{Block, Geometry, PACKED_HEADER};
 pub(crate) use built::{Built, Form};
 pub(crate) use collect::Collector;

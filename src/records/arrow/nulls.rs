@@ -2,33 +2,39 @@
 
 use arrow_buffer::bit_chunk_iterator::BitChunks;
 
-use super::array::{ABSENT, Array, Picks, bit};
+use super::array::{ABSENT, Array, Encoding, Picks, bit};
 
 /// A bit for each pick, or none at all if no pick is null.
 #[derive(Default)]
 pub(super) struct Nulls(Vec<u64>);
 
 impl Nulls {
-    /// Those that `array` marks, and with `absent` also those that have no item.
-    pub fn of(array: &Array, picks: &Picks, absent: bool) -> Self {
-        let words: Vec<_> = match (picks, array.validity) {
+    /// Those that `array` marks. An absent pick is not among them.
+    pub fn of(array: &Array, picks: &Picks) -> Self {
+        match (picks, array.validity) {
+            _ if matches!(array.encoding, Encoding::Null) => Self::each(picks, |at| at != ABSENT),
+            (_, None) => Self::default(),
             (Picks::Run(run), Some((bitmap, offset))) if !run.is_empty() => {
                 let words = BitChunks::new(bitmap, offset + run.start, run.len());
                 let last = words.remainder_bits() | !0 << words.remainder_len();
-                words.iter().chain([last]).map(|valid| !valid).collect()
+                Self::from_words(words.iter().chain([last]).map(|valid| !valid).collect())
             }
-            (Picks::Each(each), validity) if absent || validity.is_some() => {
-                let is_null = |at: usize| match at {
-                    ABSENT => absent,
-                    _ => validity.is_some_and(|(bitmap, offset)| !bit(bitmap, offset + at)),
-                };
-                let word = |picks: &[usize]| {
-                    picks.iter().rfold(0, |word, &at| word << 1 | u64::from(is_null(at)))
-                };
-                each.chunks(64).map(word).collect()
+            (_, Some((bitmap, offset))) => {
+                Self::each(picks, |at| at != ABSENT && !bit(bitmap, offset + at))
             }
-            _ => Vec::new(),
-        };
+        }
+    }
+
+    #[inline(always)]
+    pub fn each(picks: &Picks, is_null: impl Fn(usize) -> bool) -> Self {
+        let mut words = vec![0; picks.len().div_ceil(64)];
+        for (place, at) in picks.iter().enumerate() {
+            words[place / 64] |= u64::from(is_null(at)) << (place % 64);
+        }
+        Self::from_words(words)
+    }
+
+    fn from_words(words: Vec<u64>) -> Self {
         if words.iter().any(|word| *word != 0) { Self(words) } else { Self::default() }
     }
 

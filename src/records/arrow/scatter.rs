@@ -76,6 +76,9 @@ impl<'a> Rows<'a> {
     /// Copies a row to each of `slots`, from row `first` on. The blocks lie in `out`, and have `room` for rows.
     pub fn scatter(&self, first: usize, slots: &[Slot], room: usize, out: &mut [u8]) {
         let Table { shape, streams, .. } = self.table;
+        if slots.is_empty() {
+            return;
+        }
         // Tails go first, since a record's spoils the head of the next.
         self.scatter_tails(first, slots, out);
         let mut counts = Vec::new();

@@ -1,4 +1,4 @@
-//! Schemas as they travel in a handle, and the comparison of a batch's with the shuffle's.
+//! Schemas as they travel in a handle.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -27,24 +27,39 @@ pub(crate) struct Entry<'a> {
     pub dictionary: bool,
 }
 
+impl Entry<'_> {
+    /// The number of its children, with its dictionary.
+    pub fn inner(&self) -> usize {
+        self.children as usize + usize::from(self.dictionary)
+    }
+}
+
 fn invalid(cause: impl std::fmt::Display) -> Error {
     Error::argument(format_args!("the Arrow schema is not valid: {cause}"))
 }
 
 /// Reads a record batch's schema, less the metadata that is not UTF-8.
-fn parse(entries: &[Entry]) -> Result<Schema> {
-    let schema = nest(&mut entries.iter(), 0, |bytes| str::from_utf8(bytes).ok())?;
+pub(super) fn parse(entries: &[Entry]) -> Result<Schema> {
+    let schema = nest(&mut entries.iter(), 0)?;
     if schema.format() != "+s" {
         return Err(invalid("a record batch is a struct of its columns, with the format \"+s\""));
     }
     Schema::try_from(&schema).map_err(invalid)
 }
 
-fn flatten<'a>(node: &'a FFI_ArrowSchema, entries: &mut Vec<Entry<'a>>) -> Result<(), ArrowError> {
+/// The entries of a struct of columns.
+pub(super) fn entries_of(columns: &DataType) -> Result<Vec<Entry<'static>>> {
+    let mut entries = Vec::new();
+    let exported = FFI_ArrowSchema::try_from(columns);
+    exported.and_then(|node| flatten(&node, &mut entries)).map_err(invalid)?;
+    Ok(entries)
+}
+
+fn flatten(node: &FFI_ArrowSchema, entries: &mut Vec<Entry>) -> Result<(), ArrowError> {
     let sorted = BTreeMap::from_iter(node.metadata()?).into_iter();
     entries.push(Entry {
-        format: node.format().into(),
-        name: node.name().unwrap_or_default().into(),
+        format: node.format().to_owned().into(),
+        name: node.name().unwrap_or_default().to_owned().into(),
         flags: node.flags().map_or(0, |flags| flags.bits()),
         metadata: sorted.map(|(key, value)| [key.into(), value.into()]).collect(),
         children: node.children().count() as u32,
@@ -53,12 +68,8 @@ fn flatten<'a>(node: &'a FFI_ArrowSchema, entries: &mut Vec<Entry<'a>>) -> Resul
     node.children().chain(node.dictionary()).try_for_each(|inner| flatten(inner, entries))
 }
 
-/// Refuses what would make arrow-schema panic. It keeps the metadata that passes as `text`.
-fn nest(
-    entries: &mut std::slice::Iter<Entry>,
-    depth: usize,
-    text: fn(&[u8]) -> Option<&str>,
-) -> Result<FFI_ArrowSchema> {
+/// Refuses what would make arrow-schema panic. It keeps the metadata that is UTF-8.
+fn nest(entries: &mut std::slice::Iter<Entry>, depth: usize) -> Result<FFI_ArrowSchema> {
     Error::check_limit("levels of nesting", depth, MAX_DEPTH)?;
     let Entry { format, name, flags, metadata, children, dictionary } =
         entries.next().ok_or_else(|| invalid("it ends early"))?;
@@ -67,40 +78,20 @@ fn nest(
         Some("+r") => 2,
         _ => format.starts_with('+').into(),
     };
-    if *children != due {
+    if *children != due || *dictionary && due > 0 {
         return Err(invalid(format_args!("a type of format \"{format}\" has {children} children")));
     }
-    let children = (0..due).map(|_| nest(entries, depth + 1, text)).collect::<Result<_>>()?;
-    let dictionary = dictionary.then(|| nest(entries, depth + 1, text)).transpose()?;
+    let children = (0..due).map(|_| nest(entries, depth + 1)).collect::<Result<_>>()?;
+    let dictionary = dictionary.then(|| nest(entries, depth + 1)).transpose()?;
     let node = FFI_ArrowSchema::try_new(format, children, dictionary)
         .and_then(|node| node.with_name(name))
         .and_then(|node| node.with_flags(Flags::from_bits_retain(*flags)))
         .map_err(invalid)?;
+    let text = |bytes| str::from_utf8(bytes).ok();
     let metadata = metadata.iter().filter_map(|[key, value]| text(key).zip(text(value)));
     #[allow(unsafe_code)]
     // SAFETY: the node was made by `try_new`, so its private data is arrow-schema's.
     unsafe { node.with_metadata(metadata) }.map_err(invalid)
-}
-
-impl Shape {
-    /// The schema as it was registered.
-    #[allow(unsafe_code)]
-    pub fn export_schema(&self) -> Result<FFI_ArrowSchema> {
-        // SAFETY: arrow-schema takes metadata only as text, but does no more than copy its bytes.
-        nest(&mut self.entries.iter(), 0, |bytes| Some(unsafe { str::from_utf8_unchecked(bytes) }))
-    }
-
-    /// As [`Self::check`], for a C host's schema. One that is spelled like the shuffle's is not parsed.
-    pub fn check_entries(&self, entries: &[Entry]) -> Result<()> {
-        fn spelling<'a>(entry: &'a Entry) -> (&'a str, &'a str, i64, u32, bool) {
-            let sorted = entry.flags & Flags::MAP_KEYS_SORTED.bits();
-            (&entry.format, &entry.name, sorted, entry.children, entry.dictionary)
-        }
-        if self.entries.iter().map(spelling).eq(entries.iter().map(spelling)) {
-            return Ok(());
-        }
-        self.check(&DataType::Struct(parse(entries)?.fields))
-    }
 }
 
 impl Dependency {
@@ -159,58 +150,4 @@ pub(super) fn inner_fields(data_type: &DataType) -> Vec<&Field> {
 /// The name of a field inside the one at `path`.
 pub(super) fn inner_path(path: &str, name: &str) -> String {
     if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") }
-}
-
-/// Refuses a batch's type unless it is `expected`. Nullability and metadata may differ, and so may
-/// the names that producers make up for the insides of lists, maps and runs.
-pub(super) fn compare(
-    path: &str,
-    expected: &DataType,
-    found: &DataType,
-    named: bool,
-) -> Result<()> {
-    use DataType::*;
-    let differs = |problem: String| {
-        Error::argument(format_args!("the batch's schema differs from the shuffle's: {problem}"))
-    };
-    let (wanted, given) = (inner_fields(expected), inner_fields(found));
-    let alike = match (expected, found) {
-        _ if expected == found => return Ok(()),
-        (Dictionary(keys, values), Dictionary(other_keys, other)) if keys == other_keys => {
-            return compare(path, values, other, true);
-        }
-        (FixedSizeList(_, size), FixedSizeList(_, other)) => size == other,
-        (Map(_, sorted), Map(_, other)) => sorted <= other,
-        (Union(fields, mode), Union(others, other)) => {
-            mode == other && fields.iter().map(|(id, _)| id).eq(others.iter().map(|(id, _)| id))
-        }
-        (Struct(_), Struct(_)) => true,
-        _ => {
-            !wanted.is_empty() && std::mem::discriminant(expected) == std::mem::discriminant(found)
-        }
-    };
-    if !alike {
-        return Err(differs(format!("field \"{path}\" is {found}, not {expected}")));
-    }
-    let named = named && matches!(expected, Struct(_) | Union(..));
-    for at in 0..wanted.len().max(given.len()) {
-        let name = |field: &Field| inner_path(path, field.name());
-        match (wanted.get(at), given.get(at)) {
-            (Some(wanted), Some(given)) if !named || wanted.name() == given.name() => {
-                let named = !matches!(expected, Map(..));
-                compare(&name(wanted), wanted.data_type(), given.data_type(), named)?;
-            }
-            (Some(wanted), Some(given)) => {
-                let (wanted, given) = (name(wanted), name(given));
-                return Err(differs(format!("it has field \"{given}\" in place of \"{wanted}\"")));
-            }
-            (Some(wanted), None) => {
-                return Err(differs(format!("it lacks field \"{}\"", name(wanted))));
-            }
-            (None, _) => {
-                return Err(differs(format!("it has an extra field \"{}\"", name(given[at]))));
-            }
-        }
-    }
-    Ok(())
 }

@@ -7,7 +7,7 @@
 
 use arrow_schema::{DataType, IntervalUnit, Schema, UnionMode};
 
-use super::schema::{Entry, MAX_DEPTH, compare, inner_fields, inner_path};
+use super::schema::{Entry, MAX_DEPTH, inner_fields, inner_path};
 use crate::error::{Error, Result};
 use crate::records::payload::stream_tag;
 
@@ -158,7 +158,7 @@ impl Node {
 pub(crate) struct Shape {
     pub schema: Schema,
     /// The schema as the host gave it. That has metadata for which `schema` has no place.
-    pub(super) entries: Vec<Entry<'static>>,
+    pub entries: Vec<Entry<'static>>,
     /// The struct of all columns.
     pub root: Node,
     pub(super) streams: Vec<Stream>,
@@ -186,16 +186,6 @@ impl Shape {
             head_bytes += streams[head].width;
         }
         Ok(Self { schema, entries: Vec::new(), root, streams, levels, heads, tails, head_bytes })
-    }
-
-    /// Refuses a batch of any other type, naming the field.
-    pub fn check(&self, batch: &DataType) -> Result<()> {
-        if !matches!(batch, DataType::Struct(_)) {
-            return Err(Error::argument(format_args!(
-                "a batch is a struct of columns, not {batch}"
-            )));
-        }
-        compare("", &self.root.data_type, batch, true)
     }
 
     /// Whether rows vary in size.

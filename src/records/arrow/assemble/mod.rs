@@ -92,7 +92,7 @@ impl Assembler<'_> {
                 let picked = picks.iter().map(|at| unsigned(table.streams[values], width, at));
                 array.buffers[0] = Some(match picks {
                     Picks::Run(run) => self.queues[values].front(run.end * width)?,
-                    Picks::Each(_) => self.numbers(width, picked)?,
+                    _ => self.numbers(width, picked)?,
                 });
             }
             Kind::Wide { first, stored, words, .. } => {
@@ -122,16 +122,14 @@ impl Assembler<'_> {
         let strings = || picks.iter().map(|at| self.table.string(level, bytes, at));
         let text = match items {
             Picks::Run(run) => self.queues[bytes].front(run.end)?,
-            Picks::Each(_) => {
-                self.spares.buffer(strings().map(<[u8]>::len).sum(), |mut text| {
-                    for string in strings() {
-                        copy_short(
-                            string,
-                            text.split_off_mut(..string.len()).expect("they were summed"),
-                        );
-                    }
-                })?
-            }
+            _ => self.spares.buffer(strings().map(<[u8]>::len).sum(), |mut text| {
+                for string in strings() {
+                    copy_short(
+                        string,
+                        text.split_off_mut(..string.len()).expect("they were summed"),
+                    );
+                }
+            })?,
         };
         let Some(mut places) = offsets else { return Ok([Some(text), None]) };
         if extent == Extent::Views {
@@ -245,9 +243,10 @@ fn fill_bits<const W: usize>(
                 words[whole.len()..].fill(word(rest));
             });
         }
-        Picks::Each(each) => {
-            for (to, picks) in words.iter_mut().zip(each.chunks(64)) {
-                *to = picks.iter().rfold(0, |word, &at| word << 1 | test(&items[at]));
+        _ => {
+            words.fill(0);
+            for (place, at) in picks.iter().enumerate() {
+                words[place / 64] |= test(&items[at]) << (place % 64);
             }
         }
     }

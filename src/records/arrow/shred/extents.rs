@@ -18,6 +18,7 @@ impl<'a> Work<'a, '_> {
         nulls: &Nulls,
     ) -> Step {
         let Kind::Text { level, bytes, extent } = node.kind else { unreachable!() };
+        let extent = array.extent(extent);
         let data = text_of(array, extent);
         let outside = || invalid(node, "has a string outside its buffer");
         if let Some(run) = self.one_run(node, array, level, extent, picks, nulls)? {
@@ -47,13 +48,14 @@ impl<'a> Work<'a, '_> {
         nulls: &Nulls,
     ) -> Step {
         let Kind::List { level, extent } = node.kind else { unreachable!() };
+        let extent = array.extent(extent);
         let items = match self.one_run(node, array, level, extent, picks, nulls)? {
             Some(run) => Picks::Run(run),
             None => self.list_items(node, array, level, extent, &nulls.without(picks))?,
         };
-        check_bounds(&node.children[0], &array.children[0], &items)?;
+        check_bounds(&node.children[0], array.child(0), &items)?;
         self.open_level(level, items.len())?;
-        self.field(&node.children[0], &array.children[0], &items)
+        self.field(&node.children[0], array.child(0), &items)
     }
 
     /// If the picked strings or lists lie back to back, makes their counts and says where they lie.
@@ -136,17 +138,27 @@ impl<'a> Work<'a, '_> {
             );
         }
         let end = lists.iter().filter(|list| !list.is_empty()).map(|list| list.end).max();
-        check_bounds(&node.children[0], &array.children[0], &Picks::Run(0..end.unwrap_or(0)))?;
+        check_bounds(&node.children[0], array.child(0), &Picks::Run(0..end.unwrap_or(0)))?;
         let total = self.counts(level, extent, lists.iter().map(Range::len))?;
-        self.spend(total, size_of::<usize>())?;
-        let mut items = Vec::with_capacity(total);
+        let mut runs: Vec<(usize, usize)> = Vec::new();
         for list in lists {
-            match extent {
-                Extent::Fixed(size) if list.is_empty() => items.resize(items.len() + size, ABSENT),
-                _ => items.extend(list),
+            let (start, len) = match extent {
+                Extent::Fixed(size) if list.is_empty() => (ABSENT, size),
+                _ => (list.start, list.len()),
+            };
+            match runs.last_mut() {
+                _ if len == 0 => {}
+                Some((first, count)) if first.saturating_add(*count) == start => {
+                    *count = count.saturating_add(len)
+                }
+                _ => runs.push((start, len)),
             }
         }
-        Ok(Picks::Each(items))
+        self.spend(runs.len(), 2 * size_of::<(usize, usize)>())?;
+        Ok(match runs[..] {
+            [(start, len)] if start != ABSENT => Picks::Run(start..start + len),
+            _ => Picks::Runs(runs, total),
+        })
     }
 }
 

@@ -1,14 +1,28 @@
 //! Unions, dictionaries and runs, whose values are looked up.
 
-use super::{Step, Work, invalid};
+use super::{Step, Work, check_bounds, check_nulls, invalid};
 use crate::records::arrow::array::{ABSENT, Picks, fill, signed, unsigned};
-use crate::records::arrow::{Array, Kind, Node};
+use crate::records::arrow::nulls::Nulls;
+use crate::records::arrow::{Array, Encoding, Kind, Node};
 
 impl<'a> Work<'a, '_> {
-    pub(super) fn union(&mut self, node: &Node, array: &Array<'a>, picks: &Picks) -> Step {
+    /// There are `nulls` only if `array` is all nulls. They go to the first child that can hold them.
+    #[inline(never)]
+    pub(super) fn union(
+        &mut self,
+        node: &Node,
+        array: &Array<'a>,
+        picks: &Picks,
+        nulls: &Nulls,
+    ) -> Step {
         let Kind::Union { choices, ref ids, dense } = node.kind else { unreachable!() };
         let mut chosen = Vec::with_capacity(picks.len());
-        for at in picks.iter() {
+        let nullable = node.children.iter().position(|child| child.nullable).unwrap_or(0);
+        for (place, at) in picks.iter().enumerate() {
+            if nulls.has(place) {
+                chosen.push((nullable, 0));
+                continue;
+            }
             if at == ABSENT {
                 chosen.push((0, ABSENT));
                 continue;
@@ -26,51 +40,107 @@ impl<'a> Work<'a, '_> {
             );
         }
         fill(self.make(choices, chosen.len())?, 1, chosen.iter().map(|(choice, _)| *choice as u64));
-        for (child, (node, array)) in node.children.iter().zip(&array.children).enumerate() {
+        for (child, node) in node.children.iter().enumerate() {
             let each =
                 chosen.iter().map(|&(choice, item)| if choice == child { item } else { ABSENT });
-            self.field(node, array, &Picks::Each(each.collect()))?;
+            self.field(node, array.child(child), &Picks::Each(each.collect()))?;
         }
         Ok(())
     }
 
-    pub(super) fn dictionary(&mut self, node: &Node, array: &Array<'a>, picks: &Picks) -> Step {
-        let Kind::Dictionary { width, signed: is_signed, ranks } = node.kind else {
-            unreachable!()
-        };
-        let mut indexes = Vec::with_capacity(picks.len());
-        for at in picks.iter() {
-            let index = match at {
-                ABSENT => ABSENT,
-                _ if is_signed => signed(array.buffers[0], width, at) as usize,
-                _ => unsigned(array.buffers[0], width, at) as usize,
-            };
-            if at != ABSENT && index >= array.children[0].len {
-                return Err(invalid(node, "has an index outside its dictionary"));
-            }
-            indexes.push(index);
-        }
-        if let Some(ranks) = ranks {
-            let mark = array.children[0].fingerprint(0) << 32;
-            let each = indexes
-                .iter()
-                .map(|&index| if index == ABSENT { 0 } else { mark | u64::from(index as u32 + 1) });
-            fill(self.make(ranks, picks.len())?, 8, each);
-        }
-        self.field(&node.children[0], &array.children[0], &Picks::Each(indexes))
-    }
-
-    pub(super) fn runs(
+    #[inline(never)]
+    pub(super) fn dictionary(
         &mut self,
         node: &Node,
         array: &Array<'a>,
-        width: usize,
         picks: &Picks,
+        nulls: &Nulls,
     ) -> Step {
-        let runs = find_runs(&array.children[0], width, picks);
-        let runs = runs.ok_or_else(|| invalid(node, "has run ends that do not cover it"))?;
-        self.field(&node.children[0], &array.children[1], &Picks::Each(runs))
+        let Kind::Dictionary { ranks, .. } = node.kind else { unreachable!() };
+        let (values, indexes) = (entries(array), Picks::Each(indexes(node, array, picks, nulls)?));
+        check_hidden_nulls(node, values, &indexes)?;
+        // An empty value under a null would take a place in the reader's dictionary, which may be full.
+        self.mark(node, &Nulls::each(&indexes, |index| index == ABSENT));
+        if let Some(ranks) = ranks {
+            let mark = values.fingerprint(0) << 32;
+            let each = indexes
+                .iter()
+                .map(|index| if index == ABSENT { 0 } else { mark | u64::from(index as u32 + 1) });
+            fill(self.make(ranks, picks.len())?, 8, each);
+        }
+        self.field(&node.children[0], values, &indexes)
     }
+
+    #[inline(never)]
+    pub(super) fn runs(&mut self, node: &Node, array: &Array<'a>, picks: &Picks) -> Step {
+        let (values, runs) = look_up(node, array, picks)?;
+        check_hidden_nulls(node, values, &runs)?;
+        self.field(&node.children[0], values, &runs)
+    }
+}
+
+/// The entries of a dictionary. A plain array is its own.
+pub(super) fn entries<'r, 'a>(array: &'r Array<'a>) -> &'r Array<'a> {
+    if matches!(array.encoding, Encoding::Dictionary { .. }) { array.child(0) } else { array }
+}
+
+/// The place of each pick among the [`entries`], which is absent for a null.
+#[inline(never)]
+pub(super) fn indexes(
+    node: &Node,
+    array: &Array,
+    picks: &Picks,
+    nulls: &Nulls,
+) -> Step<Vec<usize>> {
+    let (count, mut outside) = (entries(array).len, false);
+    let indexes = picks.iter().enumerate().map(|(place, at)| {
+        let index = match array.encoding {
+            _ if at == ABSENT || nulls.has(place) => return ABSENT,
+            Encoding::Dictionary { width, signed: true } => {
+                signed(array.buffers[0], width, array.offset + at) as usize
+            }
+            Encoding::Dictionary { width, .. } => {
+                unsigned(array.buffers[0], width, array.offset + at) as usize
+            }
+            _ => at,
+        };
+        outside |= index >= count;
+        index
+    });
+    let indexes = indexes.collect();
+    if outside { Err(invalid(node, "has an index outside its dictionary")) } else { Ok(indexes) }
+}
+
+/// The array that holds the picked values of a dictionary or of runs, and their places in it.
+fn look_up<'r, 'a>(
+    node: &Node,
+    array: &'r Array<'a>,
+    picks: &Picks,
+) -> Step<(&'r Array<'a>, Picks)> {
+    let Encoding::Runs(width) = array.encoding else {
+        let nulls = match array.encoding {
+            Encoding::Null => Nulls::default(),
+            _ => Nulls::of(array, picks),
+        };
+        return Ok((entries(array), Picks::Each(indexes(node, array, picks, &nulls)?)));
+    };
+    let runs = find_runs(&array.children[0], width, &picks.moved(array.offset));
+    let runs = runs.ok_or_else(|| invalid(node, "has run ends that do not cover it"))?;
+    Ok((&array.children[1], Picks::Each(runs)))
+}
+
+/// Refuses nulls among the picked `values` of a dictionary or of runs, if its field cannot have any.
+pub(super) fn check_hidden_nulls(node: &Node, values: &Array, picks: &Picks) -> Step {
+    if node.nullable {
+        return Ok(());
+    }
+    check_bounds(node, values, picks)?;
+    check_nulls(node, &Nulls::of(values, picks))?;
+    if !matches!(values.encoding, Encoding::Dictionary { .. } | Encoding::Runs(_)) {
+        return Ok(());
+    }
+    let (values, picks) = look_up(node, values, picks)?;
+    check_hidden_nulls(node, values, &picks)
 }
 
 /// The run that holds each pick.

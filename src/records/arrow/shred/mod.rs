@@ -9,7 +9,8 @@ mod numbers;
 
 use std::ops::Range;
 
-use super::array::{ABSENT, Array, Picks, bit, fill, narrow, widen, with_width};
+use self::indirect::indexes;
+use super::array::{ABSENT, Array, Encoding, Picks, bit, fill, narrow, widen, with_width};
 use super::nulls::Nulls;
 use super::shape::{Kind, Node, Shape};
 use super::table::Table;
@@ -35,6 +36,14 @@ fn invalid(node: &Node, problem: &str) -> Stop {
     Stop::Invalid(Error::argument(format_args!("field \"{}\" of the batch {problem}", node.path)))
 }
 
+/// Refuses `nulls` in a field that cannot have any.
+fn check_nulls(node: &Node, nulls: &Nulls) -> Step {
+    if node.nullable || nulls.is_empty() {
+        return Ok(());
+    }
+    Err(invalid(node, "has nulls, but the shuffle's schema says that it cannot"))
+}
+
 fn check_bounds(node: &Node, array: &Array, picks: &Picks) -> Step {
     if picks.within(array.len) {
         return Ok(());
@@ -53,7 +62,7 @@ impl Shredder {
         memory: usize,
     ) -> Result<Option<Table<'a>>> {
         let (count, rows) = (rows.len(), Picks::Run(rows));
-        if !Nulls::of(batch, &rows, false).is_empty() {
+        if !Nulls::of(batch, &rows).is_empty() {
             return Err(Error::argument(
                 "a batch's rows cannot be null: only its columns' values can",
             ));
@@ -130,59 +139,74 @@ impl<'a> Work<'a, '_> {
         Ok(())
     }
 
+    fn mark(&mut self, node: &Node, nulls: &Nulls) {
+        if !nulls.is_empty() {
+            let (width, masks) = (self.shape.streams[node.mask].width, self.made(node.mask));
+            with_width!(width, |W| mark::<W>(masks, node.bit, nulls));
+        }
+    }
+
+    /// Nested types recurse through here, so the work on flat ones keeps out of its stack frame.
     fn field(&mut self, node: &Node, array: &Array<'a>, picks: &Picks) -> Step {
         check_bounds(node, array, picks)?;
         let passing = picks.len().saturating_mul(passing_bytes(node, array, picks));
         self.spend(passing, 1)?;
-        let (count, mut nulls) = (picks.len(), Nulls::of(array, picks, false));
-        if !node.nullable && !nulls.is_empty() {
-            return Err(invalid(node, "has nulls, but the shuffle's schema says that it cannot"));
-        }
-        if let (Kind::Dictionary { .. }, Picks::Each(_)) = (&node.kind, picks) {
-            // An empty value here would take a place in the reader's dictionary, which may be full.
-            nulls = Nulls::of(array, picks, true);
-        }
-        if !nulls.is_empty() {
-            let (width, masks) = (self.shape.streams[node.mask].width, self.made(node.mask));
-            with_width!(width, |W| mark::<W>(masks, node.bit, &nulls));
-        }
-        let whole = picks.moved(array.offset);
-        let valid = || nulls.without(&whole);
-        match node.kind {
-            Kind::Null => {}
-            Kind::Boolean { values } => {
-                let is_set =
-                    |(place, at)| at != ABSENT && bit(array.buffers[0], at) & !nulls.has(place);
-                fill(
-                    self.make(values, count)?,
-                    1,
-                    whole.iter().enumerate().map(is_set).map(u64::from),
-                );
+        let nulls = match node.kind {
+            Kind::Null if matches!(array.encoding, Encoding::Null) => Nulls::default(),
+            _ => Nulls::of(array, picks),
+        };
+        check_nulls(node, &nulls)?;
+        let whole = match array.encoding {
+            Encoding::Null => Picks::absent(picks.len()),
+            _ => picks.moved(array.offset),
+        };
+        match (&node.kind, array.encoding) {
+            (Kind::Dictionary { .. }, _) => self.dictionary(node, array, picks, &nulls)?,
+            (_, Encoding::Dictionary { .. }) => {
+                self.mark(node, &nulls);
+                self.field(
+                    node,
+                    array.child(0),
+                    &Picks::Each(indexes(node, array, picks, &nulls)?),
+                )?
             }
-            Kind::Number { values, width, .. } => {
-                with_width!(width, |W| self.numbers::<W>(
-                    values,
-                    array.buffers[0],
-                    &whole,
-                    &nulls
-                ))?;
+            (Kind::Union { .. }, _) => self.union(node, array, &whole, &nulls)?,
+            (Kind::Runs { .. }, _) => self.runs(node, array, picks)?,
+            (Kind::List { .. }, _) => {
+                self.mark(node, &nulls);
+                self.list(node, array, &whole, &nulls)?
             }
-            Kind::Wide { words: 2, .. } => {
-                self.wide::<2>(node, array.buffers[0], &whole, &nulls)?
+            (Kind::Struct, _) => {
+                self.mark(node, &nulls);
+                let picks = nulls.without(&whole);
+                for (at, child) in node.children.iter().enumerate() {
+                    self.field(child, array.child(at), &picks)?;
+                }
             }
-            Kind::Wide { .. } => self.wide::<4>(node, array.buffers[0], &whole, &nulls)?,
-            Kind::Text { .. } => self.text(node, array, &whole, &nulls)?,
-            Kind::List { .. } => self.list(node, array, &whole, &nulls)?,
-            Kind::Struct => {
-                let (picks, mut children) = (valid(), node.children.iter().zip(&array.children));
-                children.try_for_each(|(node, array)| self.field(node, array, &picks))?;
-            }
-            Kind::Union { .. } => self.union(node, array, &whole)?,
-            Kind::Dictionary { .. } => self.dictionary(node, array, &valid())?,
-            Kind::Runs { width } => self.runs(node, array, width, &whole)?,
+            _ => self.flat(node, array, &whole, &nulls)?,
         }
         self.memory += passing;
         Ok(())
+    }
+
+    #[inline(never)]
+    fn flat(&mut self, node: &Node, array: &Array<'a>, whole: &Picks, nulls: &Nulls) -> Step {
+        self.mark(node, nulls);
+        let data = array.buffers[0];
+        match node.kind {
+            Kind::Boolean { values } => {
+                let is_set = |(place, at)| at != ABSENT && bit(data, at) & !nulls.has(place);
+                let each = whole.iter().enumerate().map(is_set).map(u64::from);
+                self.make(values, whole.len()).map(|items| fill(items, 1, each))
+            }
+            Kind::Number { values, width, .. } => {
+                with_width!(width, |W| self.numbers::<W>(values, data, whole, nulls))
+            }
+            Kind::Wide { words: 2, .. } => self.wide::<2>(node, data, whole, nulls),
+            Kind::Wide { .. } => self.wide::<4>(node, data, whole, nulls),
+            Kind::Text { .. } => self.text(node, array, whole, nulls),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -198,10 +222,12 @@ fn mark<const W: usize>(masks: &mut [u8], bit: usize, nulls: &Nulls) {
 
 /// The most bytes for each pick, in lists of places, that a field holds while it is shredded.
 fn passing_bytes(node: &Node, array: &Array, picks: &Picks) -> usize {
-    let whole = matches!(picks, Picks::Run(_));
     match node.kind {
-        Kind::Null | Kind::Boolean { .. } | Kind::Number { .. } | Kind::Wide { .. } if whole => 0,
-        Kind::Struct if whole && array.validity.is_none() => 0,
+        _ if matches!(picks, Picks::Each(_)) => 40,
+        _ if matches!(array.encoding, Encoding::Dictionary { .. }) => 40,
+        Kind::Null | Kind::Boolean { .. } | Kind::Number { .. } => 0,
+        Kind::Wide { .. } if matches!(picks, Picks::Run(_)) => 0,
+        Kind::Struct if array.validity.is_none() && matches!(array.encoding, Encoding::Plain) => 0,
         _ => 40,
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Step, Work, invalid};
 use crate::codec::simd::vectorized;
-use crate::records::arrow::array::{Picks, narrow, sign, widen};
+use crate::records::arrow::array::{ABSENT, Picks, narrow, sign, widen};
 use crate::records::arrow::nulls::Nulls;
 use crate::records::arrow::{Kind, Node};
 
@@ -27,9 +27,19 @@ impl<'a> Work<'a, '_> {
                     0
                 }));
             }
-            Picks::Each(each) => {
-                let to = self.make(stream, each.len())?.as_chunks_mut::<W>().0;
-                for (place, (to, &at)) in to.iter_mut().zip(each).enumerate() {
+            Picks::Runs(runs, len) if nulls.is_empty() => {
+                let mut to = self.make(stream, *len)?.as_chunks_mut::<W>().0;
+                for &(start, len) in runs {
+                    let to = to.split_off_mut(..len).expect("the lengths were summed");
+                    match start {
+                        ABSENT => to.fill([0; W]),
+                        _ => to.copy_from_slice(&from[start..][..len]),
+                    }
+                }
+            }
+            _ => {
+                let to = self.make(stream, picks.len())?.as_chunks_mut::<W>().0;
+                for (place, (to, at)) in to.iter_mut().zip(picks.iter()).enumerate() {
                     *to = *from.get(at).filter(|_| !nulls.has(place)).unwrap_or(&[0; W]);
                 }
             }
@@ -49,9 +59,9 @@ impl<'a> Work<'a, '_> {
         all = data.as_chunks::<8>().0.as_chunks::<WORDS>().0;
         let from = match picks {
             Picks::Run(run) => &all[run.clone()],
-            Picks::Each(each) => {
+            _ => {
                 gathered =
-                    each.iter().map(|&at| *all.get(at).unwrap_or(&[[0; 8]; WORDS])).collect();
+                    picks.iter().map(|at| *all.get(at).unwrap_or(&[[0; 8]; WORDS])).collect();
                 &gathered
             }
         };
