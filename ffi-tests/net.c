@@ -31,10 +31,11 @@ static int silent_server(char url[64]) {
 }
 
 // Asks for 16 replies of 4 MiB on one connection, and hangs up after 1 KiB.
-static void ask_and_hang_up(struct sockaddr_in server, const char *shuffle, bool half_close_first) {
+static void ask_and_hang_up(struct sockaddr_in server, const char *shuffle, const char *token, bool half_close_first) {
     char request[512], reply[1024];
     const uint8_t piece[32] = {[15] = 1, [29] = 0x40};
-    int len = snprintf(request, 400, "POST /v1/shuffles/%s/blocks HTTP/1.1\r\ncontent-length: 32\r\n\r\n", shuffle);
+    int len = snprintf(request, 400, "POST /v1/shuffles/%s/blocks HTTP/1.1\r\ncutdeck-token: %s\r\ncontent-length: 32\r\n\r\n",
+                       shuffle, token);
     memcpy(request + len, piece, sizeof piece);
     int client = socket(AF_INET, SOCK_STREAM, 0);
     CHECK(!connect(client, (struct sockaddr *)&server, sizeof server));
@@ -57,11 +58,12 @@ static void a_client_that_hangs_up_does_not_kill_the_host(void) {
     write_all(writer, &map, &dependency);
     commit_map(client, writer);
 
-    char shuffle[40] = "";
+    char shuffle[40] = "", token[33];
+    for (size_t at = 0; at < 16; at++) sprintf(token + 2 * at, "%02x", handle.data[handle.len - 20 + at]);
     DIR *directory = opendir(scratch);
     for (struct dirent *entry; (entry = readdir(directory));) sscanf(entry->d_name, "cutdeck-%34s", shuffle);
     closedir(directory);
-    for (size_t round = 0; round < scaled(20, 2); round++) ask_and_hang_up(address_of(server), shuffle, round % 2);
+    for (size_t round = 0; round < scaled(20, 2); round++) ask_and_hang_up(address_of(server), shuffle, token, round % 2);
     CHECK_SAME(read_partitions(client, &handle, 0, 1, NULL), expected_read(&map, 1, 0, 1));
 
     struct sigaction action;
@@ -152,7 +154,7 @@ static void a_failure_wakes_a_reader_but_never_one_that_was_freed(void) {
     api->reader_free(readers[1]);
     free_records(&map);
     OK(unregister_shuffle, driver, &handle);
-    CHECK_EQ(files_under(scratch), 1); // the lease, which is left to the server
+    CHECK_EQ(files_under(scratch), 0);
     api->bytes_free(&handle);
     api->manager_free(driver);
     api->manager_free(worker);

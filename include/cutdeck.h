@@ -915,8 +915,9 @@ int32_t cutdeck_manager_new(struct cutdeck_options *options,
                             struct cutdeck_manager **manager,
                             struct cutdeck_error **error);
 
-// Frees a manager. Its writers and readers go on, and committed output stays on disk. Its threads are
-// joined once the last of them is freed.
+// Frees a manager. Its writers and readers go on. Once the last of them is freed, its threads are joined,
+// and the output of the shuffles that it registered goes: at once in the default temporary directory, and
+// elsewhere after spark.cutdeck.lease. With spark.cutdeck.keepOutput it stays until it is unregistered.
 void cutdeck_manager_free(struct cutdeck_manager *manager);
 
 // Gives the memory budget, and the part that tasks hold now. Either may be NULL.
@@ -932,6 +933,7 @@ int32_t cutdeck_manager_figures(struct cutdeck_manager *manager,
                                 struct cutdeck_error **error);
 
 // Registers a shuffle of `num_maps` map tasks, and fills `handle`, which travels with each task.
+// Whoever has the handle can read and delete the shuffle.
 int32_t cutdeck_register_shuffle(struct cutdeck_manager *manager,
                                  uint32_t shuffle_id,
                                  uint32_t num_maps,
@@ -941,7 +943,7 @@ int32_t cutdeck_register_shuffle(struct cutdeck_manager *manager,
 
 // Removes a shuffle's files from this manager's directories. On the driver, it also forgets the
 // statuses, and removes the files that they name where it can reach them. A block server that does not
-// answer is left to drop them when the lease runs out. Safe to repeat.
+// answer is left to drop them when the lease runs out; one that refuses the secret is an error. Safe to repeat.
 int32_t cutdeck_unregister_shuffle(struct cutdeck_manager *manager,
                                    const struct cutdeck_bytes *handle,
                                    struct cutdeck_error **error);

@@ -5,21 +5,20 @@ use std::sync::Arc;
 
 use crate::codec::Codec;
 use crate::codec::cipher::Cipher;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::lifetime::Lifetimes;
 use crate::memory::{Budget, Spares, default_budget};
 use crate::metrics::task::Totals;
-use crate::net::Network;
+use crate::net::{Network, is_url};
 use crate::options::{self, Options};
 use crate::pool::Pool;
 use crate::records::BoundsInUse;
-use crate::store::{ChecksumAlgorithm, Disk, Indexes, Place, Sweeper, Volume};
+use crate::store::{ChecksumAlgorithm, Disk, Indexes, Place, Roots, Sweeper};
+use crate::tracker::{Access, Handle, ShuffleKey};
 
 pub(crate) struct Context {
-    /// Absolute, and never empty.
-    pub local_dirs: Vec<String>,
-    /// One for each local directory.
-    volumes: Vec<Volume>,
-    pub sweeper: Sweeper,
+    pub roots: Arc<Roots>,
+    pub sweeper: Arc<Sweeper>,
     pub indexes: Indexes,
     pub codec: Codec,
     pub zstd_level: i32,
@@ -36,6 +35,8 @@ pub(crate) struct Context {
     pub bounds: BoundsInUse,
     pub pool: Pool,
     pub network: Network,
+    /// After the network, so that its server has stopped when this removes what it served.
+    pub lifetimes: Lifetimes,
     pub totals: Arc<Totals>,
 }
 
@@ -48,19 +49,20 @@ impl Context {
         let budget = budget.map_or_else(default_budget, |bytes| bytes as usize);
         let spare_cores =
             || std::thread::available_parallelism().map_or(0, |cores| (cores.get() - 1).min(4));
-        let (local_dirs, codec) = (local_dirs(options)?, codec(options)?);
+        let codec = codec(options)?;
         let mode = options.number(options::FILE_MODE) as u32;
         let disk = Disk { mode, sync: options.switch(options::SYNC), quota: None };
-        let network = Network::new(options, &local_dirs, &disk)?;
-        let roots = local_dirs.iter().map(PathBuf::from);
-        let volumes = roots.clone().map(|root| Volume::of(&root)).collect::<Result<Vec<_>>>()?;
-        let served = network.server_url().is_some();
+        let roots = Arc::new(roots(options, &disk)?);
+        let sweeper = Arc::new(Sweeper::new(Arc::clone(&roots)));
+        sweeper.sweep_if_due();
+        let network = Network::new(options, &roots, &sweeper, &disk)?;
+        let temporary = (!options.is_set(options::LOCAL_DIRS)).then(|| roots.first_choice(0).dir());
         Ok(Self {
-            sweeper: Sweeper::new(roots.zip(volumes.clone()).collect(), served),
+            lifetimes: Lifetimes::new(options, &disk, temporary),
+            sweeper,
             indexes: Indexes::new(budget),
-            volumes,
             network,
-            local_dirs,
+            roots,
             codec,
             zstd_level: options.number(options::ZSTD_LEVEL) as i32,
             cipher: key.map(|key| Arc::new(Cipher::new(&key.expect("checked when it was set")))),
@@ -80,20 +82,46 @@ impl Context {
         })
     }
 
-    /// The local directory for `number`. The choice is fixed, so that attempts with one map id meet.
-    pub fn local_dir(&self, number: u64) -> &str {
-        &self.local_dirs[(number % self.local_dirs.len() as u64) as usize]
+    /// The local directory that a map's output goes to, unless that one fails.
+    pub fn local_dir(&self, map_id: u64) -> &str {
+        &self.roots.first_choice(map_id).path
     }
 
-    /// The file system under [`Self::local_dir`].
-    pub fn volume(&self, number: u64) -> Volume {
-        self.volumes[(number % self.volumes.len() as u64) as usize]
-    }
-
-    /// In a random local directory, which spreads spills over the disks.
     pub fn spill_place(&self) -> Place {
-        let number = fastrand::u64(..);
-        Place::spill(self.volume(number), Path::new(self.local_dir(number)))
+        Place::Spill(Arc::clone(&self.roots))
+    }
+
+    /// Fails if this manager, or its block server, has been told that the shuffle is over.
+    pub fn check_not_unregistered(&self, key: ShuffleKey) -> Result<()> {
+        if self.lifetimes.was_unregistered(key) || self.network.has_dropped(key) {
+            let message = format_args!("shuffle {} was unregistered here", key.id);
+            return Err(Error::new(ErrorKind::NotFound, message));
+        }
+        Ok(())
+    }
+
+    /// Undoes a commit that the shuffle's end has overtaken.
+    pub fn unless_late<T>(&self, handle: &Handle, committed: Result<T>) -> Result<T> {
+        let late = self.check_not_unregistered(handle.key);
+        late.inspect_err(|_| self.remove_late(handle.access(), &[])).and(committed)
+    }
+
+    /// Removes what a map left after its shuffle's end. If that fails, the lease runs out.
+    pub fn remove_late(&self, access: Access, locations: &[String]) {
+        self.remove(access, locations).unwrap_or_else(|cause| log::warn!("{cause}"));
+    }
+
+    /// Removes a shuffle's files from this manager's directories and from `locations`. Each is tried,
+    /// whatever became of the one before.
+    pub fn remove(&self, access: Access, locations: &[String]) -> Result<()> {
+        let remove = |root: &Path| access.key.dir(root).remove();
+        let remotely = self.network.unregister(access, locations);
+        self.indexes.forget(&access.key.dir(self.roots.first_choice(0).dir()));
+        let here = self.roots.for_all(&self.disk, remove);
+        let is_other =
+            |dir: &&String| !is_url(dir) && self.roots.iter().all(|root| root.path != **dir);
+        let others = locations.iter().filter(is_other).map(|dir| remove(Path::new(dir)));
+        others.fold(remotely.and(here), Result::and)
     }
 }
 
@@ -111,7 +139,7 @@ fn codec(options: &Options) -> Result<Codec> {
     }
 }
 
-fn local_dirs(options: &Options) -> Result<Vec<String>> {
+fn roots(options: &Options, disk: &Disk) -> Result<Roots> {
     let invalid = |problem: &dyn std::fmt::Display| Error::option(options::LOCAL_DIRS.key, problem);
     let dirs: Vec<PathBuf> = match options.text(options::LOCAL_DIRS) {
         Some(list) => list
@@ -127,11 +155,12 @@ fn local_dirs(options: &Options) -> Result<Vec<String>> {
     }
     let resolve = |dir: PathBuf| {
         // Absolute, since other processes get the path, and the host may change directory.
-        let made = std::fs::create_dir_all(&dir).and_then(|()| std::path::absolute(&dir));
-        let dir = made.map_err(|cause| invalid(&Error::io("create", &dir, cause)))?;
+        let absolute = std::path::absolute(&dir);
+        let dir = absolute.map_err(|cause| invalid(&Error::io("find", &dir, cause)))?;
         dir.into_os_string()
             .into_string()
             .map_err(|dir| invalid(&format_args!("{dir:?} is not UTF-8")))
     };
-    dirs.into_iter().map(resolve).collect()
+    let paths = dirs.into_iter().map(resolve).collect::<Result<_>>()?;
+    Roots::new(paths, disk).map_err(|cause| invalid(&cause))
 }

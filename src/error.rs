@@ -138,10 +138,20 @@ impl Error {
     }
 
     pub(crate) fn io(action: &str, path: &Path, cause: io::Error) -> Self {
-        let message = format!("cannot {action} {}: {cause}", path.display());
-        let shortage =
-            matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM));
+        Self::of_system(format_args!("cannot {action} {}: {cause}", path.display()), &cause)
+    }
+
+    /// A failure that the system reported as `cause`.
+    pub(crate) fn of_system(message: impl Display, cause: &io::Error) -> Self {
+        let (message, number) = (message.to_string(), cause.raw_os_error());
+        let shortage = matches!(number, Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM));
         Self(Box::new(Details { kind: ErrorKind::Io, message, block: None, shortage }))
+    }
+
+    /// A failure for want of threads, descriptors or memory in this process.
+    pub(crate) fn shortage(message: impl Display) -> Self {
+        let message = message.to_string();
+        Self(Box::new(Details { kind: ErrorKind::Io, message, block: None, shortage: true }))
     }
 
     pub(crate) fn is_shortage(&self) -> bool {

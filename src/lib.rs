@@ -24,6 +24,7 @@
 //! # }
 //! ```
 
+pub mod clean;
 mod codec;
 mod context;
 mod error;
@@ -35,6 +36,7 @@ mod faults;
 #[doc(hidden)]
 pub mod ffi;
 pub mod inspect;
+mod lifetime;
 mod lock;
 mod manager;
 mod memory;

@@ -1,31 +1,28 @@
 //! The manager: registers shuffles, tracks their outputs, and opens writers and readers.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use crate::context::Context;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::lock::lock;
 use crate::metrics::task::Figures;
 use crate::net::{is_object_store, is_url};
-use crate::options::{ENCRYPTION_KEY, LEASE, Options};
+use crate::options::{ENCRYPTION_KEY, Options};
 use crate::random::random_bytes;
 use crate::read::{Decoder, Reader};
 use crate::records::Dependency;
 use crate::report::MetricsSystem;
 use crate::runs::DigestKind;
-use crate::store::{Disk, Place, Quota};
+use crate::store::{Disk, Lease, Place, Quota};
 use crate::task::TaskOptions;
 use crate::tracker::{
-    BlockList, CommitOutcome, Handle, Loss, MapStatus, ShuffleKey, Tracker, WriterKind,
+    BlockList, CommitOutcome, Handle, Loss, MapStatus, ShuffleKey, Terms, Token, Tracker,
+    WriterKind,
 };
 use crate::write::{OutputWriter, Target, WritePlan, Writer};
-
-/// How many of the latest unregistered shuffles a manager remembers, to refuse their late maps.
-const REMEMBERED: usize = 1024;
 
 /// The files of an [`OutputWriter`]. Each path must name nothing, or an empty file.
 #[derive(Clone, Debug)]
@@ -49,14 +46,15 @@ impl OutputFiles {
 }
 
 /// A process's door to cutdeck, as driver, executor or both. Safe to share between threads.
-/// Its writers and readers may outlive it, and so does committed output.
+///
+/// Its writers and readers may outlive it. Once they too are gone, so is the output of the shuffles that it
+/// registered: at once in the default temporary directory, and elsewhere after `spark.cutdeck.lease`.
+/// `spark.cutdeck.keepOutput` keeps it.
 pub struct Manager {
     id: [u8; 8],
     context: Arc<Context>,
     tracker: Tracker,
-    lease: Duration,
-    quotas: Mutex<HashMap<ShuffleKey, Arc<Quota>>>,
-    unregistered: Mutex<VecDeque<ShuffleKey>>,
+    quotas: Mutex<HashMap<ShuffleKey, Quota>>,
     /// Its metrics options that no metrics system that follows it has.
     unhonoured: Mutex<BTreeMap<String, String>>,
 }
@@ -67,14 +65,11 @@ impl Manager {
     /// With metrics options, it takes no work until it [reports to](Self::report_to) a system that has them.
     pub fn new(options: &Options) -> Result<Self> {
         let context = Arc::new(Context::new(options)?);
-        context.sweeper.sweep_if_due();
         Ok(Self {
             id: random_bytes()?,
             context,
             tracker: Tracker::default(),
-            lease: options.duration(LEASE),
             quotas: Mutex::default(),
-            unregistered: Mutex::default(),
             unhonoured: Mutex::new(options.of_metrics()),
         })
     }
@@ -87,19 +82,24 @@ impl Manager {
         dependency: Dependency,
     ) -> Result<Handle> {
         self.check_metrics_options()?;
+        let (token, lifetimes) = (Token(random_bytes()?), &self.context.lifetimes);
+        let key = ShuffleKey { id: shuffle_id, identity: token.identity() };
         let handle = Handle {
-            key: ShuffleKey { id: shuffle_id, identity: random_bytes()? },
+            key,
+            terms: Some(Terms { holder: lifetimes.register(key)?, token }),
             driver: self.id,
             maps,
             writer: WriterKind::choose(&dependency, self.context.bypass_threshold),
             encrypted: self.context.cipher.is_some(),
-            lease: self.lease,
+            lease: lifetimes.lease,
             mergers: if dependency.barrier { Vec::new() } else { self.context.network.mergers() },
             dependency,
         };
-        handle.check()?;
-        self.tracker.register(&handle)?;
-        handle.mergers.iter().try_for_each(|merger| self.context.network.hold(&handle, merger))?;
+        let network = &self.context.network;
+        let registered = (handle.check().and_then(|()| self.tracker.register(&handle)))
+            .and_then(|()| handle.mergers.iter().try_for_each(|url| network.hold(&handle, url)))
+            .and_then(|()| network.check_secret(key, &handle.mergers));
+        registered.inspect_err(|_| _ = self.unregister_shuffle(&handle))?;
         log::info!("registered shuffle {shuffle_id}, for the {:?} writer", handle.writer);
         Ok(handle)
     }
@@ -114,20 +114,12 @@ impl Manager {
     ) -> Result<Writer> {
         self.check_usable(handle)?;
         handle.check_map_index(map_index)?;
-        if lock(&self.unregistered).contains(&handle.key) {
-            let message = format_args!("shuffle {} was unregistered here", handle.key.id);
-            return Err(Error::new(ErrorKind::NotFound, message));
-        }
+        self.context.check_not_unregistered(handle.key)?;
         self.context.sweeper.sweep_if_due();
-        let disk = self.disk(handle);
-        let root = self.context.local_dir(map_id);
-        let location = self.context.network.location().unwrap_or(root).to_owned();
-        let dir = handle.key.dir(Path::new(root));
-        let data_place = if is_object_store(&location) {
-            self.context.spill_place()
-        } else {
-            dir.prepare(&disk, self.context.volume(map_id), map_id)?
-        };
+        let disk = self.disk(handle, Some(map_index));
+        let (root, data_place) = self.place_map(handle, map_id, &disk)?;
+        let dir = handle.key.dir(Path::new(&root));
+        let location = self.context.network.location().map_or(root, str::to_owned);
         let plan = WritePlan {
             kind: handle.writer,
             map_index,
@@ -143,6 +135,28 @@ impl Manager {
         ))
     }
 
+    /// The local directory of a map's output, and the place of its files until their commit.
+    fn place_map(&self, handle: &Handle, map_id: u64, disk: &Disk) -> Result<(String, Place)> {
+        let Context { network, roots, lifetimes, .. } = &*self.context;
+        if network.location().is_some_and(is_object_store) {
+            return Ok((self.context.local_dir(map_id).to_owned(), self.context.spill_place()));
+        }
+        let lease = match handle.terms.map(|terms| terms.holder) {
+            _ if lifetimes.keeps_output => Some(Lease::Kept),
+            Some(None) => Some(Lease::Kept),
+            Some(Some(own)) if handle.driver == self.id => Some(Lease::Renewed(handle.lease, own)),
+            Some(Some(driver)) => Some(Lease::Begun(handle.lease, driver)),
+            // A driver of 1.0 would renew none.
+            None => None,
+        };
+        let dir_in = |root: &Path| handle.key.dir(root);
+        roots.place_map(map_id, dir_in, |root| {
+            let place = dir_in(root.dir()).prepare(disk, root, map_id, lease)?;
+            lifetimes.hold(handle.key, &root.path);
+            Ok((root.path.clone(), place))
+        })
+    }
+
     /// Tells the driver of a committed output. The first for a map index wins until it is reported lost.
     pub fn commit_map_status(&self, status: MapStatus) -> Result<CommitOutcome> {
         self.commit_status(status, true)
@@ -150,10 +164,33 @@ impl Manager {
 
     /// `heard` is whether the host will learn the outcome.
     pub(crate) fn commit_status(&self, status: MapStatus, heard: bool) -> Result<CommitOutcome> {
-        self.tracker.with(status.shuffle, |outputs| {
-            self.context.network.hold(outputs.handle(), &status.location)?;
-            outputs.commit(status, heard)
-        })
+        let Context { network, lifetimes, .. } = &*self.context;
+        let (key, map_index, location) =
+            (status.shuffle, status.map_index, [status.location.clone()]);
+        let commit = || {
+            self.tracker.with(key, |outputs| network.hold(outputs.handle(), &location[0]))?;
+            network.check_secret(key, &location)?;
+            self.tracker.with(key, |outputs| outputs.commit(status, heard))
+        };
+        let outcome = commit().inspect_err(|_| {
+            if let Some(access) = lifetimes.ended(key) {
+                self.context.remove_late(access, &location);
+            }
+        })?;
+        if !is_url(&location[0]) {
+            lifetimes.hold(key, &location[0]);
+        }
+        self.discard_beaten(key, Some(map_index));
+        Ok(outcome)
+    }
+
+    /// Under a disk limit, makes room by removing this manager's outputs that were lost or did not win.
+    fn discard_beaten(&self, key: ShuffleKey, map_index: Option<u32>) {
+        let Some(quota) = lock(&self.quotas).get(&key).cloned() else { return };
+        let _ = self.tracker.with(key, |outputs| {
+            quota.discard(map_index, |map_index, map_id| outputs.is_beaten(map_index, map_id));
+            Ok(())
+        });
     }
 
     /// The URL of the block server that serves this manager's output, if there is one.
@@ -180,7 +217,11 @@ impl Manager {
             Loss::Location(location) => Loss::Location(&self.context.network.canonical(location)),
             attempt => attempt,
         };
-        self.tracker.with(handle.key, |outputs| Ok(outputs.lose(loss)))
+        let lost = self.tracker.with(handle.key, |outputs| Ok(outputs.lose(loss)))?;
+        if lost > 0 {
+            self.discard_beaten(handle.key, None);
+        }
+        Ok(lost)
     }
 
     /// The indexes of the maps that have no output, and so must run.
@@ -216,7 +257,8 @@ impl Manager {
         maps: Range<u32>,
         partitions: Range<u32>,
     ) -> Result<BlockList> {
-        self.tracker.with(handle.key, |outputs| outputs.plan(maps, partitions))
+        let list = self.tracker.with(handle.key, |outputs| outputs.plan(maps, partitions))?;
+        self.context.network.check_secret(handle.key, &list.locations).map(|()| list)
     }
 
     /// On the driver: opens a reader. `maps` may end at [`crate::ALL_MAPS`].
@@ -234,12 +276,13 @@ impl Manager {
     pub fn open_block_reader(
         &self,
         handle: &Handle,
-        blocks: BlockList,
+        mut blocks: BlockList,
         options: &TaskOptions,
     ) -> Result<Reader> {
         self.check_usable(handle)?;
         blocks.check(handle)?;
-        let spill_place = || (self.disk(handle), self.context.spill_place());
+        blocks.token = handle.access().token;
+        let spill_place = || (self.disk(handle, None), self.context.spill_place());
         let on_driver = self.tracker.with(handle.key, |outputs| Ok(outputs.watch(&blocks)));
         let (losses, outdated) = on_driver.ok().unzip();
         let dependency = &handle.dependency;
@@ -253,19 +296,9 @@ impl Manager {
     /// statuses and removes the files that they name, where it can reach them. Safe to repeat.
     pub fn unregister_shuffle(&self, handle: &Handle) -> Result<()> {
         lock(&self.quotas).remove(&handle.key);
-        let mut unregistered = lock(&self.unregistered);
-        unregistered.truncate(REMEMBERED - 1);
-        unregistered.push_front(handle.key);
-        drop(unregistered);
+        self.context.lifetimes.unregister(handle.access(), handle.driver == self.id);
         self.context.sweeper.sweep_if_due();
-        let mut roots = self.tracker.unregister(handle.key);
-        let remotely = self.context.network.unregister(handle.key, &roots);
-        roots.retain(|root| !is_url(root) && !self.context.local_dirs.contains(root));
-        let dir = |root: &String| handle.key.dir(Path::new(root));
-        self.context.indexes.forget(&dir(&self.context.local_dirs[0]));
-        let dirs = self.context.local_dirs.iter().chain(&roots).map(dir);
-        // Every directory is tried, whatever became of the one before.
-        dirs.map(|dir| dir.remove()).fold(remotely, Result::and)
+        self.context.remove(handle.access(), &self.tracker.unregister(handle.key))
     }
 
     /// Opens a writer of files that the host names and commits. Nothing is registered.
@@ -342,9 +375,10 @@ impl Manager {
         if handle.driver == self.id { self.tracker.with(handle.key, |_| Ok(())) } else { Ok(()) }
     }
 
-    fn disk(&self, handle: &Handle) -> Disk {
+    fn disk(&self, handle: &Handle, map_index: Option<u32>) -> Disk {
         let quota = |limit| {
-            Arc::clone(lock(&self.quotas).entry(handle.key).or_insert_with(|| Quota::new(limit)))
+            let mut quotas = lock(&self.quotas);
+            quotas.entry(handle.key).or_insert_with(|| Quota::new(limit)).for_task(map_index)
         };
         Disk { quota: self.context.disk_limit.map(quota), ..self.context.disk.clone() }
     }

@@ -8,7 +8,7 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::thread::{Builder, JoinHandle};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
 thread_local! {
     static OURS: Cell<bool> = const { Cell::new(false) };
@@ -65,7 +65,7 @@ impl Thread {
             work();
         });
         let handle = started.map_err(|cause| {
-            Error::new(ErrorKind::Io, format_args!("cannot start the {role} thread: {cause}"))
+            Error::shortage(format_args!("cannot start the {role} thread: {cause}"))
         })?;
         Ok(Self { handle: Some(handle), process: Process::current() })
     }

@@ -21,12 +21,9 @@ fn a_server_outlasts_lost_clients_and_a_want_of_descriptors() {
 
     // SAFETY: the default action is no handler of ours.
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-    let target = format!("{}/blocks", worker.shuffle_path());
     for _ in 0..20 {
         let mut client = TcpStream::connect(worker.address()).unwrap();
-        client
-            .write_all(&[head("POST", &target, 32), piece(0, 0..1, 0, 4 << 20)].concat())
-            .unwrap();
+        client.write_all(&[job.head("/blocks", 32), piece(0, 0..1, 0, 4 << 20)].concat()).unwrap();
         client.shutdown(Shutdown::Write).unwrap();
         client.read_exact(&mut [0; 1000]).unwrap();
     }
@@ -37,4 +34,27 @@ fn a_server_outlasts_lost_clients_and_a_want_of_descriptors() {
     failure(job.open_all(&driver), "503 Service Unavailable");
     setrlimit(Resource::Nofile, usual).unwrap();
     job.check_all(&driver);
+
+    // A reader's own want is no reason to drop good output, whether it meets it in starting its
+    // thread, in connecting, or in looking up a name.
+    let url = worker.url().replace("127.0.0.1", "localhost");
+    let named =
+        Node::new(&[("spark.local.dir", worker.path()), ("spark.cutdeck.server.url", &url)]);
+    let (other, elsewhere) = (Node::new(&[]), Node::new(&[LISTEN]));
+    let job = Job::new(&other, 3, 1, 10);
+    job.run_all(&[&elsewhere, &worker, &named]);
+    for (map, has_thread) in [(1, false), (1, true), (2, true)] {
+        let reducer = Node::new(&[NO_WAIT]);
+        if has_thread {
+            job.check(&reducer, 0..1, 0..1);
+        }
+        let list = other.plan_read(&job.handle, map..map + 1, 0..1).unwrap();
+        setrlimit(Resource::Nofile, Rlimit { current: Some(0), ..usual }).unwrap();
+        let reader = reducer.open_block_reader(&job.handle, list, &Default::default());
+        let error = reader.and_then(|mut reader| drain(&mut reader)).unwrap_err();
+        setrlimit(Resource::Nofile, usual).unwrap();
+        assert_eq!(error.kind(), cutdeck::ErrorKind::Io, "{error}");
+        assert!(error.to_string().contains("Too many open files"), "{error}");
+        job.check(&reducer, map..map + 1, 0..1);
+    }
 }

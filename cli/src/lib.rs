@@ -1,5 +1,6 @@
 //! The `cutdeck` command. Each subcommand has a file, with its arguments and its `run`.
 
+mod clean;
 mod inspect;
 mod metrics_config;
 mod serve;
@@ -18,6 +19,7 @@ use clap::Parser;
 enum Command {
     Inspect(inspect::Args),
     Verify(verify::Args),
+    Clean(clean::Args),
     MetricsConfig(metrics_config::Args),
     Serve(serve::Args),
 }
@@ -27,6 +29,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = match Command::parse_from(arguments) {
         Command::Inspect(args) => inspect::run(&args),
         Command::Verify(args) => verify::run(&args),
+        Command::Clean(args) => clean::run(&args),
         Command::MetricsConfig(args) => metrics_config::run(&args),
         Command::Serve(args) => serve::run(&args),
     };

@@ -50,7 +50,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 impl Verifier {
-    /// Each output's index, and the size of its data. A data file with no index was never committed.
+    /// Each output's index, and the size of its data. Any of its files shows that there should be one.
     fn find(&mut self, roots: &[PathBuf]) -> Result<Vec<(PathBuf, u64)>> {
         let mut outputs = Vec::new();
         for entry in
@@ -58,15 +58,19 @@ impl Verifier {
         {
             match entry {
                 Ok(entry) => {
-                    let name = entry.file_name().as_encoded_bytes();
-                    let is_index = name.starts_with(b"shuffle_") && name.ends_with(b".index");
-                    let named_data = entry.depth() == 0 && name.ends_with(b".data");
-                    if entry.file_type().is_file() && (is_index || named_data) {
-                        let data = entry.path().with_extension("data").metadata();
-                        outputs.push((
-                            entry.path().with_extension("index"),
-                            data.map_or(0, |data| data.len()),
-                        ));
+                    let name = entry.file_name().to_string_lossy();
+                    let (stem, end) = name.split_once('.').unwrap_or_default();
+                    let is_part = ["index", "data"].contains(&end)
+                        || end.strip_prefix("checksum.").is_some_and(|rest| !rest.contains('.'));
+                    let index = if stem.starts_with("shuffle_") && is_part {
+                        Some(entry.path().with_file_name(format!("{stem}.index")))
+                    } else {
+                        let named_data = entry.depth() == 0 && name.ends_with(".data");
+                        named_data.then(|| entry.path().with_extension("index"))
+                    };
+                    if let Some(index) = index.filter(|_| entry.file_type().is_file()) {
+                        let data = index.with_extension("data").metadata();
+                        outputs.push((index, data.map_or(0, |data| data.len())));
                     }
                 }
                 Err(loop_) if loop_.loop_ancestor().is_some() => {}
@@ -79,6 +83,10 @@ impl Verifier {
     }
 
     fn check(&mut self, index: &Path) -> Result<()> {
+        if matches!(index.try_exists(), Ok(false)) {
+            let why = "it was deleted, or its commit did not finish";
+            return self.report(format!("{}: the index is missing: {why}", index.display()));
+        }
         let mut output = match MapOutput::open(index) {
             Ok(output) => output,
             Err(error) => return self.report(error.to_string()),

@@ -53,8 +53,9 @@ pub extern "C" fn cutdeck_manager_new(
     })
 }
 
-/// Frees a manager. Its writers and readers go on, and committed output stays on disk. Its threads are
-/// joined once the last of them is freed.
+/// Frees a manager. Its writers and readers go on. Once the last of them is freed, its threads are joined,
+/// and the output of the shuffles that it registered goes: at once in the default temporary directory, and
+/// elsewhere after spark.cutdeck.lease. With spark.cutdeck.keepOutput it stays until it is unregistered.
 #[unsafe(no_mangle)]
 pub extern "C" fn cutdeck_manager_free(manager: Option<Box<cutdeck_manager>>) {
     free(manager);
@@ -88,6 +89,7 @@ pub unsafe extern "C" fn cutdeck_manager_figures(
 }
 
 /// Registers a shuffle of `num_maps` map tasks, and fills `handle`, which travels with each task.
+/// Whoever has the handle can read and delete the shuffle.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_register_shuffle(
     manager: Option<&cutdeck_manager>,
@@ -108,7 +110,7 @@ pub unsafe extern "C" fn cutdeck_register_shuffle(
 
 /// Removes a shuffle's files from this manager's directories. On the driver, it also forgets the
 /// statuses, and removes the files that they name where it can reach them. A block server that does not
-/// answer is left to drop them when the lease runs out. Safe to repeat.
+/// answer is left to drop them when the lease runs out; one that refuses the secret is an error. Safe to repeat.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_unregister_shuffle(
     manager: Option<&cutdeck_manager>,

@@ -45,7 +45,7 @@ pub unsafe extern "C" fn cutdeck_set_mergers(
 /// passes over mergers that fail, and is safe to repeat. `merged`, which may be NULL, gets the number
 /// of partitions that have a merged block.
 #[unsafe(no_mangle)]
-pub extern "C" fn cutdeck_finalize_merge(
+pub unsafe extern "C" fn cutdeck_finalize_merge(
     manager: Option<&cutdeck_manager>,
     handle: Option<&cutdeck_bytes>,
     merged: Option<&mut u32>,

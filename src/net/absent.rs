@@ -4,16 +4,18 @@ mod location;
 
 pub(crate) use location::{Commit, is_object_store, is_url};
 
+use std::sync::Arc;
+
 use crate::error::{Error, Result};
 use crate::metrics::Registry;
 use crate::options::{NETWORK_SETTINGS, Options, S3_SETTINGS};
-use crate::store::{Committed, Disk, NewFile};
-use crate::tracker::{Handle, ShuffleKey};
+use crate::store::{Committed, Disk, NewFile, Roots, Sweeper};
+use crate::tracker::{Access, Handle, ShuffleKey};
 
 pub(crate) struct Network;
 
 impl Network {
-    pub fn new(options: &Options, _roots: &[String], _disk: &Disk) -> Result<Self> {
+    pub fn new(options: &Options, _: &Arc<Roots>, _: &Arc<Sweeper>, _: &Disk) -> Result<Self> {
         options.refuse_without("net", NETWORK_SETTINGS)?;
         options.refuse_without("s3", S3_SETTINGS).map(|()| Self)
     }
@@ -54,7 +56,15 @@ impl Network {
         if is_url(location) { Err(Error::needs_feature("net", location)) } else { Ok(()) }
     }
 
-    pub fn unregister(&self, _key: ShuffleKey, _locations: &[String]) -> Result<()> {
+    pub fn check_secret(&self, _key: ShuffleKey, _locations: &[String]) -> Result<()> {
+        Ok(())
+    }
+
+    pub fn has_dropped(&self, _key: ShuffleKey) -> bool {
+        false
+    }
+
+    pub fn unregister(&self, _access: Access, _locations: &[String]) -> Result<()> {
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! Calls to block servers: signed, and repeated after failures that may pass.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,11 +12,11 @@ use hyper::{Request, StatusCode};
 use super::buffers::Buffer;
 use super::origin::Origin;
 use super::pool::Pool;
-use super::protocol::{Action, MAX_MESSAGE, PIECE_HEADER};
+use super::protocol::{Action, MAX_MESSAGE, PIECE_HEADER, TOKEN_HEADER};
 use super::security::{self, Secret};
 use crate::error::{Error, ErrorKind, Result};
 use crate::options::{self, Options};
-use crate::tracker::ShuffleKey;
+use crate::tracker::Access;
 
 pub(super) struct Client {
     pool: Arc<Pool>,
@@ -29,7 +30,7 @@ pub(super) struct Client {
 /// One call, which is safe to repeat.
 pub(super) struct Call {
     pub origin: Origin,
-    pub key: ShuffleKey,
+    pub access: Access,
     pub action: Action,
     pub body: Bytes,
     /// The most bytes in a good reply.
@@ -38,9 +39,9 @@ pub(super) struct Call {
 
 impl Call {
     /// A call with no body and no reply.
-    pub fn new(location: &str, key: ShuffleKey, action: Action) -> Result<Self> {
+    pub fn new(location: &str, access: Access, action: Action) -> Result<Self> {
         let origin = Origin::parse(location).map_err(|why| Error::new(ErrorKind::Io, why))?;
-        Ok(Self { origin, key, action, body: Bytes::new(), reply_len: 0 })
+        Ok(Self { origin, access, action, body: Bytes::new(), reply_len: 0 })
     }
 }
 
@@ -58,10 +59,13 @@ impl Client {
     }
 
     pub async fn call(&self, call: Call, retries: u32) -> Result<Buffer> {
-        let (method, target) = (call.action.method(), call.action.target(call.key));
+        let (method, target) = (call.action.method(), call.action.target(call.access.key));
         let mut request = Request::builder().method(&method).uri(&target);
         if let Some(secret) = &self.secret {
             request = request.header(AUTHORIZATION, secret.sign(&method, &target, &call.body));
+        }
+        if let Some(token) = call.access.token {
+            request = request.header(TOKEN_HEADER, hex::encode(token.0));
         }
         let request = request.body(Full::new(call.body)).expect("made of numbers and fixed words");
         let limit = call.reply_len + PIECE_HEADER + MAX_MESSAGE;
@@ -73,17 +77,21 @@ impl Client {
                 Ok(reply) => {
                     let (status, text) = (reply.status(), String::from_utf8_lossy(reply.body()));
                     let problem = format!("the server answered {status}: {}", text.trim());
+                    let is_fetch = matches!(call.action, Action::FetchBlocks | Action::FetchMerged);
+                    if status == StatusCode::UNAUTHORIZED && !is_fetch {
+                        return Err(Error::new(ErrorKind::InvalidOption, problem));
+                    }
                     let passing = [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS];
                     if !status.is_server_error() && !passing.contains(&status) {
                         return Err(Error::new(ErrorKind::Io, problem));
                     }
-                    problem
+                    io::Error::other(problem)
                 }
-                Err(cause) => cause.to_string(),
+                Err(cause) => cause,
             };
             if attempts > retries {
                 let message = format_args!("{problem} (attempt {attempts} of {attempts})");
-                return Err(Error::new(ErrorKind::Io, message));
+                return Err(Error::of_system(message, &problem));
             }
             log::info!("retrying a request to {} in {:?}: {problem}", call.origin, self.retry_wait);
             tokio::time::sleep(self.retry_wait).await;

@@ -1,21 +1,50 @@
 //! The driver's side of a shuffle's life on block servers: it renews a lease, then asks for the drop.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::{Duration, Instant};
 
 use super::client::Call;
 use super::protocol::Action;
 use super::runtime::Pending;
 use super::{Network, is_server};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::lock::lock;
-use crate::tracker::{Handle, ShuffleKey};
+use crate::store::Lease;
+use crate::tracker::{Access, Handle, ShuffleKey};
 
-/// A lease outlasts three renewals in a row that fail.
-const RENEWALS_PER_LEASE: u32 = 5;
+/// How long a driver waits to learn whether a server takes its secret. A slower refusal fails a later call.
+const FIRST_ANSWER_TIME: Duration = Duration::from_secs(1);
 
 /// For each shuffle, what renews its lease at each server.
-pub(super) type Renewals = Mutex<HashMap<ShuffleKey, HashMap<String, Pending<()>>>>;
+pub(super) type Renewals = Mutex<HashMap<ShuffleKey, HashMap<String, (Arc<Answer>, Pending<()>)>>>;
+
+/// What a server made of the latest renewal.
+pub(super) struct Answer {
+    /// An error only if the server refused the driver's secret.
+    latest: Mutex<Option<Result<()>>>,
+    arrived: Condvar,
+    awaited_until: Instant,
+}
+
+impl Answer {
+    fn wait(&self) -> Result<()> {
+        let time = self.awaited_until.saturating_duration_since(Instant::now());
+        let waited = self.arrived.wait_timeout_while(lock(&self.latest), time, |it| it.is_none());
+        waited.ok().and_then(|(latest, _)| latest.clone()).unwrap_or(Ok(()))
+    }
+}
+
+/// Passes on only a refusal of the secret, which no waiting mends.
+fn unless_refused<T>(server: &str, outcome: &Result<T>) -> Result<()> {
+    match outcome {
+        Err(cause) if cause.kind() == ErrorKind::InvalidOption => Err(Error::new(
+            cause.kind(),
+            format_args!("the driver needs the same secret as the block server {server}: {cause}"),
+        )),
+        _ => Ok(()),
+    }
+}
 
 impl Network {
     /// Keeps the shuffle alive at `location`, if that is a block server, until [`Self::release`].
@@ -28,38 +57,57 @@ impl Network {
         if held.contains_key(location) {
             return Ok(());
         }
-        let (client, key, lease) = (Arc::clone(&self.client), handle.key, handle.lease);
-        let server = location.to_owned();
+        let (client, access, lease) = (Arc::clone(&self.client), handle.access(), handle.lease);
+        let ((latest, arrived), awaited_until) =
+            (Default::default(), Instant::now() + FIRST_ANSWER_TIME);
+        let answer = Arc::new(Answer { latest, arrived, awaited_until });
+        let (server, shared, id) = (location.to_owned(), Arc::clone(&answer), handle.key.id);
         let renewal = self.runtime()?.spawn(async move {
             let mut failing = false;
             loop {
-                let due = tokio::time::sleep(lease / RENEWALS_PER_LEASE);
-                let call = Call::new(&server, key, Action::Renew(lease))?;
+                let due = tokio::time::sleep(lease / Lease::RENEWALS);
+                let call = Call::new(&server, access, Action::Renew(lease))?;
                 let outcome = Arc::clone(&client).call_briefly(call).await;
                 if let (Err(cause), false) = (&outcome, failing) {
-                    log::warn!("cannot renew the lease of shuffle {} at {server}: {cause}", key.id);
+                    log::warn!("cannot renew the lease of shuffle {id} at {server}: {cause}");
                 }
                 failing = outcome.is_err();
+                *lock(&shared.latest) = Some(unless_refused(&server, &outcome));
+                shared.arrived.notify_all();
                 due.await;
             }
         });
-        held.insert(location.to_owned(), renewal);
+        held.insert(location.to_owned(), (answer, renewal));
         Ok(())
     }
 
-    /// Asks every server that was held, and this manager's own, to drop the shuffle. One that cannot
-    /// be reached does so when the lease runs out.
-    pub(super) fn release(&self, key: ShuffleKey) -> Result<()> {
-        let held = lock(&self.renewals).remove(&key).unwrap_or_default();
+    /// Fails if a server that is held among `locations` refuses the driver's secret.
+    pub fn check_secret(&self, key: ShuffleKey, locations: &[String]) -> Result<()> {
+        let renewals = lock(&self.renewals);
+        let held = locations.iter().filter_map(|location| renewals.get(&key)?.get(location));
+        let answers: Vec<_> = held.map(|(answer, _)| Arc::clone(answer)).collect();
+        drop(renewals);
+        answers.iter().try_for_each(|answer| answer.wait())
+    }
+
+    /// Asks every server that was held or is among `locations`, and this manager's own, to drop the
+    /// shuffle. One that cannot be reached does so when the lease runs out.
+    pub(super) fn release(&self, access: Access, locations: &[String]) -> Result<()> {
+        let held = lock(&self.renewals).remove(&access.key).unwrap_or_default();
+        let named = locations.iter().filter(|location| is_server(location)).cloned();
+        let servers: HashSet<_> = held.into_keys().chain(named).collect();
         let ask = |server: String| {
-            let call = Call::new(&server, key, Action::Drop)?;
+            let call = Call::new(&server, access, Action::Drop)?;
             Ok((server, self.runtime()?.spawn(Arc::clone(&self.client).call_briefly(call))))
         };
-        for (server, reply) in held.into_keys().map(ask).collect::<Result<Vec<_>>>()? {
-            if let Err(cause) = reply.finish() {
-                log::warn!("cannot drop shuffle {} at {server}: {cause}", key.id);
+        let mut taken = Ok(());
+        for (server, reply) in servers.into_iter().map(ask).collect::<Result<Vec<_>>>()? {
+            let outcome = reply.finish();
+            taken = taken.and(unless_refused(&server, &outcome));
+            if let Err(cause) = outcome {
+                log::warn!("cannot drop shuffle {} at {server}: {cause}", access.key.id);
             }
         }
-        self.server.as_ref().map_or(Ok(()), |server| server.drop_shuffle(key))
+        self.server.as_ref().map_or(Ok(()), |server| server.drop_shuffle(access.key)).and(taken)
     }
 }

@@ -17,8 +17,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lock::lock;
 use crate::metrics::Registry;
 use crate::options::{self, Options};
-use crate::store::{Committed, Disk, NewFile};
-use crate::tracker::ShuffleKey;
+use crate::store::{Committed, Disk, NewFile, Roots, Sweeper};
+use crate::tracker::{Access, ShuffleKey};
 
 /// For name lookups, which block.
 const LOOKUP_THREADS: usize = 8;
@@ -46,7 +46,12 @@ pub(crate) struct Network {
 }
 
 impl Network {
-    pub fn new(options: &Options, roots: &[String], disk: &Disk) -> Result<Self> {
+    pub fn new(
+        options: &Options,
+        roots: &Arc<Roots>,
+        sweeper: &Arc<Sweeper>,
+        disk: &Disk,
+    ) -> Result<Self> {
         let invalid = |setting: &options::Setting, why| Error::option(setting.key, why);
         let url = options.text(options::SERVER_URL).map(Origin::parse).transpose();
         let url = url.map_err(|why| invalid(options::SERVER_URL, why))?;
@@ -55,7 +60,7 @@ impl Network {
         let (secret, pusher) = (Secret::new(options)?, Pusher::new(options)?);
         let client = Arc::new(Client::new(options, secret.clone())?);
         let objects = Objects::new(options)?;
-        let server = BlockServer::start(options, url.clone(), secret, roots, disk)?;
+        let server = BlockServer::start(options, url.clone(), secret, roots, sweeper, disk)?;
         let url = server.as_ref().map(BlockServer::url).or(url.as_ref());
         Ok(Self {
             in_flight: InFlight {
@@ -91,6 +96,11 @@ impl Network {
     /// The metrics of the block server inside this manager.
     pub fn server_metrics(&self) -> Option<&Registry> {
         self.server.as_ref().map(BlockServer::metrics)
+    }
+
+    /// Whether the block server inside this manager was lately told to drop the shuffle.
+    pub fn has_dropped(&self, key: ShuffleKey) -> bool {
+        self.server.as_ref().is_some_and(|server| server.has_dropped(key))
     }
 
     /// The location of this manager's outputs, unless that is just their directory.
@@ -131,9 +141,6 @@ impl Network {
             }
             return Ok(earlier.unwrap_or(mine));
         }
-        if is_server(location) {
-            commit.dir.begin_lease(commit.disk, handle.lease)?;
-        }
         let committed = commit.locally(data, mine)?;
         if !handle.mergers.is_empty() {
             let opened = commit.dir.map(map_id).open(0..handle.dependency.partitions, false);
@@ -147,12 +154,12 @@ impl Network {
     pub fn fetch(
         &self,
         location: &str,
-        key: ShuffleKey,
+        access: Access,
         merged: bool,
         pieces: &[Piece],
     ) -> Result<Pending<(Buffer, u64)>> {
         if is_object_store(location) {
-            return self.timed(self.objects.fetch(location, key, pieces)?);
+            return self.timed(self.objects.fetch(location, access.key, pieces)?);
         }
         if !is_server(location) {
             let message = format_args!("the location {location} needs a newer cutdeck");
@@ -163,7 +170,7 @@ impl Network {
         let (action, retries) =
             if merged { (Action::FetchMerged, 0) } else { (Action::FetchBlocks, client.retries) };
         let (body, reply_len) = (Piece::encode(pieces).into(), Piece::reply_len(pieces));
-        let call = Call::new(location, key, action).map(|call| Call { body, reply_len, ..call });
+        let call = Call::new(location, access, action).map(|call| Call { body, reply_len, ..call });
         self.timed(async move { client.call(call?, retries).await })
     }
 
@@ -178,11 +185,11 @@ impl Network {
     }
 
     /// Removes a shuffle from block servers, from this manager's object store, and from those among `locations`.
-    pub fn unregister(&self, key: ShuffleKey, locations: &[String]) -> Result<()> {
-        let released = self.release(key);
+    pub fn unregister(&self, access: Access, locations: &[String]) -> Result<()> {
+        let released = self.release(access, locations);
         let all = locations.iter().map(String::as_str).chain(self.objects.url());
         let stores: indexmap::IndexSet<_> = all.filter(|url| is_object_store(url)).collect();
-        let remove = |url| self.objects.remove(self.runtime()?, url, key);
+        let remove = |url| self.objects.remove(self.runtime()?, url, access.key);
         stores.into_iter().map(remove).fold(released, Result::and)
     }
 }

@@ -161,13 +161,19 @@ impl Pool {
     }
 
     async fn connect(&self, origin: &Origin) -> io::Result<Connection> {
-        let stream = TcpStream::connect(origin.address()).await?;
+        // With no descriptor to spare, a lookup says only that the name is unknown.
+        let stream = TcpStream::connect(origin.address()).await;
+        let stream = stream.map_err(|cause| lack_of_descriptors().unwrap_or(cause))?;
         stream.set_nodelay(true)?;
         let (stream, gate) = Inflow::new(stream);
         if !origin.tls {
             return handshake(stream, gate).await;
         }
         let name = ServerName::try_from(origin.address().0.to_owned()).map_err(io::Error::other)?;
+        // The system's certificates are read once, and would then stay missing.
+        if let Some(cause) = self.tls.get().is_none().then(lack_of_descriptors).flatten() {
+            return Err(cause);
+        }
         let tls = self.tls.get_or_init(|| security::connector(self.trusted.clone()));
         handshake(tls.connect(name, stream).await?, gate).await
     }
@@ -203,6 +209,11 @@ impl Pool {
     async fn patiently<T>(&self, work: impl Future<Output = T>) -> io::Result<T> {
         within(self.patience, work).await
     }
+}
+
+fn lack_of_descriptors() -> Option<io::Error> {
+    let refused = std::fs::File::open("/").err();
+    refused.filter(|cause| matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)))
 }
 
 async fn within<T>(time: Duration, work: impl Future<Output = T>) -> io::Result<T> {

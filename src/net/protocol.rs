@@ -17,6 +17,9 @@ pub(crate) const MAX_PIECES: usize = 4096;
 /// The most bytes in an error's text.
 pub(super) const MAX_MESSAGE: usize = 8192;
 
+/// The header that holds a shuffle's token.
+pub(super) const TOKEN_HEADER: &str = "cutdeck-token";
+
 /// What a request asks of a shuffle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Action {

@@ -103,7 +103,7 @@ impl Network {
             SegmentId { map_id, origin, partition: *partition }.seal(entry);
             at += entry.len();
         }
-        let call = Call::new(merger, handle.key, Action::Push(handle.lease))?;
+        let call = Call::new(merger, handle.access(), Action::Push(handle.lease))?;
         let sent = Arc::clone(&self.client).call_briefly(Call { body: body.into(), ..call });
         let (failures, merger, key) =
             (Arc::clone(&self.pusher.failures), merger.to_owned(), handle.key);
@@ -123,7 +123,7 @@ impl Network {
     pub fn finalize_merge(&self, handle: &Handle) -> Result<Vec<(u32, u64)>> {
         let partitions = handle.dependency.partitions;
         let ask = |merger: &String| {
-            let call = Call::new(merger, handle.key, Action::Finalize(handle.lease))?;
+            let call = Call::new(merger, handle.access(), Action::Finalize(handle.lease))?;
             let call = Call { reply_len: 12 * partitions as usize, ..call };
             Ok(self.runtime()?.spawn(Arc::clone(&self.client).call_briefly(call)))
         };

@@ -46,7 +46,7 @@ impl Runtime {
             Err(cause) => drop(ready.send(Err(cause))),
         })?;
         let handle = readiness.recv().map_err(io::Error::other).flatten().map_err(|cause| {
-            Error::new(ErrorKind::Io, format_args!("cannot start the {role} thread: {cause}"))
+            Error::shortage(format_args!("cannot start the {role} thread: {cause}"))
         })?;
         Ok(Self { handle, _stop: stop, _thread: thread })
     }

@@ -28,7 +28,7 @@ macro_rules! settings {
 
 settings! {
     LOCAL_DIRS: "spark.local.dir", Kind::Text, None,
-        "Directories for map output and spills, separated by commas. Default: the system's temporary directory.";
+        "Directories for map output and spills, separated by commas. One that fails is passed over. Default: the system's temporary directory, where a shuffle goes with the manager that registered it.";
     MEMORY_BUDGET: "spark.cutdeck.memory.budget", Kind::Size(4 << 20), None,
         "Memory for all of a manager's writers and readers. Default: a quarter of the cgroup's limit, or of the machine's memory.";
     MEMORY_STRICT: "spark.cutdeck.memory.strict", Kind::Switch, Some("true"),
@@ -56,7 +56,11 @@ settings! {
     SYNC: "spark.shuffle.sync", Kind::Switch, Some("false"),
         "Whether a commit waits until its files are on the disk.";
     DISK_LIMIT: "spark.cutdeck.disk.limitPerShuffle", Kind::Size(1), None,
-        "The most bytes of output and spills that one shuffle may hold through one manager. An output writer counts only its own files. Default: no limit.";
+        "The most bytes of output and spills that one shuffle may hold through one manager. Of a map's attempts one counts, and the driver deletes its own that were lost or did not win. An output writer counts only its own files. Default: no limit.";
+    LEASE: "spark.cutdeck.lease", Kind::Time(1000, MAX_LEASE), Some("1h"),
+        "On the driver: how long a shuffle's output stays, in directories and on block servers, after the driver was last heard from.";
+    KEEP_OUTPUT: "spark.cutdeck.keepOutput", Kind::Switch, Some("false"),
+        "`true` keeps map output until it is unregistered, even after its driver has gone. On the driver it covers every map, and on a worker those that it writes.";
     FILE_MODE: "spark.cutdeck.file.mode", Kind::Mode, Some("600"),
         "Permissions of new files, before the umask. Directories follow.";
     MMAP: "spark.cutdeck.read.mmap", Kind::Switch, Some("false"),
@@ -75,8 +79,6 @@ settings! {
         "The most threads on which the block server uses the disk.";
     MAX_MERGED_BYTES: "spark.cutdeck.server.maxMergedBytes", Kind::Size(0), Some("64g"),
         "The most bytes of merged blocks that the block server keeps. Further pushes are refused.";
-    LEASE: "spark.cutdeck.lease", Kind::Time(1000, MAX_LEASE), Some("1h"),
-        "How long block servers keep a shuffle after its driver was last heard from.";
     SECRET: "spark.authenticate.secret", Kind::Text, None,
         "The secret with which clients sign requests, and without which the block server answers none. Default: none.";
     SECRET_FILE: "spark.authenticate.secret.file", Kind::Text, None,
@@ -147,7 +149,6 @@ pub(crate) const NETWORK_SETTINGS: &[&Setting] = &[
     MAX_CONNECTIONS,
     SERVER_THREADS,
     MAX_MERGED_BYTES,
-    LEASE,
     SECRET,
     SECRET_FILE,
     TLS_CERT_CHAIN,

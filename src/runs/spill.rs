@@ -152,7 +152,7 @@ impl Spills {
         let path_is_taken = || matches!(&self.place, Place::GivenSpill(path) if path.exists());
         let file = match same_level.or_else(|| self.runs.last().filter(|_| path_is_taken())) {
             Some(run) => Arc::clone(&run.file),
-            None => Arc::new(self.disk.create_spill(&self.place)?),
+            None => Arc::new(self.disk.create(&self.place)?),
         };
         let start = file.len();
         let mut writer = RunWriter { file: Appender::new(&file), largest: 0 };

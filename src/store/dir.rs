@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::disk::{self, step, unless_absent};
-use super::{Disk, Place, Volume};
+use super::{Disk, Lease, Place, Root};
 use crate::error::Result;
 
 pub(super) const PREFIX: &str = "cutdeck-";
@@ -24,7 +25,7 @@ impl ShuffleDir {
     }
 
     /// The directory that `name` is, or stands beside, and the name's extension.
-    pub(super) fn parse<'a>(root: &Path, name: &'a str) -> Option<(Self, &'a str)> {
+    pub fn parse<'a>(root: &Path, name: &'a str) -> Option<(Self, &'a str)> {
         let (stem, extension) = name.split_once('.').unwrap_or((name, ""));
         let (id, identity) = stem.strip_prefix(PREFIX)?.split_once('-')?;
         let dir = Self::new(root, id.parse().ok()?, u128::from_str_radix(identity, 16).ok()?);
@@ -36,11 +37,25 @@ impl ShuffleDir {
         self.path.join("pending")
     }
 
-    /// Makes the directory if need be, and says where a map's files go until their commit.
-    pub fn prepare(&self, disk: &Disk, volume: Volume, map_id: u64) -> Result<Place> {
-        let dir = if volume.nameless { self.path.clone() } else { self.pending() };
-        disk.create_dir(&dir)?;
-        Ok(Place::Unfinished { volume, dir, label: format!("map_{map_id}") })
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Makes the directory under `root` if need be, and says where a map's files go until their commit.
+    pub fn prepare(
+        &self,
+        disk: &Disk,
+        root: &Arc<Root>,
+        map_id: u64,
+        lease: Option<Lease>,
+    ) -> Result<Place> {
+        lease.map_or_else(|| disk.create_dir(&self.path), |lease| self.take_lease(disk, lease))?;
+        let dir = if root.volume.nameless { self.path.clone() } else { self.pending() };
+        // Other file systems may show any owner for our own files.
+        if root.volume.nameless { disk.check_owner(&dir) } else { disk.create_dir(&dir) }?;
+        let place =
+            Place::Unfinished { root: Arc::clone(root), dir, label: format!("map_{map_id}") };
+        root.probe(disk, &place).map(|()| place)
     }
 
     /// The map id in a label that [`Self::prepare`] gave.

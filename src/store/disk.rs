@@ -5,6 +5,7 @@ use std::fs::{self, File, Metadata, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use memmap2::Mmap;
 use rustix::process::{Resource, getrlimit};
@@ -28,12 +29,12 @@ pub(super) fn step<T>(
 }
 
 /// Turns the errors of these `kinds` into the default value.
-fn except<T: Default>(kinds: &[ErrorKind], result: io::Result<T>) -> io::Result<T> {
+pub(super) fn except<T: Default>(kinds: &[ErrorKind], result: io::Result<T>) -> io::Result<T> {
     result.or_else(|cause| kinds.contains(&cause.kind()).then(T::default).ok_or(cause))
 }
 
 pub(super) fn unless_absent<T: Default>(result: io::Result<T>) -> io::Result<T> {
-    except(&[ErrorKind::NotFound], result)
+    except(&[ErrorKind::NotFound, ErrorKind::NotADirectory], result)
 }
 
 pub(super) fn examine(path: &Path) -> Result<Option<Metadata>> {
@@ -42,6 +43,11 @@ pub(super) fn examine(path: &Path) -> Result<Option<Metadata>> {
 
 pub(super) fn exists(path: &Path) -> Result<bool> {
     examine(path).map(|found| found.is_some())
+}
+
+/// How long ago a file was last written.
+pub(super) fn age(file: &Metadata) -> Duration {
+    file.modified().ok().and_then(|written| written.elapsed().ok()).unwrap_or_default()
 }
 
 /// An NFS client remembers that a name was absent, until its directory is opened.

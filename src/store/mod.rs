@@ -1,14 +1,18 @@
-//! Spark's data, index and checksum files, their commit and sweeping, and the one seam to the disk.
+//! Spark's data, index and checksum files, their commit, leases and sweeping, and the one seam to the disk.
 
 mod checksum;
 mod commit_log;
 mod dir;
 mod disk;
+mod holder;
 mod indexes;
+mod lease;
 mod new_file;
 mod output;
+mod quota;
 mod raw;
-#[cfg(feature = "net")]
+mod roots;
+#[cfg_attr(not(feature = "net"), expect(dead_code))]
 mod served;
 mod sweep;
 mod volume;
@@ -16,10 +20,14 @@ mod volume;
 pub(crate) use checksum::{ChecksumAlgorithm, SegmentChecksum};
 pub(crate) use dir::ShuffleDir;
 pub(crate) use disk::ReadFile;
+pub(crate) use holder::Holder;
 pub(crate) use indexes::Indexes;
-pub(crate) use new_file::{Disk, NewFile, Place, Quota};
+pub(crate) use lease::{Lease, Standing};
+pub(crate) use new_file::{Disk, NewFile, Place};
 pub(crate) use output::Committed;
 #[cfg(feature = "net")]
 pub(crate) use output::MapFiles;
+pub(crate) use quota::Quota;
+pub(crate) use roots::{Root, Roots};
 pub(crate) use sweep::Sweeper;
-pub(crate) use volume::Volume;
+use volume::Volume;

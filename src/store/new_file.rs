@@ -1,39 +1,15 @@
 //! Files being written: they count against their shuffle's quota, and vanish unless they are kept.
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::disk::{self, ReadFile, step};
-use super::volume::{self, Volume};
+use super::{Quota, Root, Roots, volume};
 use crate::error::{Error, Result};
-use crate::options::DISK_LIMIT;
-
-/// The bytes that one shuffle holds on disk, and the most that it may.
-pub(crate) struct Quota {
-    limit: u64,
-    used: AtomicU64,
-}
-
-impl Quota {
-    pub fn new(limit: u64) -> Arc<Self> {
-        Arc::new(Self { limit, used: AtomicU64::new(0) })
-    }
-
-    fn charge(&self, bytes: u64, path: &Path) -> Result<()> {
-        let within = |used: u64| Some(used + bytes).filter(|used| *used <= self.limit);
-        self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within).map(drop).map_err(
-            |_| {
-                let (path, key, limit) = (path.display(), DISK_LIMIT.key, self.limit);
-                Error::limit(format_args!(
-                    "writing {path} would pass {key}, which is {limit} bytes"
-                ))
-            },
-        )
-    }
-}
 
 /// Where a new file goes.
 #[derive(Clone)]
@@ -42,13 +18,20 @@ pub(crate) enum Place {
     Given(PathBuf),
     /// Likewise, but the file is unlinked as soon as it is open.
     GivenSpill(PathBuf),
-    /// In `dir`, kept the volume's way. `label` has no hyphen.
-    Unfinished { volume: Volume, dir: PathBuf, label: String },
+    /// In `dir`, which is under `root`, kept its volume's way. `label` has no hyphen.
+    Unfinished { root: Arc<Root>, dir: PathBuf, label: String },
+    /// In a random local directory that works, which spreads spills over the disks.
+    Spill(Arc<Roots>),
 }
 
 impl Place {
-    pub fn spill(volume: Volume, root: &Path) -> Self {
-        Self::Unfinished { volume, dir: root.to_owned(), label: "spill".to_owned() }
+    /// Notes a failure against the local directory, unless the shuffle has just been removed from it.
+    pub(super) fn blame(&self, cause: &Error) {
+        if let Self::Unfinished { root, dir, .. } = self
+            && !matches!(dir.try_exists(), Ok(false))
+        {
+            root.blame(cause);
+        }
     }
 }
 
@@ -57,13 +40,33 @@ impl Place {
 pub(crate) struct Disk {
     pub mode: u32,
     pub sync: bool,
-    pub quota: Option<Arc<Quota>>,
+    pub quota: Option<Quota>,
 }
 
 impl Disk {
+    pub(super) fn dir_mode(&self) -> u32 {
+        self.mode | (self.mode & 0o444) >> 2
+    }
+
     pub(super) fn create_dir(&self, path: &Path) -> Result<()> {
-        let searchable = self.mode | (self.mode & 0o444) >> 2;
-        step("create", path, || DirBuilder::new().recursive(true).mode(searchable).create(path))
+        step("create", path, || {
+            DirBuilder::new().recursive(true).mode(self.dir_mode()).create(path)
+        })
+    }
+
+    /// In a directory such as `/tmp`, another account may make `dir` first, and could then delete what
+    /// goes in it. That is refused, unless the mode lets other accounts write anyway.
+    pub(super) fn check_owner(&self, dir: &Path) -> Result<()> {
+        let is_public =
+            |parent: &Path| parent.metadata().is_ok_and(|it| it.mode() & 0o1002 == 0o1002);
+        let is_foreign = |found: fs::Metadata| found.uid() != rustix::process::geteuid().as_raw();
+        if self.mode & 0o022 == 0
+            && dir.symlink_metadata().is_ok_and(is_foreign)
+            && dir.parent().is_some_and(is_public)
+        {
+            return Err(Error::io("use", dir, io::Error::other("another account owns it")));
+        }
+        Ok(())
     }
 
     /// Opens `path` to read and write, creating it if need be.
@@ -73,32 +76,35 @@ impl Disk {
         step("create", path, || options.open(path))
     }
 
-    /// A local directory may be empty between shuffles, and a cleaner of temporary files then removes it.
-    pub fn create_spill(&self, place: &Place) -> Result<NewFile> {
-        if let Place::Unfinished { dir, .. } = place {
-            self.create_dir(dir)?;
+    pub fn create(&self, place: &Place) -> Result<NewFile> {
+        if let Place::Spill(roots) = place {
+            return roots
+                .try_each(fastrand::u64(..), |root| self.create(&root.prepare_spill(self)?));
         }
-        self.create(place)
+        let (file, named) = self.open_new(place).inspect_err(|cause| place.blame(cause))?;
+        let (disk, place, len) = (self.clone(), place.clone(), AtomicU64::new(0));
+        Ok(NewFile { file, disk, place, len, named, kept: false })
     }
 
-    pub fn create(&self, place: &Place) -> Result<NewFile> {
-        let (file, named) = match place {
+    /// The file, and whether it has a name.
+    fn open_new(&self, place: &Place) -> Result<(ReadFile, bool)> {
+        Ok(match place {
             Place::Given(path) => (self.open_empty(path)?, true),
             Place::GivenSpill(path) => {
                 let file = self.open_empty(path)?;
                 // SMB and some FUSE file systems cannot unlink an open file. It then goes when dropped.
                 (file, disk::remove_file(path).is_err())
             }
-            Place::Unfinished { volume, dir, label } if volume.nameless => {
+            Place::Unfinished { root, dir, label } if root.volume.nameless => {
                 let file = volume::create_nameless(dir, self.mode)?;
                 (ReadFile::new(file, dir.join(format!("({label})"))), false)
             }
-            Place::Unfinished { volume, dir, label } => {
-                let (file, path) = volume.create_held(dir, label, self.mode)?;
+            Place::Unfinished { root, dir, label } => {
+                let (file, path) = root.volume.create_held(dir, label, self.mode)?;
                 (ReadFile::new(file, path), true)
             }
-        };
-        Ok(NewFile { file, disk: self.clone(), len: AtomicU64::new(0), named, kept: false })
+            Place::Spill(_) => unreachable!("a directory has been chosen"),
+        })
     }
 
     fn open_empty(&self, path: &Path) -> Result<ReadFile> {
@@ -116,6 +122,7 @@ pub(crate) struct NewFile {
     /// If it has no name, its path is for messages.
     file: ReadFile,
     disk: Disk,
+    place: Place,
     len: AtomicU64,
     /// Whether it has a name that a drop must remove.
     named: bool,
@@ -128,7 +135,8 @@ impl NewFile {
         if let Some(quota) = &self.disk.quota {
             quota.charge(bytes.len() as u64, path)?;
         }
-        disk::write_at(file, path, self.len.fetch_add(bytes.len() as u64, Ordering::Relaxed), bytes)
+        let end = self.len.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        disk::write_at(file, path, end, bytes).inspect_err(|cause| self.place.blame(cause))
     }
 
     pub fn len(&self) -> u64 {
@@ -142,10 +150,10 @@ impl NewFile {
     /// Learns of any write that failed, and waits for the disk if the host asked for that.
     pub fn finish(&self) -> Result<()> {
         let ReadFile { file, path, .. } = &self.file;
-        if self.disk.sync {
-            disk::sync(file, path)?;
-        }
-        if self.named { disk::flush(file, path) } else { Ok(()) }
+        let synced = if self.disk.sync { disk::sync(file, path) } else { Ok(()) };
+        let flushed =
+            synced.and_then(|()| if self.named { disk::flush(file, path) } else { Ok(()) });
+        flushed.inspect_err(|cause| self.place.blame(cause))
     }
 
     /// Gives the file its lasting name. Whether or not that fails, the caller answers for that name.
@@ -172,7 +180,7 @@ impl Drop for NewFile {
             return;
         }
         if let Some(quota) = &self.disk.quota {
-            quota.used.fetch_sub(self.len(), Ordering::Relaxed);
+            quota.refund(self.len());
         }
         if self.named
             && let Err(cause) = disk::remove_file(&self.file.path)

@@ -52,7 +52,6 @@ impl MapFiles<'_> {
     }
 
     /// Whether the output can be seen here.
-    #[cfg(feature = "net")]
     pub fn is_committed(self) -> bool {
         disk::exists(&self.path("index")).unwrap_or(false)
     }
@@ -112,16 +111,25 @@ impl MapFiles<'_> {
         let index = write_numbers(disk, place, std::iter::once(0).chain(ends))?;
         files.push((index, self.path("index")));
 
-        let log = CommitLog::lock(disk, &self.dir.path, interrupt)?;
+        let blame = |cause: &Error| place.blame(cause);
+        let log = CommitLog::lock(disk, &self.dir.path, interrupt).inspect_err(blame)?;
         // Declared after the lock, so that they close first: on SMB their own locks keep readers out.
         let mut files = files;
-        if self.has_index(matches!(place, Place::Unfinished { volume, .. } if volume.nameless))? {
+        let is_local = matches!(place, Place::Unfinished { root, .. } if root.volume.nameless);
+        if self.has_index(is_local).inspect_err(blame)? {
             return self.sync(disk).and_then(|()| self.winner(&log, mine));
         }
-        self.dir.mend(&log)?;
-        log.append(disk, [self.map_id, mine.map_index.into(), mine.digest])?;
+        self.dir.mend(&log).inspect_err(blame)?;
+        log.append(disk, [self.map_id, mine.map_index.into(), mine.digest]).inspect_err(blame)?;
         let published = files.iter_mut().try_for_each(|(file, path)| file.publish(path));
-        published.and_then(|()| self.sync(disk)).inspect_err(|_| self.retract())?;
+        published
+            .and_then(|()| self.sync(disk))
+            .inspect_err(blame)
+            .inspect_err(|_| self.retract())?;
+        if let Some(quota) = &disk.quota {
+            let bytes = files.iter().map(|(file, _)| file.len()).sum();
+            quota.commit(self.dir, mine.map_index, self.map_id, bytes);
+        }
         files.into_iter().for_each(|(file, _)| file.keep());
         Ok(mine)
     }
@@ -131,8 +139,8 @@ impl MapFiles<'_> {
         self.dir.path.ancestors().take(if disk.sync { 2 } else { 0 }).try_for_each(disk::sync_dir)
     }
 
-    /// Undoes a failed commit. On NFS a rename that failed may have happened, so the index goes too, and first.
-    fn retract(self) {
+    /// Undoes a commit. On NFS a rename that failed may have happened, so the index goes too, and first.
+    pub(super) fn retract(self) {
         let removed = disk::remove_file(&self.path("index")).and_then(|()| self.remove_unindexed());
         removed.unwrap_or_else(|cause| log::warn!("{cause}"));
     }

@@ -6,9 +6,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::dir::PREFIX;
+use super::dir::{PREFIX, REMOVED};
 use super::disk::{self, ReadFile, step, unless_absent};
-use super::{Disk, ShuffleDir};
+use super::{Disk, Holder, ShuffleDir};
 use crate::error::Result;
 use crate::options::MAX_LEASE;
 
@@ -24,34 +24,42 @@ impl ShuffleDir {
         Ok(disk::list(root, PREFIX)?.iter().filter_map(leased).collect())
     }
 
+    /// Everything that a shuffle can have under one root.
+    pub fn parts(&self) -> [PathBuf; 4] {
+        [self.path.clone(), self.path.with_extension(REMOVED), self.merged_dir(), self.lease_path()]
+    }
+
     fn lease_path(&self) -> PathBuf {
         self.path.with_extension(LEASE)
     }
 
     /// Notes that the lease starts now.
-    pub fn write_lease(&self, disk: &Disk, lease: Duration) -> Result<()> {
+    pub fn write_lease(&self, disk: &Disk, lease: Duration, server: Holder) -> Result<()> {
         // Of a fixed width and written in place, so that it is never seen empty and needs no new room.
-        let (path, line) = (self.lease_path(), format!("{:20}\n", lease.as_millis()));
+        let line = format!("{:20} {:50}\n", lease.as_millis(), server.to_string());
+        let path = self.lease_path();
         let file = disk.open_shared(&path)?;
         disk::write_at(&file, &path, 0, line.as_bytes()).and_then(|()| disk::flush(&file, &path))
     }
 
-    /// Starts a lease unless there is one, so that the files expire even if no driver hears of them.
-    pub fn begin_lease(&self, disk: &Disk, lease: Duration) -> Result<()> {
-        if disk::exists(&self.lease_path())? { Ok(()) } else { self.write_lease(disk, lease) }
+    /// How much of the lease is left by the wall clock, and who wrote it, if there is one.
+    pub fn read_lease(&self) -> Result<Option<(Duration, Holder)>> {
+        let path = self.lease_path();
+        // Another account could have put a pipe or a huge file under that name.
+        let is_lease = |found: &fs::Metadata| found.is_file() && found.len() < 1024;
+        let Some(found) = disk::examine(&path)?.filter(is_lease) else { return Ok(None) };
+        let text = step("read", &path, || unless_absent(fs::read_to_string(&path)))?;
+        let mut words = text.split_whitespace();
+        // A full disk can leave the file empty.
+        let millis = words.next().and_then(|word| word.parse().ok()).unwrap_or(MAX_LEASE as u32);
+        let left = Duration::from_millis(millis.into()).saturating_sub(disk::age(&found));
+        Ok(Some((left, words.next().and_then(Holder::parse).unwrap_or_default())))
     }
 
-    /// The lease's length, and how much of it is left by the wall clock, if there is one.
-    pub fn read_lease(&self) -> Result<Option<(Duration, Duration)>> {
-        let path = self.lease_path();
-        let read = || {
-            let (text, written) = (fs::read_to_string(&path)?, path.metadata()?.modified()?);
-            // A full disk can leave the file empty.
-            let lease =
-                Duration::from_millis(text.trim().parse().unwrap_or(MAX_LEASE as u32).into());
-            Ok(Some((lease, lease.saturating_sub(written.elapsed().unwrap_or_default()))))
-        };
-        step("read", &path, || unless_absent(read()))
+    /// Whether a server's lease is running, or is still for that server to end.
+    pub fn is_served(&self) -> Result<bool> {
+        let Some((left, server)) = self.read_lease()? else { return Ok(false) };
+        Ok(!left.is_zero() || server.is_alive()? == Some(true))
     }
 
     fn merged_dir(&self) -> PathBuf {
@@ -59,7 +67,7 @@ impl ShuffleDir {
     }
 
     pub fn create_merged(&self, disk: &Disk) -> Result<()> {
-        disk.create_dir(&self.merged_dir())
+        disk.create_dir(&self.merged_dir()).and_then(|()| disk.check_owner(&self.merged_dir()))
     }
 
     pub fn has_merged(&self) -> bool {
@@ -101,13 +109,15 @@ impl ShuffleDir {
         if is_gone { disk::remove_file(&self.lease_path()) } else { Ok(()) }
     }
 
-    /// A lease that has run out is a dead server's, since a live one would have removed it. Merged blocks
-    /// are copies, and go. Map output stays with its lease, for a server that comes back.
+    /// Removes what a dead server left. The lease stays while there is map output, since for what 1.0
+    /// wrote it is the only one.
     pub(super) fn sweep_served(&self) -> Result<()> {
-        match self.read_lease()? {
-            Some((_, Duration::ZERO)) if !disk::exists(&self.path)? => self.remove_served(),
-            Some((_, Duration::ZERO)) => disk::remove_tree(&self.merged_dir()).map(drop),
-            _ => Ok(()),
+        if !disk::exists(&self.lease_path())? || self.is_served()? {
+            Ok(())
+        } else if disk::exists(&self.path)? {
+            disk::remove_tree(&self.merged_dir()).map(drop)
+        } else {
+            self.remove_served()
         }
     }
 }

@@ -1,14 +1,15 @@
 //! Removes what dead processes left in the local directories. A sweep waits for no lock, and its cost
 //! follows the number of shuffles, not of their maps.
 
-use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::commit_log::CommitLog;
 use super::dir::{PREFIX, REMOVED};
+use super::served::LEASE;
 use super::volume::UNFINISHED;
-use super::{ShuffleDir, Volume, disk};
+use super::{Roots, ShuffleDir, Standing, Volume, disk};
 use crate::error::Result;
 
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
@@ -16,16 +17,13 @@ const LEAST_PAUSE: Duration = Duration::from_secs(1);
 const PAUSE_PER_SWEEP: u32 = 200;
 
 pub(crate) struct Sweeper {
-    roots: Vec<(PathBuf, Volume)>,
-    /// Whether a block server looks after the leases in them.
-    #[cfg_attr(not(feature = "net"), expect(dead_code))]
-    served: bool,
+    roots: Arc<Roots>,
     due: Mutex<Instant>,
 }
 
 impl Sweeper {
-    pub fn new(roots: Vec<(PathBuf, Volume)>, served: bool) -> Self {
-        Self { roots, served, due: Mutex::new(Instant::now()) }
+    pub fn new(roots: Arc<Roots>) -> Self {
+        Self { roots, due: Mutex::new(Instant::now()) }
     }
 
     /// Failures are passed over: a shared directory holds other users' files too.
@@ -33,9 +31,9 @@ impl Sweeper {
         let start = Instant::now();
         let Some(mut due) = self.due.try_lock().ok().filter(|due| **due <= start) else { return };
         let pass_over = |cause| log::debug!("a sweep {cause}");
-        for (root, volume) in &self.roots {
+        for (root, volume) in self.roots.iter().map(|root| (root.dir(), root.volume)) {
             for name in disk::list(root, PREFIX).map_err(pass_over).unwrap_or_default() {
-                self.sweep(root, *volume, &name).unwrap_or_else(pass_over);
+                self.sweep(root, volume, &name).unwrap_or_else(pass_over);
             }
         }
         *due = Instant::now() + LEAST_PAUSE.max(start.elapsed() * PAUSE_PER_SWEEP);
@@ -52,8 +50,7 @@ impl Sweeper {
                     _ => disk::remove_tree(&doomed).map(drop),
                 }
             }
-            #[cfg(feature = "net")]
-            Some((dir, super::served::LEASE)) if !self.served => dir.sweep_served(),
+            Some((dir, LEASE)) => dir.sweep_served(),
             _ => Ok(()),
         }
     }
@@ -61,6 +58,10 @@ impl Sweeper {
 
 impl ShuffleDir {
     fn sweep(&self, volume: Volume) -> Result<()> {
+        if self.standing()? == Standing::RunOut && !self.is_served()? {
+            log::info!("sweeping {}, whose lease has run out", self.path.display());
+            return self.remove().and_then(|()| self.sweep_served());
+        }
         if volume.nameless
             && let Some(log) = CommitLog::try_lock(&self.path)?
         {

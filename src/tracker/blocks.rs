@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::handle::{Handle, ShuffleKey};
 use super::wire::Message;
+use super::{Access, Token};
 use crate::error::{Error, ErrorKind, FailedBlock, Result};
 
 /// As the end of a map range: every map from the start on.
@@ -42,6 +43,9 @@ pub struct BlockList {
     pub(crate) blocks: Vec<Block>,
     /// These may hold any of the blocks, each of which is then a single segment.
     pub(crate) merged: Vec<MergedBlock>,
+    /// From the handle, once a reader has the list.
+    #[serde(skip)]
+    pub(crate) token: Option<Token>,
 }
 
 impl Message for BlockList {
@@ -86,6 +90,11 @@ impl BlockList {
             return Err(Error::argument("the block list's sizes are impossible"));
         }
         Ok(())
+    }
+
+    #[cfg_attr(not(feature = "net"), expect(dead_code))]
+    pub(crate) fn access(&self) -> Access {
+        Access { key: self.shuffle, token: self.token }
     }
 
     pub(crate) fn location(&self, block: &Block) -> &str {

@@ -4,12 +4,13 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::wire::Message;
+use super::{Access, Token};
 use crate::error::{Error, Result};
 use crate::records::{Dependency, MAX_MAPS, Partitioner};
-use crate::store::ShuffleDir;
+use crate::store::{Holder, ShuffleDir};
 
 /// The most partitions that the serialized writer's pointers can name.
 pub(crate) const MAX_SERIALIZED_PARTITIONS: u32 = 1 << 24;
@@ -67,7 +68,8 @@ impl fmt::Display for ShuffleKey {
     }
 }
 
-/// What registration returns. It travels with each task, as bytes.
+/// What registration returns. It travels with each task, as bytes. Whoever has it can read and
+/// delete the shuffle.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Handle {
     pub(crate) key: ShuffleKey,
@@ -77,10 +79,25 @@ pub struct Handle {
     pub(crate) writer: WriterKind,
     pub(crate) encrypted: bool,
     pub(crate) dependency: Dependency,
-    /// How long block servers keep the shuffle without word from the driver.
+    /// How long its output stays without word from the driver.
     pub(crate) lease: Duration,
     /// The block servers that its maps push to.
     pub(crate) mergers: Vec<String>,
+    /// A handle from 1.0 ends before this.
+    #[serde(deserialize_with = "unless_ended", skip_serializing_if = "Option::is_none")]
+    pub(crate) terms: Option<Terms>,
+}
+
+/// Who keeps a shuffle's output alive, and who may ask for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Terms {
+    /// The driver's thread that renews the lease, unless the output is kept.
+    pub holder: Option<Holder>,
+    pub token: Token,
+}
+
+fn unless_ended<'de, D: Deserializer<'de>>(rest: D) -> Result<Option<Terms>, D::Error> {
+    Ok(Option::deserialize(rest).unwrap_or(None))
 }
 
 impl Message for Handle {
@@ -127,6 +144,10 @@ impl Handle {
             mergers: self.mergers.clone(),
             ..*self
         }
+    }
+
+    pub(crate) fn access(&self) -> Access {
+        Access { key: self.key, token: self.terms.map(|terms| terms.token) }
     }
 
     /// The merger of `partition`, if there are mergers. Each has a run of partitions.

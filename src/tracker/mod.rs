@@ -7,6 +7,7 @@ mod outputs;
 #[cfg(test)]
 mod scale;
 mod status;
+mod token;
 mod wire;
 
 use std::collections::HashMap;
@@ -17,13 +18,14 @@ pub(crate) use blocks::Block;
 #[cfg(feature = "net")]
 pub(crate) use blocks::MergedBlock;
 pub use blocks::{ALL_MAPS, BlockList};
-pub(crate) use handle::ShuffleKey;
 pub use handle::{Handle, WriterKind};
+pub(crate) use handle::{ShuffleKey, Terms};
 pub(crate) use losses::LossWatch;
 pub(crate) use outputs::MapOutputs;
 pub use outputs::{CommitOutcome, Loss};
 pub(crate) use status::BlockSize;
 pub use status::MapStatus;
+pub(crate) use token::{Access, Token};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::lock;

@@ -230,6 +230,12 @@ impl MapOutputs {
         (watch, failure)
     }
 
+    /// Whether the driver has been told of this attempt, and it is not its map's output.
+    pub fn is_beaten(&self, map_index: u32, map_id: u64) -> bool {
+        let winner = self.slots[map_index as usize].winner.as_ref();
+        self.attempts.contains_key(&map_id) && winner.is_none_or(|winner| winner.map_id != map_id)
+    }
+
     pub fn missing(&self) -> Vec<u32> {
         (0..)
             .zip(&self.slots)
@@ -275,7 +281,7 @@ impl MapOutputs {
         }
         let names = self.locations.keys();
         let locations = locations.iter().map(|id| names[*id as usize].clone()).collect();
-        Ok(BlockList { shuffle: self.handle.key, locations, blocks, merged })
+        Ok(BlockList { shuffle: self.handle.key, locations, blocks, merged, token: None })
     }
 
     pub fn partition_bytes(&self, maps: Range<u32>, partitions: Range<u32>) -> Result<Vec<u64>> {

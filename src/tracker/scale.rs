@@ -21,6 +21,7 @@ fn the_tracker_holds_a_block_in_about_one_byte() {
         dependency: Dependency::new(PARTITIONS, Layout::Rows { fields: 1 }),
         lease: Duration::from_secs(3600),
         mergers: Vec::new(),
+        terms: None,
     };
     let mut status = MapStatus {
         shuffle: key,

@@ -156,7 +156,8 @@ impl Writer {
         let Target { handle, map_id, location, dir } = &self.target;
         let context = Arc::clone(&self.output.running.lock().task.context);
         let (canceller, shuffle) = (self.canceller(), &handle.key);
-        self.output.finish_with(|plan, file, OutputSummary { lengths, checksums, digest, .. }| {
+        let committed = self.output.finish_with(|plan, file, summary| {
+            let OutputSummary { lengths, checksums, digest, .. } = summary;
             let mine = Committed { map_index: plan.map_index, digest, lengths };
             let commit = Commit {
                 handle,
@@ -186,7 +187,8 @@ impl Writer {
                 digest,
                 sizes,
             })
-        })
+        });
+        context.unless_late(handle, committed)
     }
 
     /// Drops what was written. The writer takes no more records.

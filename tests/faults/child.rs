@@ -1,9 +1,11 @@
 //! Another process, which is this program running the same test.
 
 use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
 use std::process::{self, ChildStdout, Command, Stdio};
 
 use cutdeck::faults::{Platform, pretend};
+use rustix::process::{Pid, Signal, kill_process};
 
 const ORDERS: &str = "CUTDECK_TEST_ORDERS";
 /// Sets the child's own lines apart from the test harness's.
@@ -35,9 +37,15 @@ pub struct Child {
 
 impl Child {
     pub fn start(platform: Platform, words: &[&str]) -> Self {
+        Self::start_in(&std::env::temp_dir(), platform, words)
+    }
+
+    /// With this temporary directory.
+    pub fn start_in(temporary: &Path, platform: Platform, words: &[&str]) -> Self {
         let mut process = Command::new(std::env::current_exe().unwrap())
             .args(["--exact", std::thread::current().name().unwrap(), "--nocapture"])
             .env(ORDERS, format!("{platform:?}\n{}", words.join("\n")))
+            .env("TMPDIR", temporary)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
@@ -58,6 +66,11 @@ impl Child {
 
     pub fn resume(&mut self) {
         self.process.stdin.take();
+    }
+
+    /// Suspends it.
+    pub fn stop(&self) {
+        kill_process(Pid::from_child(&self.process), Signal::STOP).unwrap();
     }
 
     pub fn kill(&mut self) -> process::ExitStatus {

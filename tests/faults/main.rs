@@ -6,6 +6,7 @@ mod child;
 mod cuts;
 mod job;
 mod kills;
+mod leases;
 mod limits;
 #[path = "../net/support.rs"]
 mod net;

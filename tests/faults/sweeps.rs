@@ -86,7 +86,7 @@ fn a_running_manager_finishes_a_dead_ones_unregister() {
 }
 
 #[test]
-fn a_dead_mergers_blocks_go_with_its_lease_and_map_output_stays() {
+fn a_dead_mergers_blocks_go_with_its_lease_and_a_live_drivers_map_output_stays() {
     alone(|| {
         for has_output in [false, true] {
             let merger = Node::new(&[LISTEN]);

@@ -32,7 +32,9 @@ fn another_method_is_told_the_right_one() {
 #[test]
 fn a_request_that_is_too_long_or_too_slow_gets_that_status() {
     let server = Node::new(&[LISTEN]);
-    let start = format!("POST {SHUFFLE}/blocks HTTP/1.1\r\nconnection: close\r\n");
+    let job = Job::new(&server, 1, 1, 0);
+    let start =
+        format!("POST {}/blocks HTTP/1.1\r\n{}connection: close\r\n", job.path(), job.token());
     let size = (4 << 20) + 1;
     let chunked =
         format!("{start}transfer-encoding: chunked\r\n\r\n{size:x}\r\n{}", "x".repeat(size));
@@ -42,7 +44,7 @@ fn a_request_that_is_too_long_or_too_slow_gets_that_status() {
     send(server.address(), padded.as_bytes()).read_exact(&mut status).unwrap();
     assert_eq!(&status, b"HTTP/1.1 431");
     let hasty = Node::new(&[LISTEN, ("spark.network.timeout", "1s")]);
-    assert_eq!(exchange(hasty.address(), &head("POST", &format!("{SHUFFLE}/blocks"), 32)).0, 408);
+    assert_eq!(exchange(hasty.address(), &job.head("/blocks", 32)).0, 408);
 }
 
 #[test]
@@ -65,8 +67,6 @@ fn a_client_repeats_only_what_may_pass() {
         let url = format!("http://{}", gateway.local_addr().unwrap());
         let (worker, driver) =
             (Node::new(&[("spark.cutdeck.server.url", &url)]), Node::new(&[NO_WAIT]));
-        let job = Job::new(&driver, 1, 1, 10);
-        job.run_all(&[&worker]);
         let refuse = move |mut client: TcpStream| {
             let response =
                 format!("HTTP/1.1 {status} \r\nconnection: close\r\ncontent-length: 2\r\n\r\nno");
@@ -77,6 +77,8 @@ fn a_client_repeats_only_what_may_pass() {
         std::thread::spawn(move || {
             gateway.incoming().for_each(|client| _ = client.and_then(refuse))
         });
+        let job = Job::new(&driver, 1, 1, 10);
+        job.run_all(&[&worker]);
         let error = drain(&mut job.open_all(&driver)).unwrap_err().to_string();
         assert!(error.contains(why) && error.contains("attempt") == (status != 403), "{error}");
     }
@@ -93,10 +95,11 @@ fn hundreds_of_clients_can_wait_for_a_full_server() {
 /// A server with one block of several MiB, its bytes, and a request for 4 MiB of it from an offset.
 fn large_block() -> (Node, Vec<u8>, impl Fn(u64) -> Vec<u8>) {
     let worker = Node::new(&[LISTEN]);
-    Job::of(&worker, 1, dependency(1), 1200, 4096).run_all(&[&worker]);
+    let job = Job::of(&worker, 1, dependency(1), 1200, 4096);
+    job.run_all(&[&worker]);
     let data = std::fs::read(&worker.files(".data")[0]).unwrap();
     let head =
-        format!("POST {}/blocks HTTP/1.1\r\ncontent-length: 32\r\n\r\n", worker.shuffle_path());
+        format!("POST {}/blocks HTTP/1.1\r\n{}content-length: 32\r\n\r\n", job.path(), job.token());
     (worker, data, move |offset| [head.as_bytes(), &piece(0, 0..1, offset, 4 << 20)].concat())
 }
 

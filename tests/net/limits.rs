@@ -21,13 +21,13 @@ fn waiting_pushes_hold_at_most_128_mib_and_keep_no_fetch_out() {
     let (merger, driver) = (Node::new(&[LISTEN]), Node::new(&[]));
     let job = Job::new(&driver, 1, 1, 10);
     job.run_all(&[&merger]);
-    let target = format!("{}/push?lease=100000", merger.shuffle_path());
+    let target = "/push?lease=100000";
     let push = |_| {
         let mut stream = TcpStream::connect(merger.address()).unwrap();
-        stream.write_all(&head("POST", &target, 4 << 20)).unwrap();
+        stream.write_all(&job.head(target, 4 << 20)).unwrap();
         stream
     };
-    let status = || post(merger.address(), &target, b"?").0;
+    let status = || job.post(merger.address(), target, b"?").0;
     let mut waiting: Vec<_> = (0..31).map(push).collect();
     assert_eq!(status(), 400);
     waiting.extend((0..2).map(push));

@@ -1,8 +1,11 @@
 //! Shuffles between managers that share nothing but loopback.
 #![cfg(feature = "net")]
 
+mod access;
+mod disks;
 mod fetch;
 mod http;
+mod lifetime;
 mod limits;
 mod metrics;
 #[cfg(feature = "s3")]

@@ -1,5 +1,6 @@
 //! Object storage, against SeaweedFS on loopback. Every manager here names that endpoint and its keys.
 
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::Ordering::SeqCst;
@@ -122,6 +123,50 @@ impl Drop for Store {
     }
 }
 
+/// A store that takes every upload, but answers the first `conflicts` conditional ones with 409.
+/// It has no object to give, as if the upload that they raced with had failed.
+fn racing_store(mut conflicts: usize) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().map(|client| BufReader::new(client.unwrap())) {
+            let lines = client.by_ref().lines().map(Result::unwrap);
+            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            let field = |name: &str| head.iter().find_map(|line| line.strip_prefix(name));
+            let len = field("content-length: ").map_or(0, |len| len.parse().unwrap());
+            client.read_exact(&mut vec![0; len]).unwrap();
+            let status = match field("if-none-match: ") {
+                Some(_) if conflicts > 0 => {
+                    conflicts -= 1;
+                    409
+                }
+                _ if head[0].starts_with("PUT") => 200,
+                _ => 404,
+            };
+            let rest = "etag: \"1\"\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
+            write!(client.get_mut(), "HTTP/1.1 {status} \r\n{rest}").unwrap();
+        }
+    });
+    url
+}
+
+#[test]
+fn an_upload_that_races_with_another_is_repeated() {
+    let commit = |conflicts| {
+        let worker = Node::new(&[
+            UPLOAD,
+            NO_WAIT,
+            ("spark.cutdeck.s3.endpoint", &racing_store(conflicts)),
+            ("spark.cutdeck.s3.accessKey", "test-id"),
+            ("spark.cutdeck.s3.secretKey", "test-secret"),
+        ]);
+        Job::new(&worker, 1, 1, 10).writer(&worker, 0, 0, 0).commit()
+    };
+    assert_eq!(commit(3).unwrap().location(), "s3://shuffle/jobs");
+    let error = commit(4).unwrap_err();
+    assert!(error.kind() == ErrorKind::Io && error.to_string().contains("409"), "{error}");
+}
+
 const FOLDER: &str = "/buckets/shuffle/jobs";
 const UPLOAD: (&str, &str) = ("spark.cutdeck.s3.url", "s3://shuffle/jobs/");
 
@@ -151,6 +196,10 @@ fn output_outlives_its_machine_until_it_is_unregistered(store: &Store) {
         assert_eq!(figures[RemoteBlocksRead], if records == 0 { 0 } else { maps.into() });
         assert_eq!(store.objects(FOLDER).len() as u32, if records == 0 { 1 } else { 2 * maps });
         driver.unregister_shuffle(&job.handle).unwrap();
+        assert_eq!(store.objects(FOLDER), [""; 0]);
+
+        let late = job.writer(&store.node(&[UPLOAD]), 0, 99, 0).commit().unwrap();
+        assert_eq!(driver.commit_map_status(late).unwrap_err().kind(), ErrorKind::NotFound);
         assert_eq!(store.objects(FOLDER), [""; 0]);
     }
 }

@@ -92,27 +92,24 @@ fn broken_and_duplicate_pushes_leave_each_map_once() {
     driver.finalize_merge(&job.handle).unwrap();
     let pushed = entries(&merged_block(&merger));
     // A merger that has seen none of them takes the first one's place.
-    let (address, path) =
-        (merger.address().to_owned(), format!("{}/push?lease=60000", merger.shuffle_path()));
+    let (address, path) = (merger.address().to_owned(), "/push?lease=60000");
     drop(merger);
     let merger =
         Node::new(&[("spark.cutdeck.server.address", &address), ("spark.port.maxRetries", "0")]);
 
     let (three, four) = (&pushed[3].1, &pushed[4].1);
     let mut broken = TcpStream::connect(&address).unwrap();
-    broken
-        .write_all(&[&head("POST", &path, three.len()), &three[..three.len() / 2]].concat())
-        .unwrap();
+    broken.write_all(&[&job.head(path, three.len()), &three[..three.len() / 2]].concat()).unwrap();
     std::thread::scope(|scope| {
         for entry in [three, four, three] {
-            scope.spawn(|| assert_eq!(post(&address, &path, entry).0, 200));
+            scope.spawn(|| assert_eq!(job.post(&address, path, entry).0, 200));
         }
         drop(broken);
     });
     let mut damaged = pushed[2].1.clone();
     damaged[50] ^= 1;
-    assert_eq!(post(&address, &path, &damaged).0, 400);
-    assert_eq!(post(&address, &path, &pushed[1].1[..100]).0, 400);
+    assert_eq!(job.post(&address, path, &damaged).0, 400);
+    assert_eq!(job.post(&address, path, &pushed[1].1[..100]).0, 400);
 
     driver.finalize_merge(&job.handle).unwrap();
     let mut held = entries(&merged_block(&merger));
@@ -127,13 +124,12 @@ fn a_late_push_changes_nothing() {
     let job = Job::new(&driver, 3, 1, 100);
     job.run(&worker, 0, 0);
     job.run(&worker, 1, 1);
-    let path = merger.shuffle_path();
-    assert_eq!(post(merger.address(), &format!("{path}/merged"), &piece(0, 0..1, 0, 9)).0, 404);
+    assert_eq!(job.post(merger.address(), "/merged", &piece(0, 0..1, 0, 9)).0, 404);
     assert_eq!(driver.finalize_merge(&job.handle).unwrap(), 1);
     let before = merged_block(&merger);
     job.run(&worker, 2, 2);
     assert_eq!(merger.server_metric("lateBlockPushes"), 1);
-    let (status, why) = post(merger.address(), &format!("{path}/push?lease=60000"), &before);
+    let (status, why) = job.post(merger.address(), "/push?lease=60000", &before);
     assert!(status == 409 && why.starts_with(b"too late"));
     assert_eq!(driver.finalize_merge(&job.handle).unwrap(), 1);
     assert!(merged_block(&merger) == before);

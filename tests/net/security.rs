@@ -66,7 +66,7 @@ fn only_holders_of_the_secret_get_blocks_and_it_is_never_sent_or_logged() {
     let path = path.rsplit(' ').next().unwrap();
     let signature = rest.lines().find(|line| line.starts_with("authorization")).unwrap();
     let send = |method: &str, target: &str, body: &[u8]| {
-        let target = format!("{target} HTTP/1.1\r\n{signature}\r\nignored:");
+        let target = format!("{target} HTTP/1.1\r\n{signature}\r\n{}ignored:", job.token());
         exchange(worker.address(), &[&head(method, &target, body.len()), body].concat()).0
     };
     assert_eq!(send("POST", &format!("{path}/blocks"), &piece(0, 0..1, 0, 10)), 401);

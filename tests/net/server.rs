@@ -23,8 +23,7 @@ fn a_fetch_gives_the_bytes_that_the_manual_says() {
         piece(1, 0..1, 0, 9),
         piece(0, 0..3, 0, 9),
     ];
-    let (status, reply) =
-        post(worker.address(), &format!("{}/blocks", worker.shuffle_path()), &pieces.concat());
+    let (status, reply) = job.post(worker.address(), "/blocks", &pieces.concat());
     assert_eq!(status, 200);
     let why = reply.strip_prefix(&[&size, &data[10..30], &size, &[0xff; 8]].concat()[..]).unwrap();
     assert!(
@@ -42,15 +41,8 @@ fn bad_requests_are_refused_and_reach_no_file() {
     let job = Job::new(&worker, 1, 1, 100);
     job.run_all(&[&worker]);
     std::fs::write(worker.dir.path().join("private"), "private").unwrap();
-    let path = worker.files("_0_0.data")[0]
-        .parent()
-        .unwrap()
-        .file_name()
-        .unwrap()
-        .to_str()
-        .unwrap()
-        .replace("cutdeck-", "/v1/shuffles/");
-    let (address, blocks) = (worker.address(), format!("{path}/blocks"));
+    let (address, path) = (worker.address(), job.path());
+    let blocks = format!("{path}/blocks");
     for target in [
         "/private",
         "/v1/shuffles/../private",
@@ -66,12 +58,12 @@ fn bad_requests_are_refused_and_reach_no_file() {
             assert_eq!(exchange(address, &head(method, target, 0)).0, 404, "{method} {target}");
         }
     }
-    assert_eq!(exchange(address, &head("POST", &blocks, (4 << 20) + 1)).0, 413);
-    assert_eq!(post(address, &blocks, &piece(0, 0..1, 0, u64::MAX)).0, 413);
-    assert_eq!(post(address, &blocks, &piece(0, 0..1, 0, 1).repeat(4097)).0, 413);
-    assert_eq!(post(address, &blocks, &piece(0, 0..1, 0, 1)[..31]).0, 400);
-    assert_eq!(post(address, &blocks, &piece(0, 1..1, 0, 1)).0, 400);
-    assert_eq!(post(address, &blocks, &piece(0, 0..u32::MAX, 0, 1)).1[..8], [0xff; 8]);
+    assert_eq!(exchange(address, &job.head("/blocks", (4 << 20) + 1)).0, 413);
+    assert_eq!(job.post(address, "/blocks", &piece(0, 0..1, 0, u64::MAX)).0, 413);
+    assert_eq!(job.post(address, "/blocks", &piece(0, 0..1, 0, 1).repeat(4097)).0, 413);
+    assert_eq!(job.post(address, "/blocks", &piece(0, 0..1, 0, 1)[..31]).0, 400);
+    assert_eq!(job.post(address, "/blocks", &piece(0, 1..1, 0, 1)).0, 400);
+    assert_eq!(job.post(address, "/blocks", &piece(0, 0..u32::MAX, 0, 1)).1[..8], [0xff; 8]);
     assert_eq!(worker.files("private").len(), 1);
     job.check_all(&Node::new(&[]));
 }
@@ -85,11 +77,7 @@ fn slow_clients_hold_up_no_other() {
     ]);
     let job = Job::of(&worker, 1, dependency(1), 1200, 4096);
     job.run_all(&[&worker]);
-    let request = [
-        head("POST", &format!("{}/blocks", worker.shuffle_path()), 32),
-        piece(0, 0..1, 0, 4 << 20),
-    ]
-    .concat();
+    let request = [job.head("/blocks", 32), piece(0, 0..1, 0, 4 << 20)].concat();
     // They stop in the head, in the body, and before reading the reply.
     let connect = |len: usize| {
         let mut stream = TcpStream::connect(worker.address()).unwrap();
@@ -153,10 +141,9 @@ fn unregistering_drops_the_shuffle_from_every_server_that_lives() {
     let job = Job::new(&driver, 2, 2, 100);
     job.run_all(&[&living, &dead]);
     let late = job.writer(&Node::new(&[]), 0, 9, 9);
-    let path = living.shuffle_path();
     drop((dead, late));
     driver.unregister_shuffle(&job.handle).unwrap();
-    assert_eq!(post(merger.address(), &format!("{path}/renew?lease=1000"), &[]).0, 409);
+    assert_eq!(job.post(merger.address(), "/renew?lease=1000", &[]).0, 409);
     for node in [living, merger] {
         assert_eq!(std::fs::read_dir(node.dir.path()).unwrap().count(), 0);
     }
@@ -199,16 +186,6 @@ fn a_full_server_takes_its_clients_in_turn() {
 }
 
 #[test]
-fn output_that_no_driver_hears_of_expires() {
-    let (driver, worker) = (Node::new(&[("spark.cutdeck.lease", "1s")]), Node::new(&[LISTEN]));
-    Job::new(&driver, 1, 1, 10).writer(&worker, 0, 0, 0).commit().unwrap();
-    let Node { manager, dir } = worker;
-    drop(manager);
-    let restarted = Node::try_in(dir, &[LISTEN]).unwrap();
-    eventually(|| restarted.files("").is_empty());
-}
-
-#[test]
 fn two_attempts_with_one_id_behind_one_server_are_never_mixed() {
     let dirs = [(); 2].map(|()| TempDir::new().unwrap());
     let [one, two] = dirs.each_ref().map(|dir| dir.path().to_str().unwrap());
@@ -232,12 +209,12 @@ fn offsets_and_sizes_pass_32_bits() {
     use std::os::unix::fs::FileExt;
 
     let worker = Node::new(&[LISTEN]);
-    Job::new(&worker, 1, 1, 1).run_all(&[&worker]);
+    let job = Job::new(&worker, 1, 1, 1);
+    job.run_all(&[&worker]);
     let size: u64 = (1 << 32) + 10;
     let data = std::fs::File::create(&worker.files(".data")[0]).unwrap();
     data.write_all_at(b"end", size - 3).unwrap();
     std::fs::write(&worker.files(".index")[0], [0, size].map(u64::to_be_bytes).concat()).unwrap();
-    let target = format!("{}/blocks", worker.shuffle_path());
-    let reply = post(worker.address(), &target, &piece(0, 0..1, size - 3, 100)).1;
+    let reply = job.post(worker.address(), "/blocks", &piece(0, 0..1, size - 3, 100)).1;
     assert_eq!(reply, [&size.to_be_bytes()[..], b"end"].concat());
 }

@@ -15,6 +15,8 @@ pub type Settings<'a> = &'a [(&'a str, &'a str)];
 pub type Records = Vec<(Vec<u8>, Vec<u8>)>;
 
 pub const LISTEN: (&str, &str) = ("spark.cutdeck.server.address", "0");
+pub const KEEP: (&str, &str) = ("spark.cutdeck.keepOutput", "true");
+pub const HOUR: Duration = Duration::from_secs(3600);
 pub const NO_WAIT: (&str, &str) = ("spark.shuffle.io.retryWait", "10ms");
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -49,6 +51,10 @@ impl Node {
         Ok(Self { manager: Manager::new(&options(&[&base, settings].concat())?)?, dir })
     }
 
+    pub fn path(&self) -> &str {
+        self.dir.path().to_str().unwrap()
+    }
+
     pub fn url(&self) -> &str {
         self.server_url().unwrap()
     }
@@ -66,12 +72,6 @@ impl Node {
         files
     }
 
-    /// The path of its one shuffle in the HTTP API.
-    pub fn shuffle_path(&self) -> String {
-        let entry = std::fs::read_dir(self.dir.path()).unwrap().next().unwrap().unwrap().path();
-        entry.file_stem().unwrap().to_str().unwrap().replace("cutdeck-", "/v1/shuffles/")
-    }
-
     pub fn server_metric(&self, name: &str) -> i64 {
         let metrics = MetricsSystem::new("shuffleService", &Options::new()).unwrap();
         self.report_to(&metrics).unwrap();
@@ -81,6 +81,21 @@ impl Node {
             other => panic!("{other:?}"),
         }
     }
+}
+
+/// The names directly in `dir`.
+pub fn entries_of(dir: impl AsRef<Path>) -> Vec<String> {
+    let entries = std::fs::read_dir(dir).unwrap();
+    entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+}
+
+/// Moves the times of everything under `path` into the past.
+pub fn set_age(path: &Path, age: Duration) {
+    std::fs::read_dir(path).into_iter().flatten().for_each(|it| set_age(&it.unwrap().path(), age));
+    let then = std::time::SystemTime::now() - age;
+    // Some FUSE file systems set both times or neither.
+    let times = std::fs::FileTimes::new().set_accessed(then).set_modified(then);
+    std::fs::File::open(path).unwrap().set_times(times).unwrap();
 }
 
 pub fn files_under(dir: &Path) -> Vec<PathBuf> {
@@ -118,6 +133,26 @@ impl<'a> Job<'a> {
     ) -> Self {
         let handle = driver.register_shuffle(7, maps, dependency).unwrap();
         Self { driver, handle: Handle::from_bytes(&handle.to_bytes()).unwrap(), records, value_len }
+    }
+
+    /// The shuffle's path in the HTTP API.
+    pub fn path(&self) -> String {
+        format!("/v1/shuffles/7-{}", hex(&self.handle.to_bytes()[5..21]))
+    }
+
+    /// The header that proves a request to be this job's, taken from the handle as the manual says.
+    pub fn token(&self) -> String {
+        let handle = self.handle.to_bytes();
+        format!("cutdeck-token: {}\r\n", hex(&handle[handle.len() - 20..][..16]))
+    }
+
+    /// The head of a POST by this job, to what follows its path.
+    pub fn head(&self, rest: &str, len: usize) -> Vec<u8> {
+        head_with("POST", &(self.path() + rest), &self.token(), len)
+    }
+
+    pub fn post(&self, address: &str, rest: &str, body: &[u8]) -> (u16, Vec<u8>) {
+        exchange(address, &[&self.head(rest, body.len()), body].concat())
     }
 
     /// What `seed` writes: each record's partition, key and value.
@@ -250,8 +285,16 @@ pub fn eventually(mut holds: impl FnMut() -> bool) {
 
 /// The head of a request with a body of `len` bytes.
 pub fn head(method: &str, target: &str, len: usize) -> Vec<u8> {
-    format!("{method} {target} HTTP/1.1\r\nconnection: close\r\ncontent-length: {len}\r\n\r\n")
-        .into()
+    head_with(method, target, "", len)
+}
+
+pub fn head_with(method: &str, target: &str, more: &str, len: usize) -> Vec<u8> {
+    let fields = format!("{more}connection: close\r\ncontent-length: {len}\r\n");
+    format!("{method} {target} HTTP/1.1\r\n{fields}\r\n").into()
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Sends a request, and returns the status and body of the response.
@@ -263,10 +306,6 @@ pub fn exchange(address: &str, request: &[u8]) -> (u16, Vec<u8>) {
     stream.read_to_end(&mut response).unwrap();
     let body = response.split_off(find(&response, b"\r\n\r\n").unwrap() + 4);
     (str::from_utf8(&response[9..12]).unwrap().parse().unwrap(), body)
-}
-
-pub fn post(address: &str, target: &str, body: &[u8]) -> (u16, Vec<u8>) {
-    exchange(address, &[&head("POST", target, body.len()), body].concat())
 }
 
 pub fn find(bytes: &[u8], part: &[u8]) -> Option<usize> {

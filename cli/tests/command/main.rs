@@ -1,5 +1,6 @@
 //! The `cutdeck` command, run as an operator would.
 
+mod clean;
 mod metrics_config;
 mod namespaces;
 mod outputs;

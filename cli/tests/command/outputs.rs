@@ -203,3 +203,20 @@ fn verify_names_each_damaged_file_and_partition() {
     fs::remove_file(&data).unwrap();
     assert!(matches!(run("verify", root.path(), &[]), (1, text) if text.contains("No such file")));
 }
+
+#[test]
+fn verify_reports_an_output_whose_index_is_gone() {
+    let root = tempfile::tempdir().unwrap();
+    let [_, data] = ["a", "b"].map(|name| rows(&root.path().join(name), ROWS, &[]));
+    let index = data.with_extension("index");
+    // At last only the checksum file is left.
+    for file in [&index, &data] {
+        fs::remove_file(file).unwrap();
+        let (status, text) = run("verify", root.path(), &[]);
+        assert!(text.starts_with(&format!("{}: the index is missing", index.display())), "{text}");
+        assert!(
+            status == 1 && text.contains("checked 2") && text.ends_with("1 damaged\n"),
+            "{text}"
+        );
+    }
+}

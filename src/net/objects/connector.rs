@@ -6,7 +6,8 @@ use std::{fmt, io};
 
 use http_body_util::{BodyExt, Full};
 use hyper::body::Bytes;
-use hyper::{Request, Uri};
+use hyper::header::IF_NONE_MATCH;
+use hyper::{Request, StatusCode, Uri};
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
 };
@@ -55,8 +56,16 @@ impl HttpService for Service {
             HttpError::new(HttpErrorKind::Unknown, io::Error::other("the endpoint is not HTTP"))
         })?;
         head.uri = head.uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
+        let is_conditional = head.headers.contains_key(IF_NONE_MATCH);
         let request = Request::from_parts(head, Full::new(body.collect().await?.to_bytes()));
         let response = self.0.send(&origin, request, MAX_REPLY).await;
+        // Another upload of the object is under way, and may yet fail: it does not exist until a 412 says so.
+        let response = response.and_then(|response| match response.status() {
+            StatusCode::CONFLICT if is_conditional => {
+                Err(io::Error::other("409 Conflict: another upload of the object is under way"))
+            }
+            _ => Ok(response),
+        });
         // This kind is always retried, and every request of ours is safe to repeat.
         let response = response.map_err(|cause| HttpError::new(HttpErrorKind::Request, cause))?;
         Ok(response.map(|body| Bytes::from_owner(body).into()))

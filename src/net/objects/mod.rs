@@ -92,6 +92,7 @@ impl Objects {
                         reply.push(&size.to_be_bytes());
                         reply.push(&bytes);
                     }
+                    Err(cause) if cause.is_shortage() => return Err(cause),
                     Err(cause) => {
                         reply.push(&Piece::unreadable(&cause));
                         break;
@@ -115,7 +116,13 @@ impl Objects {
 }
 
 fn failed(cause: object_store::Error) -> Error {
-    Error::new(ErrorKind::Io, format_args!("the object store failed: {cause}"))
+    let message = format_args!("the object store failed: {cause}");
+    let mut causes =
+        std::iter::successors(Some(&cause as &dyn std::error::Error), |it| it.source());
+    match causes.find_map(|cause| cause.downcast_ref()) {
+        Some(of_system) => Error::of_system(message, of_system),
+        None => Error::new(ErrorKind::Io, message),
+    }
 }
 
 /// The bucket and prefix of a URL.

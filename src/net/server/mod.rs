@@ -21,13 +21,13 @@ use super::security::{self, Secret};
 use crate::error::{Error, Result};
 use crate::metrics::Registry;
 use crate::options::{self, Options, SECRET, SERVER_ADDRESS, SERVER_URL};
-use crate::store::Disk;
+use crate::store::{Disk, Holder, Roots, Sweeper};
 use crate::tracker::ShuffleKey;
 
 /// An idle connection gives up its place after this long, or after the network timeout if that is less.
 const IDLE_TIME: Duration = Duration::from_secs(30);
 const SWEEP_PERIOD: Duration = Duration::from_millis(500);
-/// How often the directories are searched for leases that writers began and no driver has renewed.
+/// How often the directories are searched for leases that other servers left.
 const SEARCH_PERIOD: Duration = Duration::from_secs(60);
 const MOST_PUSH_BYTES: usize = 128 << 20;
 
@@ -44,7 +44,8 @@ impl BlockServer {
         options: &Options,
         url: Option<Origin>,
         secret: Option<Secret>,
-        roots: &[String],
+        roots: &Arc<Roots>,
+        sweeper: &Arc<Sweeper>,
         disk: &Disk,
     ) -> Result<Option<Self>> {
         let tls = security::acceptor(options)?;
@@ -82,7 +83,7 @@ impl BlockServer {
         let routes = Arc::new(Routes {
             push_bytes: Semaphore::new(MOST_PUSH_BYTES),
             push_turns: Semaphore::new(threads.div_ceil(4)),
-            shuffles: Shuffles::recover(roots, disk, merged_limit)?,
+            shuffles: Shuffles::recover(roots, disk, merged_limit),
             meters: meters::Meters::new()?,
             buffers: Default::default(),
             secret,
@@ -106,7 +107,9 @@ impl BlockServer {
         routes.meters.count_connections(server.connections())?;
         url.port.get_or_insert(server.address().port());
         log::info!("the block server listens on {}, as {url}", server.address());
-        let sweeper = server.runtime().spawn(sweep(Arc::clone(&routes)));
+        let holder = server.runtime().spawn(async { Ok(Holder::current()) }).finish()?;
+        routes.shuffles.holder.get_or_init(|| holder);
+        let sweeper = server.runtime().spawn(sweep(Arc::clone(&routes), Arc::clone(sweeper)));
         Ok(Some(Self { url, routes, _sweeper: sweeper, _server: server }))
     }
 
@@ -116,6 +119,10 @@ impl BlockServer {
 
     pub fn metrics(&self) -> &Registry {
         &self.routes.meters.registry
+    }
+
+    pub fn has_dropped(&self, key: ShuffleKey) -> bool {
+        self.routes.shuffles.has_dropped(key)
     }
 
     pub fn drop_shuffle(&self, key: ShuffleKey) -> Result<()> {
@@ -141,19 +148,20 @@ fn host_name(given: &str, address: SocketAddr) -> String {
     name.to_ascii_lowercase()
 }
 
-async fn sweep(routes: Arc<Routes>) -> Result<()> {
+async fn sweep(routes: Arc<Routes>, sweeper: Arc<Sweeper>) -> Result<()> {
     let mut searched = Instant::now();
     loop {
-        if searched.elapsed() > SEARCH_PERIOD {
-            searched = Instant::now();
-            let routes = Arc::clone(&routes);
-            if let Err(cause) =
-                joined(tokio::task::spawn_blocking(move || routes.shuffles.adopt()).await)
-            {
-                log::warn!("cannot look for leases: {cause}");
-            }
-        }
         let start = Instant::now();
+        let is_search_due = searched.elapsed() > SEARCH_PERIOD;
+        if is_search_due {
+            searched = Instant::now();
+        }
+        let (shared, sweeper) = (Arc::clone(&routes), Arc::clone(&sweeper));
+        let _ = tokio::task::spawn_blocking(move || {
+            sweeper.sweep_if_due();
+            is_search_due.then(|| shared.shuffles.adopt())
+        })
+        .await;
         tokio::time::sleep(SWEEP_PERIOD).await;
         for key in routes.shuffles.overdue(start.elapsed().saturating_sub(SWEEP_PERIOD)) {
             let routes = Arc::clone(&routes);

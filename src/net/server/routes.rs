@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::{Body, Buf, Bytes, Incoming};
 use hyper::header::{ALLOW, CONNECTION, CONTENT_TYPE, HeaderName, WWW_AUTHENTICATE};
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::{HeaderMap, Method, Request, Response, StatusCode};
 use tokio::sync::Semaphore;
 
 use super::blocks::{self, Reply};
@@ -15,13 +15,13 @@ use super::shuffles::Shuffles;
 use crate::error::{Error, ErrorKind, Result};
 use crate::net::buffers::Buffers;
 use crate::net::http::credentials;
-use crate::net::protocol::{Action, MAX_BODY, Piece};
+use crate::net::protocol::{Action, MAX_BODY, Piece, TOKEN_HEADER};
 use crate::net::runtime::joined;
 use crate::net::security::{SCHEME, Secret, body_digest};
 use crate::net::sendfile::Outbox;
 use crate::options::SECRET;
 use crate::store::{MapFiles, ShuffleDir};
-use crate::tracker::ShuffleKey;
+use crate::tracker::{ShuffleKey, Token};
 
 pub(super) struct Routes {
     pub shuffles: Shuffles,
@@ -87,7 +87,7 @@ impl Routes {
                 if let Some((name, value)) = header {
                     response = response.header(name, value);
                 }
-                if status == StatusCode::UNAUTHORIZED {
+                if [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&status) {
                     self.meters.unauthorized.add(1);
                     response = response.header(CONNECTION, "close");
                 } else if status.is_server_error() {
@@ -116,6 +116,7 @@ impl Routes {
         if head.method != action.method() {
             return Err(Refusal::only(&action.method()));
         }
+        self.check_token(key, &head.headers)?;
         let is_push = matches!(action, Action::Push(_));
         let declared = body.size_hint().upper().unwrap_or(u64::MAX).min(MAX_BODY as u64) as u32;
         let memory = self.push_bytes.try_acquire_many(if is_push { declared } else { 0 });
@@ -130,6 +131,20 @@ impl Routes {
             (!forged).then(|| routes.act(key, action, &body, head.extensions.get())).transpose()
         };
         joined(tokio::task::spawn_blocking(work).await)?.ok_or_else(Refusal::unauthorized)
+    }
+
+    /// Anyone can learn a shuffle's name, and a secret may be another job's. Only its own has its token.
+    fn check_token(&self, key: ShuffleKey, headers: &HeaderMap) -> Result<(), Refusal> {
+        let token = headers.get(TOKEN_HEADER).and_then(|token| hex::FromHex::from_hex(token).ok());
+        let why = match key.has_token() {
+            true if token.is_some_and(|token| Token(token).identity() == key.identity) => {
+                return Ok(());
+            }
+            false if self.secret.is_some() => return Ok(()),
+            true => "the request lacks the token from this shuffle's handle".to_owned(),
+            false => format!("a shuffle from cutdeck 1.0 has no token, so it needs {}", SECRET.key),
+        };
+        Err(Refusal::new(StatusCode::FORBIDDEN, why))
     }
 
     /// A body is used only once it is all there, so half a push leaves no trace.

@@ -5,9 +5,8 @@
 //! that a request that was on its way cannot bring files back.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::merge::Merge;
@@ -16,7 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lock::lock;
 use crate::net::protocol::SegmentId;
 use crate::options::MAX_MERGED_BYTES;
-use crate::store::{Disk, ShuffleDir};
+use crate::store::{Disk, Holder, Lease, Roots, ShuffleDir, Standing};
 use crate::tracker::ShuffleKey;
 
 /// A segment counts as at least this much, which bounds the memory that remembers them.
@@ -25,7 +24,9 @@ const LEAST_CHARGE: u64 = 1024;
 const MEMORY_OF_DROPS: Duration = Duration::from_secs(600);
 
 pub(super) struct Shuffles {
-    roots: Vec<String>,
+    /// The server's thread, once it runs.
+    pub holder: OnceLock<Holder>,
+    roots: Arc<Roots>,
     disk: Disk,
     merged_limit: u64,
     merged_bytes: AtomicU64,
@@ -49,29 +50,33 @@ enum Phase {
     Unpushed,
     Open(Merge),
     Finalized,
+    /// Its lease has run out, and it is being removed.
+    Expired,
     Dropped,
 }
 
 impl Shuffles {
-    /// Takes over the leases that an earlier server left. Each starts anew, as no driver could renew it.
-    pub fn recover(roots: &[String], disk: &Disk, merged_limit: u64) -> Result<Self> {
-        let (roots, disk, (merged_bytes, gathered, known)) =
-            (roots.to_vec(), disk.clone(), Default::default());
-        let shuffles = Self { roots, disk, merged_limit, merged_bytes, gathered, known };
-        shuffles.adopt().map(|()| shuffles)
+    /// Takes over what is left of the leases of an earlier server.
+    pub fn recover(roots: &Arc<Roots>, disk: &Disk, merged_limit: u64) -> Self {
+        let (roots, disk, (holder, merged_bytes, gathered, known)) =
+            (Arc::clone(roots), disk.clone(), Default::default());
+        let shuffles = Self { holder, roots, disk, merged_limit, merged_bytes, gathered, known };
+        shuffles.adopt();
+        shuffles
     }
 
     /// Takes over the leases on disk that it does not know of.
-    pub fn adopt(&self) -> Result<()> {
-        for root in &self.roots {
-            let names = ShuffleDir::leased_in(Path::new(root))?;
-            let keys = names.iter().filter_map(|name| ShuffleKey::parse(name));
+    pub fn adopt(&self) {
+        for root in self.roots.iter() {
+            let names = ShuffleDir::leased_in(root.dir());
+            let names = names.inspect_err(|cause| log::warn!("cannot look for leases: {cause}"));
+            let keys = names.iter().flatten().filter_map(|name| ShuffleKey::parse(name));
             for key in keys.filter(|key| !lock(&self.known).contains_key(key)) {
                 // One that cannot be read is another user's.
-                let Ok(Some((lease, _))) = self.written_lease(key) else { continue };
-                let (shuffle, dir) = (self.keep(key, lease), self.home(key));
+                let Ok(Some(left)) = self.written_lease(key) else { continue };
+                let shuffle = self.keep(key, left);
                 let mut shuffle = lock(&shuffle);
-                if dir.has_merged() && matches!(shuffle.phase, Phase::Unpushed) {
+                if let (Some(dir), Phase::Unpushed) = (self.merged_in(key), &shuffle.phase) {
                     let sizes = dir.merged_sizes().unwrap_or_default();
                     let charged = sizes.iter().map(|(_, bytes)| bytes).sum();
                     self.merged_bytes.fetch_add(charged, Relaxed);
@@ -79,26 +84,47 @@ impl Shuffles {
                 }
             }
         }
-        Ok(())
     }
 
-    /// The length and the rest of the lease on disk that lasts longest.
-    fn written_lease(&self, key: ShuffleKey) -> Result<Option<(Duration, Duration)>> {
-        let leases =
-            self.dirs(key).iter().map(ShuffleDir::read_lease).collect::<Result<Vec<_>>>()?;
-        Ok(leases.into_iter().flatten().max_by_key(|(_, left)| *left))
+    fn holder(&self) -> Holder {
+        self.holder.get().copied().unwrap_or_default()
+    }
+
+    fn in_each_dir(
+        &self,
+        key: ShuffleKey,
+        mut work: impl FnMut(ShuffleDir) -> Result<()>,
+    ) -> Result<()> {
+        self.roots.for_all(&self.disk, |root| work(key.dir(root)))
+    }
+
+    /// The rest of the lease on disk that lasts longest.
+    fn written_lease(&self, key: ShuffleKey) -> Result<Option<Duration>> {
+        let mut longest = None;
+        self.in_each_dir(key, |dir| {
+            dir.read_lease().map(|lease| longest = longest.max(lease.map(|(left, _)| left)))
+        })?;
+        Ok(longest)
     }
 
     /// Every directory that may hold the shuffle's maps.
     pub fn dirs(&self, key: ShuffleKey) -> Vec<ShuffleDir> {
-        self.roots.iter().map(|root| key.dir(Path::new(root))).collect()
+        self.roots.iter().map(|root| key.dir(root.dir())).collect()
     }
 
-    /// The one that its lease and merged blocks go beside.
-    fn home(&self, key: ShuffleKey) -> ShuffleDir {
-        let mut dirs = self.dirs(key);
-        let found = dirs.iter().position(ShuffleDir::has_merged);
-        dirs.swap_remove(found.unwrap_or(key.id as usize % self.roots.len()))
+    /// The one that its merged blocks are beside.
+    fn merged_in(&self, key: ShuffleKey) -> Option<ShuffleDir> {
+        self.dirs(key).into_iter().find(ShuffleDir::has_merged)
+    }
+
+    /// Renews the lease on disk, and returns the directory that merged blocks go beside.
+    fn write_lease(&self, key: ShuffleKey, lease: Duration) -> Result<ShuffleDir> {
+        let write =
+            |dir: ShuffleDir| dir.write_lease(&self.disk, lease, self.holder()).map(|()| dir);
+        match self.merged_in(key) {
+            Some(dir) => write(dir),
+            None => self.roots.try_each(key.id.into(), |root| write(key.dir(root.dir()))),
+        }
     }
 
     fn keep(&self, key: ShuffleKey, time: Duration) -> Shared {
@@ -115,17 +141,18 @@ impl Shuffles {
         lease: Duration,
         work: impl FnOnce(&mut Shuffle, &ShuffleDir) -> Result<T>,
     ) -> Result<T> {
-        let (shuffle, dir) = (self.keep(key, lease), self.home(key));
+        let shuffle = self.keep(key, lease);
         let mut shuffle = lock(&shuffle);
-        if matches!(shuffle.phase, Phase::Dropped) {
+        if matches!(shuffle.phase, Phase::Expired | Phase::Dropped) {
             return Err(Error::state(format_args!("too late: shuffle {} was dropped", key.id)));
         }
-        dir.write_lease(&self.disk, lease)?;
-        work(&mut shuffle, &dir)
+        work(&mut shuffle, &self.write_lease(key, lease)?)
     }
 
     pub fn renew(&self, key: ShuffleKey, lease: Duration) -> Result<()> {
-        self.leased(key, lease, |_, _| Ok(()))
+        let renewed = Lease::Renewed(lease, self.holder());
+        let outputs = self.in_each_dir(key, |dir| dir.renew(&self.disk, renewed));
+        self.leased(key, lease, |_, _| outputs)
     }
 
     /// Appends each of the entries in `body` that is new to its partition's merged block.
@@ -196,22 +223,33 @@ impl Shuffles {
     pub fn finalized(&self, key: ShuffleKey) -> Result<ShuffleDir> {
         let shuffle = lock(&self.known).get(&key).map(|(_, shuffle)| Arc::clone(shuffle));
         if shuffle.is_some_and(|shuffle| matches!(lock(&shuffle).phase, Phase::Finalized)) {
-            return Ok(self.home(key));
+            return Ok(self.merged_in(key).unwrap_or_else(|| self.dirs(key).swap_remove(0)));
         }
         let message = format_args!("shuffle {} has no finalized merge here", key.id);
         Err(Error::new(ErrorKind::NotFound, message))
     }
 
+    pub fn has_dropped(&self, key: ShuffleKey) -> bool {
+        let shuffle = lock(&self.known).get(&key).map(|(_, shuffle)| Arc::clone(shuffle));
+        shuffle.is_some_and(|shuffle| matches!(lock(&shuffle).phase, Phase::Dropped))
+    }
+
     /// Removes the shuffle's files. Safe to repeat.
     pub fn remove(&self, key: ShuffleKey) -> Result<()> {
+        self.remove_with(key, Phase::Dropped, ShuffleDir::remove)
+    }
+
+    fn remove_with(
+        &self,
+        key: ShuffleKey,
+        phase: Phase,
+        remove_outputs: impl Fn(&ShuffleDir) -> Result<()>,
+    ) -> Result<()> {
         let shuffle = self.keep(key, MEMORY_OF_DROPS);
         let mut shuffle = lock(&shuffle);
-        shuffle.phase = Phase::Dropped;
+        shuffle.phase = phase;
         self.merged_bytes.fetch_sub(std::mem::take(&mut shuffle.charged), Relaxed);
-        self.dirs(key)
-            .iter()
-            .map(|dir| dir.remove().and_then(|()| dir.remove_served()))
-            .fold(Ok(()), Result::and)
+        self.in_each_dir(key, |dir| remove_outputs(&dir).and_then(|()| dir.remove_served()))
     }
 
     /// The shuffles that are due for [`Self::expire`]. No renewal could arrive for the time that the
@@ -227,7 +265,7 @@ impl Shuffles {
         // Servers can share a directory, and the driver may be renewing through another.
         let written =
             self.written_lease(key).inspect_err(|_| _ = self.keep(key, MEMORY_OF_DROPS))?;
-        if let Some((_, left)) = written.filter(|(_, left)| !left.is_zero()) {
+        if let Some(left) = written.filter(|left| !left.is_zero()) {
             self.keep(key, left);
             return Ok(false);
         }
@@ -238,10 +276,18 @@ impl Shuffles {
             return Ok(false);
         }
         log::info!("dropping shuffle {}, whose lease has run out", key.id);
-        self.remove(key)?;
+        // Output that is kept, or that the driver holds in another way, has leases of its own.
+        let removed = self.remove_with(key, Phase::Expired, |dir| {
+            dir.give_up_leases(self.holder())?;
+            match dir.standing()? {
+                Standing::RunOut => dir.remove(),
+                Standing::Unleased if !key.has_token() => dir.remove(),
+                _ => Ok(()),
+            }
+        });
         // Its driver may only have been cut off, and may yet rerun maps here.
         lock(&self.known).remove(&key);
-        Ok(true)
+        removed.map(|()| true)
     }
 }
 

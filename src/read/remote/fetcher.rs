@@ -203,7 +203,7 @@ impl Fetcher {
             let mut flight = self.cut(list, locations, limits.blocks_per_address);
             for (location, request) in &mut flight.requests {
                 let (url, network) = (&list.locations[*location as usize], &task.context.network);
-                let pending = network.fetch(url, list.shuffle, map_id.is_none(), &request.pieces);
+                let pending = network.fetch(url, list.access(), map_id.is_none(), &request.pieces);
                 request.pending = Some(pending?);
             }
             sent += flight.requests.len();

@@ -32,7 +32,7 @@ impl Stash {
         }
         let file = match &self.file {
             Some(file) => file,
-            None => self.file.insert(self.disk.create_spill(&self.place)?),
+            None => self.file.insert(self.disk.create(&self.place)?),
         };
         file.append(&self.buffer)?;
         file.append(segment)?;

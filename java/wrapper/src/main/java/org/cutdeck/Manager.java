@@ -7,7 +7,8 @@ import java.util.Objects;
 
 /**
  * A process's door to cutdeck, as driver, executor or both. Calls on it run at once on any threads.
- * After it is closed its writers and readers go on, and committed output stays on disk.
+ * After it is closed its writers and readers go on. Then the output of the shuffles that it registered goes: at once
+ * in the default temporary directory, and elsewhere after the lease, unless spark.cutdeck.keepOutput is true.
  */
 public final class Manager extends NativeObject {
   /** What the driver made of a map status. */

@@ -1,0 +1,69 @@
+//! The thread that renews a lease. Where a sweep can see that it still exists, a lease that has run out
+//! only means that its process was stopped or its machine asleep.
+//!
+//! A thread ends with its manager as well as with its process, and a forked child does not inherit it.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::{fmt, fs, io};
+
+use serde::{Deserialize, Serialize};
+
+use super::disk::unless_absent;
+use crate::error::{Error, Result};
+
+/// The default is a thread that nobody can look up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Holder {
+    /// Processes that have the same number surely mean the same thread by an id.
+    scope: u64,
+    thread: u64,
+    /// Tells it from a later thread with the same id.
+    started: u64,
+}
+
+impl Holder {
+    /// The calling thread.
+    pub fn current() -> Self {
+        read("/proc/thread-self/stat").ok().flatten().unwrap_or_default()
+    }
+
+    /// `None` if it is in another container, on another machine or from another boot.
+    pub(super) fn is_alive(self) -> Result<Option<bool>> {
+        if self == Self::default() {
+            return Ok(None);
+        }
+        let path = format!("/proc/{}/stat", self.thread);
+        let look_up = || match unless_absent(scope().map(Some))? == Some(self.scope) {
+            true => Ok(Some(unless_absent(read(&path))? == Some(self))),
+            false => Ok(None),
+        };
+        look_up().map_err(|cause| Error::io("read", Path::new(&path), cause))
+    }
+
+    /// Reads what `Display` gives.
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.split('.').map(|part| u64::from_str_radix(part, 16).ok());
+        Some(Self { scope: parts.next()??, thread: parts.next()??, started: parts.next()?? })
+    }
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:x}.{:x}.{:x}", self.scope, self.thread, self.started)
+    }
+}
+
+fn scope() -> io::Result<u64> {
+    let boot = fs::read("/proc/sys/kernel/random/boot_id")?;
+    Ok(twox_hash::XxHash64::oneshot(fs::metadata("/proc")?.dev(), &boot))
+}
+
+/// The first and the 22nd field of a `stat` file. The second is a name in brackets, which may hold anything.
+fn read(path: &str) -> io::Result<Option<Holder>> {
+    let (stat, scope) = (fs::read(path)?, scope()?);
+    let stat = String::from_utf8_lossy(&stat);
+    let thread = stat.split(' ').next().and_then(|id| id.parse().ok());
+    let started = stat.rsplit(')').next().and_then(|rest| rest.split(' ').nth(20)?.parse().ok());
+    Ok(thread.zip(started).map(|(thread, started)| Holder { scope, thread, started }))
+}

@@ -1,0 +1,147 @@
+//! The leases in a shuffle's directory, which tell whoever finds it whether its driver still lives.
+//!
+//! Each is an empty directory, whose name gives its terms and whose time is its last renewal. So it is
+//! made and renewed in one step, holders never overwrite each other, and no other account can forge one.
+
+use std::fs::DirBuilder;
+use std::io::ErrorKind;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
+
+use super::disk::{self, step, unless_absent};
+use super::{Disk, Holder, ShuffleDir};
+use crate::error::Result;
+
+/// How long output waits for a driver that has not been seen in its directory, and may yet be alive.
+const UNCLAIMED_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lease {
+    /// From a writer, on behalf of the driver's thread.
+    Begun(Duration, Holder),
+    /// From the driver's thread, or from that of a block server which hears from it.
+    Renewed(Duration, Holder),
+    /// The host wants the output until it unregisters the shuffle.
+    Kept,
+}
+
+/// What the leases in a directory add up to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    /// There are none, as in what 1.0 wrote.
+    Unleased,
+    Kept,
+    Running,
+    RunOut,
+}
+
+impl Lease {
+    /// A lease outlasts three renewals in a row that fail.
+    pub const RENEWALS: u32 = 5;
+
+    pub fn name(self) -> String {
+        match self {
+            Self::Begun(length, holder) => format!("begun-{}-{holder}", length.as_millis()),
+            Self::Renewed(length, holder) => format!("renewed-{}-{holder}", length.as_millis()),
+            Self::Kept => "kept".to_owned(),
+        }
+    }
+
+    pub fn parse(name: &str) -> Option<Self> {
+        let length = |millis: &str| millis.parse().ok().map(Duration::from_millis);
+        match name.split('-').collect::<Vec<_>>()[..] {
+            ["begun", millis, by] => Some(Self::Begun(length(millis)?, Holder::parse(by)?)),
+            ["renewed", millis, by] => Some(Self::Renewed(length(millis)?, Holder::parse(by)?)),
+            ["kept"] => Some(Self::Kept),
+            _ => None,
+        }
+    }
+
+    fn runs(self, age: Duration, is_claimed: bool) -> Result<bool> {
+        Ok(match self {
+            Self::Kept => true,
+            Self::Renewed(length, holder) => age <= length || holder.is_alive()? == Some(true),
+            Self::Begun(length, driver) => {
+                age <= length || age <= UNCLAIMED_TIME && driver.is_alive()?.unwrap_or(!is_claimed)
+            }
+        })
+    }
+}
+
+impl Standing {
+    /// Takes each lease with its age. One that is not understood is a later version's, and runs.
+    pub fn of(leases: &[(Option<Lease>, Duration)]) -> Result<Self> {
+        if leases.iter().any(|(lease, _)| *lease == Some(Lease::Kept)) {
+            return Ok(Self::Kept);
+        }
+        let is_claimed = leases.iter().any(|(lease, _)| matches!(lease, Some(Lease::Renewed(..))));
+        for (lease, age) in leases {
+            if lease.map_or(Ok(true), |lease| lease.runs(*age, is_claimed))? {
+                return Ok(Self::Running);
+            }
+        }
+        Ok(if leases.is_empty() { Self::Unleased } else { Self::RunOut })
+    }
+}
+
+impl ShuffleDir {
+    fn leases_dir(&self) -> PathBuf {
+        self.path.join("leases")
+    }
+
+    /// Starts `lease` anew, and makes the shuffle's directory if need be.
+    pub(super) fn take_lease(&self, disk: &Disk, lease: Lease) -> Result<()> {
+        let path = self.leases_dir().join(lease.name());
+        step("create", &path, || touch_dir(disk, &path, true))
+    }
+
+    /// Starts `lease` anew, if a writer has taken one here.
+    pub fn renew(&self, disk: &Disk, lease: Lease) -> Result<()> {
+        let path = self.leases_dir().join(lease.name());
+        step("renew", &path, || unless_absent(touch_dir(disk, &path, false)))
+    }
+
+    /// Lets the leases of `holder` run out although it lives.
+    #[cfg(feature = "net")]
+    pub fn give_up_leases(&self, holder: Holder) -> Result<()> {
+        for (path, lease) in self.leases()? {
+            if let Some(Lease::Renewed(length, by)) = lease
+                && by == holder
+            {
+                let unheld = path.with_file_name(Lease::Renewed(length, Holder::default()).name());
+                step("renew", &path, || unless_absent(std::fs::rename(&path, &unheld)))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn standing(&self) -> Result<Standing> {
+        let mut leases = Vec::new();
+        for (path, lease) in self.leases()? {
+            // One that is gone has just been renamed.
+            leases.push((lease, disk::examine(&path)?.as_ref().map_or(Duration::ZERO, disk::age)));
+        }
+        Standing::of(&leases)
+    }
+
+    fn leases(&self) -> Result<Vec<(PathBuf, Option<Lease>)>> {
+        let dir = self.leases_dir();
+        Ok(disk::list(&dir, "")?.iter().map(|name| (dir.join(name), Lease::parse(name))).collect())
+    }
+}
+
+/// Sets a directory's time to that of its file system's clock, or makes it.
+fn touch_dir(disk: &Disk, path: &Path, with_parents: bool) -> std::io::Result<()> {
+    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+    let times = Timestamps { last_access: now, last_modification: now };
+    match utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW).map_err(std::io::Error::from) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => {
+            let made = DirBuilder::new().recursive(with_parents).mode(disk.dir_mode()).create(path);
+            disk::except(&[ErrorKind::AlreadyExists], made)
+        }
+        touched => touched,
+    }
+}
