@@ -26,9 +26,11 @@ impl From<Vec<u8>> for cutdeck_bytes {
     }
 }
 
-pub(super) fn view<'a>(bytes: Option<&'a cutdeck_bytes>, name: &str) -> Result<&'a [u8]> {
+/// # Safety
+/// `bytes` follows the header's rule for pointers and lengths.
+pub(super) unsafe fn view<'a>(bytes: Option<&'a cutdeck_bytes>, name: &str) -> Result<&'a [u8]> {
     let bytes = required(bytes, name)?;
-    // SAFETY: the struct comes from C, where the header's rule for pointers and lengths holds.
+    // SAFETY: the caller's promise.
     unsafe { slice(bytes.data, bytes.len, name) }
 }
 
@@ -47,8 +49,11 @@ fn recent_handles() -> Option<MutexGuard<'static, Vec<(u64, Arc<Handle>)>>> {
     }
 }
 
-pub(super) fn parse_handle(handle: Option<&cutdeck_bytes>) -> Result<Arc<Handle>> {
-    let bytes = view(handle, "handle")?;
+/// # Safety
+/// As for [`view`].
+pub(super) unsafe fn parse_handle(handle: Option<&cutdeck_bytes>) -> Result<Arc<Handle>> {
+    // SAFETY: the caller's promise.
+    let bytes = unsafe { view(handle, "handle") }?;
     let (hash, parse) = (rapidhash_v3(bytes), || Handle::from_bytes(bytes).map(Arc::new));
     let Some(mut recent) = recent_handles() else { return parse() };
     let handle = match recent.iter().position(|(known, _)| *known == hash) {

@@ -118,7 +118,8 @@ pub unsafe extern "C" fn cutdeck_unregister_shuffle(
     error: Option<&mut *mut cutdeck_error>,
 ) -> i32 {
     call_on(manager, error, |manager| {
-        let handle = parse_handle(handle)?;
+        // SAFETY: the header's rule for pointers and lengths.
+        let handle = unsafe { parse_handle(handle) }?;
         forget_handle(&handle);
         manager.unregister_shuffle(&handle)
     })
@@ -132,8 +133,9 @@ pub unsafe extern "C" fn cutdeck_describe_shuffle(
     error: Option<&mut *mut cutdeck_error>,
 ) -> i32 {
     call(error, || {
-        // SAFETY: the header's rule for structs.
-        let (out, handle) = (unsafe { OutStruct::new(info, "info") }?, parse_handle(handle)?);
+        // SAFETY: the header's rules for structs, and for pointers and lengths.
+        let (out, handle) =
+            (unsafe { OutStruct::new(info, "info") }?, unsafe { parse_handle(handle) }?);
         out.set(&cutdeck_shuffle_info {
             struct_size: 0,
             shuffle_id: handle.shuffle_id(),

@@ -53,7 +53,8 @@ pub unsafe extern "C" fn cutdeck_finalize_merge(
 ) -> i32 {
     let out = Out::new(merged, "merged");
     call_on(manager, error, |manager| {
-        manager.finalize_merge(&*parse_handle(handle)?).map(|count| out.set(count))
+        // SAFETY: the header's rule for pointers and lengths.
+        manager.finalize_merge(&*unsafe { parse_handle(handle) }?).map(|count| out.set(count))
     })
 }
 
@@ -93,7 +94,7 @@ impl Wake for HostWaker {
 /// call it. `user_data` is kept until the reader is freed or given another waker. Both of those wait
 /// for a call in progress, so do them without holding a lock that the waker takes.
 #[unsafe(no_mangle)]
-pub extern "C" fn cutdeck_reader_set_waker(
+pub unsafe extern "C" fn cutdeck_reader_set_waker(
     reader: Option<&cutdeck_reader>,
     waker: cutdeck_waker,
     user_data: *mut c_void,

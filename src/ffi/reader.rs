@@ -43,8 +43,9 @@ pub unsafe extern "C" fn cutdeck_open_reader(
 ) -> i32 {
     let out = Out::new(reader, "reader");
     call_on(manager, error, |manager| {
-        // SAFETY: the header's rule for structs.
-        let (handle, options) = (parse_handle(handle)?, unsafe { task_options(options) }?);
+        // SAFETY: the header's rules for structs, and for pointers and lengths.
+        let (handle, options) =
+            (unsafe { parse_handle(handle) }?, unsafe { task_options(options) }?);
         out.create(|| {
             Ok(manager
                 .open_reader(&handle, start_map..end_map, start_partition..end_partition, &options)?
@@ -65,9 +66,11 @@ pub unsafe extern "C" fn cutdeck_open_block_reader(
 ) -> i32 {
     let out = Out::new(reader, "reader");
     call_on(manager, error, |manager| {
-        // SAFETY: the header's rule for structs.
-        let (handle, options) = (parse_handle(handle)?, unsafe { task_options(options) }?);
-        let blocks = BlockList::from_bytes(view(blocks, "blocks")?)?;
+        // SAFETY: the header's rules for structs, and for pointers and lengths.
+        let (handle, options) =
+            (unsafe { parse_handle(handle) }?, unsafe { task_options(options) }?);
+        // SAFETY: the header's rule for pointers and lengths.
+        let blocks = BlockList::from_bytes(unsafe { view(blocks, "blocks") }?)?;
         out.create(|| Ok(manager.open_block_reader(&handle, blocks, &options)?.into()))
     })
 }

@@ -49,7 +49,10 @@ pub unsafe extern "C" fn cutdeck_commit_map_status(
     let (heard, out) = (outcome.is_some(), Out::new(outcome, "outcome"));
     call_on(manager, error, |manager| {
         out.set(
-            match manager.commit_status(MapStatus::from_bytes(view(status, "status")?)?, heard)? {
+            // SAFETY: the header's rule for pointers and lengths.
+            match manager
+                .commit_status(MapStatus::from_bytes(unsafe { view(status, "status") }?)?, heard)?
+            {
                 CommitOutcome::Won => CUTDECK_COMMIT_WON,
                 CommitOutcome::Superseded => CUTDECK_COMMIT_SUPERSEDED,
                 CommitOutcome::WonRerunReaders => CUTDECK_COMMIT_RERUN_READERS,
@@ -71,7 +74,8 @@ pub unsafe extern "C" fn cutdeck_describe_map_status(
     call(error, || {
         // SAFETY: the header's rule for structs.
         let out = unsafe { OutStruct::new(info, "info") }?;
-        let status = MapStatus::from_bytes(view(status, "status")?)?;
+        // SAFETY: the header's rule for pointers and lengths.
+        let status = MapStatus::from_bytes(unsafe { view(status, "status") }?)?;
         let MapStatus { map_id, bytes, map_index, shuffle, .. } = status;
         out.set(&cutdeck_map_info {
             struct_size: 0,
@@ -99,7 +103,8 @@ pub unsafe extern "C" fn cutdeck_report_lost_output(
     let out = Out::new(removed, "removed");
     call_on(manager, error, |manager| {
         manager
-            .report_lost(&*parse_handle(handle)?, Loss::Attempt(map_id))
+            // SAFETY: the header's rule for pointers and lengths.
+            .report_lost(&*unsafe { parse_handle(handle) }?, Loss::Attempt(map_id))
             .map(|count| out.set(count))
     })
 }
@@ -124,7 +129,8 @@ pub unsafe extern "C" fn cutdeck_report_lost_location(
             return Err(Error::argument("location holds a NUL byte: its length is too large"));
         }
         manager
-            .report_lost(&*parse_handle(handle)?, Loss::Location(location))
+            // SAFETY: the header's rule for pointers and lengths.
+            .report_lost(&*unsafe { parse_handle(handle) }?, Loss::Location(location))
             .map(|count| out.set(count))
     })
 }
@@ -144,7 +150,8 @@ pub unsafe extern "C" fn cutdeck_missing_maps(
         // SAFETY: the header's rule for pointers and lengths.
         let (count, indexes) =
             (count.required()?, unsafe { slice_mut(indexes, capacity, "indexes") }?);
-        let missing = manager.missing_maps(&*parse_handle(handle)?)?;
+        // SAFETY: the header's rule for pointers and lengths.
+        let missing = manager.missing_maps(&*unsafe { parse_handle(handle) }?)?;
         *count = missing.len();
         indexes.iter_mut().zip(missing).for_each(|(to, index)| *to = index);
         Ok(())
@@ -180,7 +187,8 @@ pub unsafe extern "C" fn cutdeck_partition_bytes(
 ) -> i32 {
     call_on(manager, error, |manager| {
         let found = manager.partition_bytes(
-            &*parse_handle(handle)?,
+            // SAFETY: the header's rule for pointers and lengths.
+            &*unsafe { parse_handle(handle) }?,
             start_map..end_map,
             start_partition..end_partition,
         )?;
@@ -205,7 +213,8 @@ pub unsafe extern "C" fn cutdeck_map_bytes(
 ) -> i32 {
     call_on(manager, error, |manager| {
         let found = manager.map_bytes(
-            &*parse_handle(handle)?,
+            // SAFETY: the header's rule for pointers and lengths.
+            &*unsafe { parse_handle(handle) }?,
             start_map..end_map,
             start_partition..end_partition,
         )?;
@@ -228,7 +237,8 @@ pub unsafe extern "C" fn cutdeck_plan_read(
 ) -> i32 {
     let out = Out::new(blocks, "blocks");
     call_on(manager, error, |manager| {
-        let (out, handle) = (out.required()?, parse_handle(handle)?);
+        // SAFETY: the header's rule for pointers and lengths.
+        let (out, handle) = (out.required()?, unsafe { parse_handle(handle) }?);
         *out = manager
             .plan_read(&handle, start_map..end_map, start_partition..end_partition)?
             .to_bytes()

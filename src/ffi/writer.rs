@@ -78,8 +78,9 @@ pub unsafe extern "C" fn cutdeck_get_writer(
 ) -> i32 {
     let out = Out::new(writer, "writer");
     call_on(manager, error, |manager| {
-        // SAFETY: the header's rule for structs.
-        let (handle, options) = (parse_handle(handle)?, unsafe { task_options(options) }?);
+        // SAFETY: the header's rules for structs, and for pointers and lengths.
+        let (handle, options) =
+            (unsafe { parse_handle(handle) }?, unsafe { task_options(options) }?);
         out.create(|| {
             Ok(AnyWriter::Map(manager.get_writer(&handle, map_index, map_id, &options)?).into())
         })
