@@ -180,11 +180,33 @@ static void arrow_batches_outlive_their_stream_and_reader() {
     CHECK(first->length == 7 && !memcmp(first->children[0]->buffers[2], "135791113", 9));
 }
 
+static void a_sorter_is_a_range_once_it_is_finished() {
+    auto dependency = numbered_words(1);
+    dependency.ordering = CUTDECK_ORDERING_KEY;
+    cutdeck::manager manager{{"spark.local.dir", scratch}};
+    cutdeck::sorter sorter = manager.open_sorter(dependency);
+    const words input(12);
+    cutdeck_batch batch = input.from(0);
+    batch.partitions = nullptr;
+    sorter.write(batch);
+    CHECK_EQ(thrown_by([&] { sorter.begin(); }).status(), CUTDECK_INVALID_STATE);
+    sorter.finish();
+    std::string keys;
+    for (cutdeck::record record : sorter) (keys += record.key) += ' ';
+    CHECK(keys == "0 1 10 11 2 3 4 5 6 7 8 9 ");
+
+    sorter = manager.open_sorter(dependency);
+    sorter.expect({0, 1}, 4);
+    sorter.feed("junk");
+    CHECK_EQ(thrown_by([&] { sorter.end_block(); }).status(), CUTDECK_CORRUPT);
+}
+
 int main(int argc, char **argv) {
     start_host(argc, argv);
     RUN(a_loop_sees_every_record);
     RUN(handles_move_and_outlive_their_manager);
     RUN(exceptions_say_what_to_rerun);
+    RUN(a_sorter_is_a_range_once_it_is_finished);
     RUN(tasks_go_on_after_grants);
     RUN(arrow_batches_outlive_their_stream_and_reader);
 }

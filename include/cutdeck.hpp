@@ -143,7 +143,7 @@ private:
     Source *source_ = nullptr;
 };
 
-// What writers and readers have in common.
+// What writers, readers and sorters have in common.
 template <class Object, auto Free, auto Cancel, auto Memory, auto Grant, auto Spill, auto Figures> class task {
 public:
     explicit task(Object *owned) noexcept : object_(owned) {}
@@ -226,17 +226,24 @@ private:
     }
 };
 
-// A range of records, to be walked once. A loop that ends without an exception has seen them all.
-class reader : public detail::task<cutdeck_reader, &cutdeck_api::reader_free, &cutdeck_api::reader_cancel,
-                                   &cutdeck_api::reader_memory, &cutdeck_api::reader_grant,
-                                   &cutdeck_api::reader_spill, &cutdeck_api::reader_figures> {
+// The maps or partitions [start, end).
+struct range {
+    uint32_t start, end;
+};
+
+inline constexpr range all_maps{0, CUTDECK_ALL_MAPS};
+
+namespace detail {
+
+// A task that is a range of records, to be walked once. A loop that ends without an exception has seen them all.
+template <class Task, auto Next> class records : public Task {
 public:
-    using task::task;
-    using iterator = detail::iterator<reader>;
+    using Task::Task;
+    using iterator = detail::iterator<records>;
 
     iterator begin() {
-        if (ended_ && figure(CUTDECK_FIGURE_RECORDS_READ) > 0)
-            throw error(CUTDECK_INVALID_STATE, "the reader has delivered its records: open another to read them again");
+        if (ended_ && delivered_)
+            throw error(CUTDECK_INVALID_STATE, "the task has delivered its records: open another to read them again");
         return iterator(this);
     }
     iterator end() noexcept { return {}; }
@@ -249,26 +256,13 @@ public:
         return &batch_;
     }
 
-    // The next batch of the Arrow layout, or nothing at the end.
-    std::optional<arrow<ArrowArray>> next_arrow(size_t max_rows) {
-        arrow<ArrowArray> batch;
-        if (!detail::delivered(call(api().reader_next_arrow, get(), max_rows, batch.get()))) return std::nullopt;
-        return batch;
-    }
-
-    // Those batches as a stream, which may outlive the reader.
-    arrow<ArrowArrayStream> arrow_stream(size_t max_rows) {
-        arrow<ArrowArrayStream> stream;
-        call(api().reader_arrow_stream, get(), max_rows, stream.get());
-        return stream;
-    }
-
 private:
     friend iterator;
 
     bool fetch() {
         at_ = batch_.count = 0;
-        ended_ = !detail::delivered(call(api().reader_next, get(), &batch_));
+        ended_ = !detail::delivered(call(api().*Next, this->get(), &batch_));
+        delivered_ |= !ended_;
         return !ended_;
     }
 
@@ -292,15 +286,58 @@ private:
 
     cutdeck_batch batch_ = sized<cutdeck_batch>();
     size_t at_ = 0, key_width_ = 0, value_width_ = 0;
-    bool ended_ = false;
+    bool ended_ = false, delivered_ = false;
 };
 
-// The maps or partitions [start, end).
-struct range {
-    uint32_t start, end;
+} // namespace detail
+
+class reader : public detail::records<
+                   detail::task<cutdeck_reader, &cutdeck_api::reader_free, &cutdeck_api::reader_cancel,
+                                 &cutdeck_api::reader_memory, &cutdeck_api::reader_grant,
+                                 &cutdeck_api::reader_spill, &cutdeck_api::reader_figures>,
+                   &cutdeck_api::reader_next> {
+public:
+    using records::records;
+
+    // The next batch of the Arrow layout, or nothing at the end.
+    std::optional<arrow<ArrowArray>> next_arrow(size_t max_rows) {
+        arrow<ArrowArray> batch;
+        if (!detail::delivered(call(api().reader_next_arrow, get(), max_rows, batch.get()))) return std::nullopt;
+        return batch;
+    }
+
+    // Those batches as a stream, which may outlive the reader.
+    arrow<ArrowArrayStream> arrow_stream(size_t max_rows) {
+        arrow<ArrowArrayStream> stream;
+        call(api().reader_arrow_stream, get(), max_rows, stream.get());
+        return stream;
+    }
 };
 
-inline constexpr range all_maps{0, CUTDECK_ALL_MAPS};
+// Takes records and fetched blocks. Once it is finished, it is a range of their records in order.
+class sorter : public detail::records<
+                   detail::task<cutdeck_sorter, &cutdeck_api::sorter_free, &cutdeck_api::sorter_cancel,
+                                 &cutdeck_api::sorter_memory, &cutdeck_api::sorter_grant,
+                                 &cutdeck_api::sorter_spill, &cutdeck_api::sorter_figures>,
+                   &cutdeck_api::sorter_next> {
+public:
+    using records::records;
+
+    // These take everything, or throw. With host memory, use cutdeck::call.
+    void write(const cutdeck_batch &batch) { took_all(call(api().sorter_write, get(), &batch, nullptr)); }
+    void feed(std::string_view bytes) {
+        took_all(call(api().sorter_feed, get(), reinterpret_cast<const uint8_t *>(bytes.data()), bytes.size(), nullptr));
+    }
+    void end_block() { took_all(call(api().sorter_end_block, get())); }
+
+    void expect(range partitions, uint64_t length) { call(api().sorter_expect, get(), partitions.start, partitions.end, length); }
+    void finish() { call(api().sorter_finish, get()); }
+
+private:
+    static void took_all(int32_t status) {
+        if (status != CUTDECK_OK) throw error(status, "the sorter needs a grant of memory, or a spill");
+    }
+};
 
 // Handles, map statuses and lists of blocks are strings of bytes, which a host may copy and send as it likes.
 class manager {
@@ -347,6 +384,13 @@ public:
     }
     reader open_block_reader(std::string_view handle, std::string_view blocks, const cutdeck_task_options *options = nullptr) {
         return reader(detail::result<cutdeck_reader *>(api().open_block_reader, get(), lent(handle).get(), lent(blocks).get(), options));
+    }
+
+    // With no `spill_path`, it spills to the manager's directories.
+    sorter open_sorter(const cutdeck_dependency &dependency, std::string_view spill_path = {},
+                       const cutdeck_task_options *options = nullptr) {
+        return sorter(detail::result<cutdeck_sorter *>(api().open_sorter, get(), &dependency, spill_path.data(),
+                                                       spill_path.size(), options));
     }
 
     // Both give the number of outputs forgotten.

@@ -61,7 +61,7 @@ pub use error::{Error, ErrorKind, FailedBlock, Result};
 pub use manager::{Manager, OutputFiles};
 pub use metrics::task::{Figure, Figures};
 pub use options::{Options, Setting};
-pub use read::{Decoder, Next, Reader};
+pub use read::{Decoder, Next, Reader, Sorter};
 pub use records::{
     Aggregator, Batch, BatchBuffers, Callbacks, Column, ColumnBuffer, Combiner, Comparator,
     Dependency, KeyField, KeyOrdering, KeyType, Layout, MAX_FIELDS, MAX_MAPS, MAX_PARTITIONS,

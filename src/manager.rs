@@ -12,7 +12,7 @@ use crate::metrics::task::Figures;
 use crate::net::{is_object_store, is_url};
 use crate::options::{ENCRYPTION_KEY, Options};
 use crate::random::random_bytes;
-use crate::read::{Decoder, Reader};
+use crate::read::{Decoder, Reader, Sorter};
 use crate::records::Dependency;
 use crate::report::MetricsSystem;
 use crate::runs::DigestKind;
@@ -332,6 +332,23 @@ impl Manager {
         self.check_metrics_options()?;
         dependency.check()?;
         Decoder::new(&self.context, dependency)
+    }
+
+    /// Opens a sorter, for a dependency with an ordering or an aggregator. If it spills, it uses `spill`,
+    /// which names nothing or an empty file and is unlinked at once, or else a local directory.
+    pub fn open_sorter(
+        &self,
+        dependency: &Dependency,
+        spill: Option<&Path>,
+        options: &TaskOptions,
+    ) -> Result<Sorter> {
+        self.check_metrics_options()?;
+        dependency.check()?;
+        let quota = self.context.disk_limit.map(Quota::new);
+        let given = spill.map(|path| Place::GivenSpill(path.to_owned()));
+        let place = given.unwrap_or_else(|| self.context.spill_place());
+        let disk = Disk { quota, ..self.context.disk.clone() };
+        Sorter::new(&self.context, dependency, options, (disk, place))
     }
 
     /// The sums of the figures of every task so far.

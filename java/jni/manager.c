@@ -181,3 +181,10 @@ METHOD(jlong, Manager, openDecoder, jlong self, jlong dependency) {
     CALL(open_decoder, POINTER(self), POINTER(dependency), &decoder);
     return ADDRESS(decoder);
 }
+
+METHOD(jlong, Manager, openSorter, jlong self, jlong dependency, jbyteArray spill_array, jlong options) {
+    BYTES(spill, spill_array);
+    cutdeck_sorter *sorter = NULL;
+    CALL(open_sorter, POINTER(self), POINTER(dependency), TEXT(spill), POINTER(options), &sorter);
+    return ADDRESS(sorter);
+}

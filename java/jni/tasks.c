@@ -1,7 +1,8 @@
-// Writers, readers and decoders.
+// Writers, readers, decoders and sorters.
 #include "glue.h"
 #include "org_cutdeck_Decoder.h"
 #include "org_cutdeck_Reader.h"
+#include "org_cutdeck_Sorter.h"
 #include "org_cutdeck_Writer.h"
 
 #define FIGURES(Class, object)                                                \
@@ -36,20 +37,41 @@
         return (jlong)freed;                                                                                    \
     }
 
+#define WRITE(Class, function)                              \
+    METHOD(jint, Class, write, jlong self, jobject batch) { \
+        held_batch held;                                    \
+        size_t taken = 0;                                   \
+        hold_batch(env, batch, &held);                      \
+        CALL(function, POINTER(self), &held.batch, &taken); \
+        release_batch(&held);                               \
+        return (jint)taken;                                 \
+    }
+
+// The native methods that start and feed a block.
+#define BLOCKS(Class, object)                                                                   \
+    METHOD(void, Class, expect, jlong self, jint start, jint end, jlong length) {               \
+        CALL(object##_expect, POINTER(self), (uint32_t)start, (uint32_t)end, (uint64_t)length); \
+    }                                                                                           \
+    METHOD(jint, Class, feed, jlong self, jobject piece) {                                      \
+        held_batch held;                                                                        \
+        size_t taken = 0;                                                                       \
+        hold_batch(env, piece, &held);                                                          \
+        CALL(object##_feed, POINTER(self), held.batch.values, held.batch.values_len, &taken);   \
+        release_batch(&held);                                                                   \
+        return (jint)taken;                                                                     \
+    }
+
 TASK(Writer, writer)
+WRITE(Writer, write_records)
 TASK(Reader, reader)
 NEXT(Reader, reader)
 NEXT(Decoder, decoder)
 FIGURES(Decoder, decoder)
-
-METHOD(jint, Writer, write, jlong self, jobject batch) {
-    held_batch held;
-    size_t taken = 0;
-    hold_batch(env, batch, &held);
-    CALL(write_records, POINTER(self), &held.batch, &taken);
-    release_batch(&held);
-    return (jint)taken;
-}
+BLOCKS(Decoder, decoder)
+TASK(Sorter, sorter)
+WRITE(Sorter, sorter_write)
+BLOCKS(Sorter, sorter)
+NEXT(Sorter, sorter)
 
 METHOD(void, Writer, abort, jlong self) { CALL(writer_abort, POINTER(self)); }
 
@@ -71,19 +93,6 @@ METHOD(jlong, Writer, finish, jlong self, jlongArray length_array, jlongArray ch
     return (jlong)row_checksum;
 }
 
-METHOD(void, Decoder, expect, jlong self, jint start, jint end, jlong length) {
-    CALL(decoder_expect, POINTER(self), (uint32_t)start, (uint32_t)end, (uint64_t)length);
-}
-
-METHOD(jint, Decoder, feed, jlong self, jobject piece) {
-    held_batch held;
-    size_t taken = 0;
-    hold_batch(env, piece, &held);
-    CALL(decoder_feed, POINTER(self), held.batch.values, held.batch.values_len, &taken);
-    release_batch(&held);
-    return (jint)taken;
-}
-
 METHOD(void, Decoder, endBlock, jlong self) { CALL(decoder_end_block, POINTER(self)); }
 
 METHOD(jint, Decoder, lastPartition, jlong self) {
@@ -93,3 +102,7 @@ METHOD(jint, Decoder, lastPartition, jlong self) {
 }
 
 METHOD(void, Decoder, free, jlong self) { cutdeck_decoder_free(POINTER(self)); }
+
+METHOD(jboolean, Sorter, endBlock, jlong self) { return CALL(sorter_end_block, POINTER(self)) == CUTDECK_OK; }
+
+METHOD(void, Sorter, finish, jlong self) { CALL(sorter_finish, POINTER(self)); }

@@ -9,7 +9,7 @@ pub const CUTDECK_VERSION_MINOR: u32 = 0;
 /// The library's patch version.
 pub const CUTDECK_VERSION_PATCH: u32 = 0;
 /// The version of this header's function table, for cutdeck_get_api. It rises when functions are added.
-pub const CUTDECK_API_VERSION: u32 = 1;
+pub const CUTDECK_API_VERSION: u32 = 2;
 
 /// The table of every function, defined at the end of this header.
 pub struct cutdeck_api {
@@ -120,6 +120,20 @@ table! {
     net::cutdeck_set_mergers,
     net::cutdeck_finalize_merge,
     net::cutdeck_reader_set_waker,
+    sorter::cutdeck_open_sorter,
+    sorter::cutdeck_sorter_write,
+    sorter::cutdeck_sorter_expect,
+    sorter::cutdeck_sorter_feed,
+    sorter::cutdeck_sorter_end_block,
+    sorter::cutdeck_sorter_finish,
+    sorter::cutdeck_sorter_next,
+    sorter::cutdeck_sorter_fill,
+    sorter::cutdeck_sorter_cancel,
+    sorter::cutdeck_sorter_memory,
+    sorter::cutdeck_sorter_grant,
+    sorter::cutdeck_sorter_spill,
+    sorter::cutdeck_sorter_figures,
+    sorter::cutdeck_sorter_free,
 }
 
 /// The library's version, as major * 1000000 + minor * 1000 + patch.

@@ -19,5 +19,6 @@ pub mod metrics;
 pub mod net;
 pub mod options;
 pub mod reader;
+pub mod sorter;
 pub mod tracker;
 pub mod writer;

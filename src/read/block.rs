@@ -31,7 +31,22 @@ pub(crate) struct Expected {
     pub len: Option<u64>,
 }
 
+impl Expected {
+    /// What a host says of a block that it fetches, in a shuffle of `all` partitions.
+    pub fn of_host(partitions: Range<u32>, all: u32, len: Option<u64>) -> Result<Self> {
+        if partitions.is_empty() || partitions.end > all {
+            let Range { start, end } = partitions;
+            return Err(Error::argument(format_args!(
+                "partition range [{start}, {end}) is empty, or not within the shuffle's {all}"
+            )));
+        }
+        Ok(Self { partitions, segments: None, len })
+    }
+}
+
 pub(super) struct BlockDecoder {
+    /// Its part of the task's floor, besides that for large records.
+    memory: usize,
     packing: Packing,
     payload: PayloadDecoder,
     input: Vec<u8>,
@@ -52,8 +67,10 @@ pub(super) struct BlockDecoder {
 impl BlockDecoder {
     pub fn new(task: &mut Task, layout: Layout, expected: Expected) -> Result<Self> {
         let batch = 2 * (MAX_FRAME_BYTES + BATCH_BYTES);
-        task.memory.require(INPUT_BYTES + batch + PayloadDecoder::memory(layout), 0, "decoding")?;
+        let memory = INPUT_BYTES + batch + PayloadDecoder::memory(layout);
+        task.memory.require(memory, 0, "decoding")?;
         Ok(Self {
+            memory,
             packing: Packing::new(layout),
             payload: PayloadDecoder::new(layout),
             input: Vec::new(),
@@ -67,6 +84,12 @@ impl BlockDecoder {
             open_records: 0,
             last_partition: None,
         })
+    }
+
+    /// Gives its memory back, for a task that goes on.
+    pub fn close(mut self, task: &mut Task) {
+        self.large.forget_earlier(&mut task.memory);
+        task.memory.lower_floor(self.memory);
     }
 
     /// The first partition that has not been read whole.

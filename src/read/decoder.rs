@@ -56,14 +56,7 @@ impl Fed {
         if self.phase == Phase::Draining {
             return self.check_feeding();
         }
-        if partitions.is_empty() || partitions.end > self.partitions {
-            let Range { start, end } = partitions;
-            return Err(Error::argument(format_args!(
-                "partition range [{start}, {end}) is empty, or not within the shuffle's {}",
-                self.partitions
-            )));
-        }
-        self.block.expect(Expected { partitions, segments: None, len });
+        self.block.expect(Expected::of_host(partitions, self.partitions, len)?);
         self.phase = Phase::Feeding;
         Ok(())
     }

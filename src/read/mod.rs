@@ -9,7 +9,9 @@ mod reader;
 #[cfg_attr(not(feature = "net"), path = "remote/absent.rs")]
 mod remote;
 mod scan;
+mod sorter;
 
 pub use decoder::Decoder;
 pub use delivery::Next;
 pub use reader::Reader;
+pub use sorter::Sorter;

@@ -37,7 +37,6 @@ pub(super) struct Input {
     layout: Layout,
     batch: BatchBuf,
     taken: usize,
-    zeros: Vec<u32>,
     #[cfg(feature = "arrow")]
     keyer: Option<super::arrow::Keyer>,
 }
@@ -55,9 +54,7 @@ impl Input {
     fn pour(&mut self, task: &mut Task, sorter: &mut Sorter) -> Result<Next<()>> {
         loop {
             let rest = self.batch.view().slice(self.taken..self.batch.count);
-            // The whole range is sorted as one partition.
-            self.zeros.resize(self.zeros.len().max(rest.count), 0);
-            self.taken += sorter.insert(task, rest, &self.zeros)?;
+            self.taken += sorter.insert(task, rest, &[])?;
             if self.taken < self.batch.count {
                 return Ok(Next::NeedMemory);
             }
@@ -89,11 +86,7 @@ impl Producer for Stage {
                     }
                     sorter.finish(task)?;
                 }
-                while !is_full(out)
-                    && let Some((_, (key, value))) = sorter.next()?
-                {
-                    out.push(key, value)?;
-                }
+                sorter.fill(out, is_full)?;
             }
             Self::Ended => {}
         }
@@ -131,11 +124,8 @@ impl Reader {
         let sorts = dependency.ordering.is_some() || dependency.aggregator.is_some();
         let scan = Scan::new(&mut task, stored, list)?;
         let stage = if sorts {
-            let order = dependency.order(&options.callbacks, dependency.aggregator.is_some())?;
-            let fold = dependency.fold(&options.callbacks)?;
-            let (stored, layout) = (stored.for_sorting(), layout.for_sorting());
-            let input_is_combined = dependency.map_side_combine;
-            let plan = SortPlan { layout, order, partitioned: false, fold, input_is_combined };
+            let plan = SortPlan::of_reader(dependency, &options.callbacks)?;
+            let stored = stored.for_sorting();
             let (disk, place) = spill_place();
             let spills = Spills::new(&mut task, disk, place)?;
             let input = Input {
@@ -145,7 +135,6 @@ impl Reader {
                 taken: 0,
                 #[cfg(feature = "arrow")]
                 keyer: super::arrow::Keyer::new(&mut task, dependency)?,
-                zeros: Vec::new(),
             };
             Stage::Sorting(Some(Box::new(input)), Box::new(Sorter::new(&mut task, plan, spills)?))
         } else {

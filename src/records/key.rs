@@ -8,7 +8,7 @@ use std::hash::Hasher;
 use serde::{Deserialize, Serialize};
 
 use super::key_type::{first, shortest_decimal};
-use super::{KeyType, Layout, Width, murmur};
+use super::{Batch, KeyType, Layout, Width, murmur};
 use crate::error::{Error, Result};
 
 /// One field of a key.
@@ -103,11 +103,21 @@ impl Key {
     }
 
     /// Whether records must pass [`Self::check`] before their fields are read.
-    pub fn needs_checks(&self) -> bool {
+    fn needs_checks(&self) -> bool {
         self.slots.is_some() && !self.fields.is_empty()
     }
 
+    /// Checks that each row of a host's batch holds its key fields.
+    #[inline]
+    pub fn check_rows(&self, batch: Batch<'_>) -> Result<()> {
+        (0..if self.needs_checks() { batch.count } else { 0 }).try_for_each(|at| {
+            self.check(batch.values.get(at))
+                .map_err(|problem| Error::argument(format_args!("row {at} {problem}")))
+        })
+    }
+
     /// Checks that a row holds its key fields.
+    #[inline(always)]
     pub fn check(&self, subject: &[u8]) -> Result<(), String> {
         let Some((start, end)) = self.slots.filter(|_| self.needs_checks()) else { return Ok(()) };
         if subject.len() < end {

@@ -1,6 +1,6 @@
 //! The external sorter behind the sort writer and the sorting reader.
 //!
-//! Records are inserted, then `finish` is called once, then `next` gives them by partition and key.
+//! Records are inserted, then `finish` is called once, then `fill` or `drain` gives them by partition and key.
 //! Equal keys keep their order of arrival. The host may ask for a spill at any point.
 
 mod arena;
@@ -21,7 +21,7 @@ use merge::Merge;
 use crate::error::Result;
 use crate::memory::{LargeRecords, MIN_BUFFER, Room};
 use crate::records::payload::PayloadDecoder;
-use crate::records::{Batch, Fold, Layout, Order, Record};
+use crate::records::{Batch, BatchBuf, Callbacks, Dependency, Fold, Layout, Order, Record};
 use crate::runs::{FramePipe, FrameSink, Framer, Purpose, RecordStore, Run, Spills, frame_bytes};
 use crate::task::Task;
 
@@ -30,6 +30,8 @@ use crate::task::Task;
 const COPIES: usize = 6;
 /// So many runs of one size are merged without waiting for the end, which bounds their list.
 const CROWD: usize = 1024;
+/// The ids of records that have no partitions. So many are inserted between two checks for cancellation.
+static FIRST_PARTITION: [u32; 4096] = [0; 4096];
 
 pub(crate) struct SortPlan {
     /// The layout of the records held, after any combining.
@@ -39,6 +41,19 @@ pub(crate) struct SortPlan {
     pub partitioned: bool,
     pub fold: Option<Fold>,
     pub input_is_combined: bool,
+}
+
+impl SortPlan {
+    /// The sort of a shuffle's stored records, all as one partition.
+    pub fn of_reader(dependency: &Dependency, callbacks: &Callbacks) -> Result<Self> {
+        Ok(Self {
+            layout: dependency.read_layout().for_sorting(),
+            order: dependency.order(callbacks, dependency.aggregator.is_some())?,
+            partitioned: false,
+            fold: dependency.fold(callbacks)?,
+            input_is_combined: dependency.map_side_combine,
+        })
+    }
 }
 
 pub(crate) struct Sorter {
@@ -224,9 +239,14 @@ impl Sorter {
         Ok(())
     }
 
-    #[inline(always)]
-    pub fn next(&mut self) -> Result<Option<(u32, Record<'_>)>> {
-        self.records.next()
+    /// After `finish`: appends the next records to `out`, until it is full or none is left.
+    pub fn fill(&mut self, out: &mut BatchBuf, is_full: impl Fn(&BatchBuf) -> bool) -> Result<()> {
+        while !is_full(out)
+            && let Some((_, (key, value))) = self.records.next()?
+        {
+            out.push(key, value)?;
+        }
+        Ok(())
     }
 
     /// Encodes every record after `finish`, into the partition that `place` gives for its own.
@@ -273,12 +293,16 @@ impl Sorter {
 }
 
 impl RecordStore for Sorter {
+    /// A plan with no partitions needs no `ids`.
     fn insert(&mut self, task: &mut Task, batch: Batch<'_>, ids: &[u32]) -> Result<usize> {
         let mut at = 0;
         while at < batch.count {
-            let end = at + ((batch.count - at) as u64).min(self.until_forced_spill) as usize;
+            task.canceller.check()?;
+            let most = (batch.count - at).min(FIRST_PARTITION.len());
+            let end = at + (most as u64).min(self.until_forced_spill) as usize;
             let Records { plan, buffer, .. } = &mut self.records;
-            let (taken, size) = buffer.insert(plan, batch.slice(at..end), &ids[at..])?;
+            let ids = if plan.partitioned { &ids[at..] } else { &FIRST_PARTITION };
+            let (taken, size) = buffer.insert(plan, batch.slice(at..end), ids)?;
             at += taken;
             self.until_forced_spill -= taken as u64;
             if at < end {

@@ -131,14 +131,7 @@ impl Engine {
     fn check(&self, batch: Batch<'_>, given: Option<&[u32]>) -> Result<usize> {
         let largest = batch.check(self.layout)?;
         self.placer.check(given, batch.count)?;
-        if self.key.needs_checks() {
-            for (at, (_, row)) in batch.iter().enumerate() {
-                self.key
-                    .check(row)
-                    .map_err(|problem| Error::argument(format_args!("row {at} {problem}")))?;
-            }
-        }
-        Ok(largest)
+        self.key.check_rows(batch).map(|()| largest)
     }
 
     pub fn release(&mut self, task: &mut Task) -> Result<()> {

@@ -9,6 +9,7 @@ mod keys;
 mod mistakes;
 mod model;
 mod options;
+mod sorter;
 mod sorting;
 mod spark;
 mod storage;

@@ -1,4 +1,4 @@
-.PHONY: options-page soak-model
+.PHONY: options-page soak-model test-aborting-host
 
 # Rewrites the table in docs/options.md from src/options/table.rs.
 options-page:
@@ -8,3 +8,10 @@ soak: soak-model
 
 soak-model:
 	CUTDECK_MODEL_SEEDS=0..3000 $(CARGO_TEST) --test api model::
+
+# Cargo's tests always unwind, so this host is linked by hand, against the tests' build.
+test: test-aborting-host
+test-aborting-host: faulty-library
+	rustc --edition 2024 -C panic=abort -D warnings -o target/aborting_host tests/api/aborting_host.rs \
+		--extern cutdeck=target/debug/deps/libcutdeck.rlib -L target/debug/deps
+	target/aborting_host

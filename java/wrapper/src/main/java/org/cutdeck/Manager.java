@@ -1,5 +1,6 @@
 package org.cutdeck;
 
+import java.nio.file.Path;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
@@ -163,6 +164,19 @@ public final class Manager extends NativeObject {
     return new Decoder(call(self -> dependency.lend(lent -> openDecoder(self, lent))));
   }
 
+  /**
+   * Opens a sorter, for a dependency of bytes or rows with an ordering or an aggregator.
+   *
+   * @param spill names nothing, or an empty file. It is used if the sorter spills, and unlinked as soon as
+   *     it is open. With null, spills go to the manager's directories.
+   */
+  public Sorter openSorter(Dependency dependency, Path spill, TaskOptions options) {
+    byte[] path = Cutdeck.utf8(spill == null ? "" : spill.toString());
+    Callbacks callbacks = new Callbacks(options);
+    long sorter = callbacks.open(task -> call(self -> dependency.lend(lent -> openSorter(self, lent, path, task))));
+    return new Sorter(sorter, callbacks, dependency);
+  }
+
   private static native long create(long options);
 
   private static native long[] memory(long self);
@@ -203,6 +217,8 @@ public final class Manager extends NativeObject {
       long self, long dependency, byte[] data, byte[] spill, int mapIndex, boolean rowChecksum, long options);
 
   private static native long openDecoder(long self, long dependency);
+
+  private static native long openSorter(long self, long dependency, byte[] spill, long options);
 
   @Override
   native void free(long self);

@@ -1,6 +1,6 @@
 package org.cutdeck;
 
-/** What writers and readers share. Calls on one take turns, and may come from any thread. */
+/** What writers, readers and sorters share. Calls on one take turns, and may come from any thread. */
 public abstract class Task extends NativeObject {
   private final Callbacks callbacks;
 
