@@ -29,7 +29,7 @@ target/bench/cpp_host: bench/c/cpp_host.cpp $(BENCH_JOB) include/cutdeck.hpp | l
 rust-host:
 	$(CARGO_RELEASE) -p cutdeck-bench --bin rust-host
 
-target/bench/arrow_host.so: bench/c/arrow_host.cpp include/cutdeck.h include/cutdeck.hpp | library
+target/bench/%_host.so: bench/c/%_host.cpp include/cutdeck.h include/cutdeck.hpp | library
 	mkdir -p $(@D)
 	$(CXX) $(BENCH_CXXFLAGS) -shared -fPIC -o $@ $< $(BENCH_LINK)
 
@@ -46,5 +46,5 @@ test-bench: library target/bench/host
 	PYTHONPATH=bench python3 -m unittest discover tests/bench
 
 lint: lint-bench
-lint-bench: target/bench/arrow_host.so target/bench/cpp_host
+lint-bench: target/bench/arrow_host.so target/bench/sort_host.so target/bench/cpp_host
 lint-bench: target/bench/host target/bench/net target/bench/counter target/bench/three_files target/bench/harness.jar
