@@ -317,6 +317,7 @@ impl Dependency {
         let partitions = self.partitions;
         Ok(match &self.partitioner {
             Partitioner::Given => Placer::Given { partitions },
+            Partitioner::Hash if partitions == 1 => Placer::Deferred,
             Partitioner::Hash => Placer::Hash { partitions, key: self.key()? },
             Partitioner::RoundRobin => Placer::Deferred,
             Partitioner::Range(bounds) => {

@@ -40,7 +40,7 @@ pub(crate) enum Placer {
         order: Order,
         bounds: Arc<Bounds>,
     },
-    /// Placement waits until all records are in.
+    /// Placement waits until all records are in, or there is only one partition.
     Deferred,
 }
 
