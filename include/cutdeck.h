@@ -78,7 +78,7 @@ struct ArrowArrayStream {
 #define CUTDECK_VERSION_PATCH 0
 
 // The version of this header's function table, for cutdeck_get_api. It rises when functions are added.
-#define CUTDECK_API_VERSION 1
+#define CUTDECK_API_VERSION 2
 
 // As the length of a text: it ends at its first NUL byte.
 #define CUTDECK_NUL_TERMINATED (size_t)UINT64_MAX
@@ -456,6 +456,12 @@ typedef struct cutdeck_reader cutdeck_reader;
 
 // The metrics of one source. Calls on it run at once on any threads.
 typedef struct cutdeck_registry cutdeck_registry;
+
+// Sorts records that the host has, and blocks that it fetches itself. Write records and feed blocks, finish
+// it, and take records until CUTDECK_DONE. They come as from a reader of the same dependency: sorted as one,
+// combined if there is an aggregator, and with equal keys in order of arrival. It spills when it must.
+// Calls on it take turns, and may come from any thread.
+typedef struct cutdeck_sorter cutdeck_sorter;
 
 // Writes one map task's records. Calls on it take turns, and may come from any thread.
 typedef struct cutdeck_writer cutdeck_writer;
@@ -1197,6 +1203,83 @@ int32_t cutdeck_reader_figures(struct cutdeck_reader *reader,
 // Frees a reader, at any point.
 void cutdeck_reader_free(struct cutdeck_reader *reader);
 
+// Opens a sorter. The dependency has the bytes or rows layout, and an ordering or an aggregator. Blocks must
+// have been written with its layout and this manager's key, but with any key fields. `spill_path` names nothing,
+// or an empty file. It is used only if the sorter spills, and unlinked as soon as it is open; with a length of 0,
+// spills go to the manager's directories. `options` may be NULL.
+int32_t cutdeck_open_sorter(struct cutdeck_manager *manager,
+                            const struct cutdeck_dependency *dependency,
+                            const char *spill_path,
+                            size_t spill_path_len,
+                            const struct cutdeck_task_options *options,
+                            struct cutdeck_sorter **sorter,
+                            struct cutdeck_error **error);
+
+// As cutdeck_write_records, between blocks. The batch has no partitions.
+int32_t cutdeck_sorter_write(struct cutdeck_sorter *sorter,
+                             const struct cutdeck_batch *batch,
+                             size_t *taken,
+                             struct cutdeck_error **error);
+
+// Starts a block, as cutdeck_decoder_expect does.
+int32_t cutdeck_sorter_expect(struct cutdeck_sorter *sorter,
+                              uint32_t start_partition,
+                              uint32_t end_partition,
+                              uint64_t length,
+                              struct cutdeck_error **error);
+
+// Takes more of the block. `taken`, which may be NULL, gets the number of bytes taken. That is all of them,
+// except with CUTDECK_NEED_MEMORY: then grant memory or ask for a spill, and feed the rest.
+int32_t cutdeck_sorter_feed(struct cutdeck_sorter *sorter,
+                            const uint8_t *data,
+                            size_t len,
+                            size_t *taken,
+                            struct cutdeck_error **error);
+
+// Ends the block. After CUTDECK_NEED_MEMORY, grant memory or ask for a spill, and call it again.
+// A block that is cut or damaged gives CUTDECK_CORRUPT, here or while it is fed. That fails the sorter,
+// which already has some of its records.
+int32_t cutdeck_sorter_end_block(struct cutdeck_sorter *sorter, struct cutdeck_error **error);
+
+// Ends the input, and sorts it. It is refused while a block is open, or records that were not taken are
+// still to be written. It may block on the disk, and never asks for memory.
+int32_t cutdeck_sorter_finish(struct cutdeck_sorter *sorter, struct cutdeck_error **error);
+
+// As cutdeck_reader_next, once the sorter is finished. By CUTDECK_DONE it has freed its memory and spills.
+int32_t cutdeck_sorter_next(struct cutdeck_sorter *sorter,
+                            struct cutdeck_batch *batch,
+                            struct cutdeck_error **error);
+
+// As cutdeck_sorter_next, but into the caller's buffers, like cutdeck_reader_fill.
+int32_t cutdeck_sorter_fill(struct cutdeck_sorter *sorter,
+                            const struct cutdeck_buffers *buffers,
+                            struct cutdeck_batch *batch,
+                            struct cutdeck_error **error);
+
+// As cutdeck_writer_cancel.
+void cutdeck_sorter_cancel(struct cutdeck_sorter *sorter);
+
+// As cutdeck_writer_memory.
+int32_t cutdeck_sorter_memory(struct cutdeck_sorter *sorter,
+                              size_t *needed,
+                              size_t *reserved,
+                              struct cutdeck_error **error);
+
+// As cutdeck_writer_grant.
+int32_t cutdeck_sorter_grant(struct cutdeck_sorter *sorter, size_t bytes, struct cutdeck_error **error);
+
+// As cutdeck_reader_spill.
+int32_t cutdeck_sorter_spill(struct cutdeck_sorter *sorter, size_t *freed, struct cutdeck_error **error);
+
+// As cutdeck_writer_figures. The time in its calls is CUTDECK_FIGURE_READ_NANOS.
+int32_t cutdeck_sorter_figures(struct cutdeck_sorter *sorter,
+                               uint64_t *figures,
+                               size_t count,
+                               struct cutdeck_error **error);
+
+// Frees a sorter, at any point.
+void cutdeck_sorter_free(struct cutdeck_sorter *sorter);
+
 // Tells the driver of a committed output. The first for a map index wins until it is reported lost.
 // `outcome` gets a CUTDECK_COMMIT_. It may be NULL, but then a status that would give
 // CUTDECK_COMMIT_RERUN_READERS is refused. So is one whose map id was reported lost.
@@ -1441,6 +1524,20 @@ struct cutdeck_api {
     int32_t (*set_mergers)(struct cutdeck_manager *manager, const char *urls, size_t urls_len, struct cutdeck_error **error);
     int32_t (*finalize_merge)(struct cutdeck_manager *manager, const struct cutdeck_bytes *handle, uint32_t *merged, struct cutdeck_error **error);
     int32_t (*reader_set_waker)(struct cutdeck_reader *reader, cutdeck_waker waker, void *user_data, struct cutdeck_error **error);
+    int32_t (*open_sorter)(struct cutdeck_manager *manager, const struct cutdeck_dependency *dependency, const char *spill_path, size_t spill_path_len, const struct cutdeck_task_options *options, struct cutdeck_sorter **sorter, struct cutdeck_error **error);
+    int32_t (*sorter_write)(struct cutdeck_sorter *sorter, const struct cutdeck_batch *batch, size_t *taken, struct cutdeck_error **error);
+    int32_t (*sorter_expect)(struct cutdeck_sorter *sorter, uint32_t start_partition, uint32_t end_partition, uint64_t length, struct cutdeck_error **error);
+    int32_t (*sorter_feed)(struct cutdeck_sorter *sorter, const uint8_t *data, size_t len, size_t *taken, struct cutdeck_error **error);
+    int32_t (*sorter_end_block)(struct cutdeck_sorter *sorter, struct cutdeck_error **error);
+    int32_t (*sorter_finish)(struct cutdeck_sorter *sorter, struct cutdeck_error **error);
+    int32_t (*sorter_next)(struct cutdeck_sorter *sorter, struct cutdeck_batch *batch, struct cutdeck_error **error);
+    int32_t (*sorter_fill)(struct cutdeck_sorter *sorter, const struct cutdeck_buffers *buffers, struct cutdeck_batch *batch, struct cutdeck_error **error);
+    void (*sorter_cancel)(struct cutdeck_sorter *sorter);
+    int32_t (*sorter_memory)(struct cutdeck_sorter *sorter, size_t *needed, size_t *reserved, struct cutdeck_error **error);
+    int32_t (*sorter_grant)(struct cutdeck_sorter *sorter, size_t bytes, struct cutdeck_error **error);
+    int32_t (*sorter_spill)(struct cutdeck_sorter *sorter, size_t *freed, struct cutdeck_error **error);
+    int32_t (*sorter_figures)(struct cutdeck_sorter *sorter, uint64_t *figures, size_t count, struct cutdeck_error **error);
+    void (*sorter_free)(struct cutdeck_sorter *sorter);
 };
 
 // The type of cutdeck_get_api, for the result of dlsym.
