@@ -1,26 +1,17 @@
 // The sorter: records in, the same records out in order, and misuse refused.
 #include "records.h"
 
-static int by_key_then_arrival(const void *left, const void *right, void *input) {
-    const column *keys = &((const records *)input)->keys;
-    size_t first = *(const size_t *)left, second = *(const size_t *)right;
-    int order = compare_bytes(item_of(keys, first), item_of(keys, second));
-    return order ? order : (first > second) - (first < second);
-}
-
-static cutdeck_dependency by_key(void) {
+static cutdeck_dependency ordered_by_key(void) {
     cutdeck_dependency dependency = bytes_dependency(1, CUTDECK_WIDTH_VARIABLE, CUTDECK_WIDTH_VARIABLE);
     dependency.ordering = CUTDECK_ORDERING_KEY;
     return dependency;
 }
 
 static void records_fill_the_hosts_buffers_in_order(void) {
-    cutdeck_dependency dependency = by_key();
+    cutdeck_dependency dependency = ordered_by_key();
     cutdeck_manager *manager = NEW_MANAGER("spark.shuffle.spill.numElementsForceSpillThreshold", "700");
     records input = random_records(&dependency, scaled(20000, 2000), 0);
-    size_t *order = resized(NULL, input.count * sizeof *order), seen = 0, reserved;
-    for (size_t at = 0; at < input.count; at++) order[at] = at;
-    qsort_r(order, input.count, sizeof *order, by_key_then_arrival, &input);
+    size_t seen = 0, reserved;
 
     cutdeck_sorter *sorter;
     cutdeck_batch batch = batch_of(&input, 0, input.count, &dependency);
@@ -32,6 +23,7 @@ static void records_fill_the_hosts_buffers_in_order(void) {
     OK(sorter_finish, sorter);
     OK(sorter_spill, sorter, NULL);
 
+    input = sorted(input, by_key);
     uint8_t keys[4096], values[4096];
     uint32_t key_offsets[51], value_offsets[51];
     cutdeck_buffers buffers = {sizeof buffers, 50, keys, sizeof keys, key_offsets, values, sizeof values, value_offsets};
@@ -39,8 +31,8 @@ static void records_fill_the_hosts_buffers_in_order(void) {
     while (OK(sorter_fill, sorter, &buffers, &batch) == CUTDECK_OK) {
         for (size_t at = 0; at < batch.count; at++, seen++) {
             CHECK(seen < input.count);
-            CHECK_EQ(compare_bytes(item_of(&found_keys, at), item_of(&input.keys, order[seen])), 0);
-            CHECK_EQ(compare_bytes(item_of(&found_values, at), item_of(&input.values, order[seen])), 0);
+            CHECK_EQ(compare_bytes(item_of(&found_keys, at), item_of(&input.keys, seen)), 0);
+            CHECK_EQ(compare_bytes(item_of(&found_values, at), item_of(&input.values, seen)), 0);
         }
     }
     uint64_t figures[CUTDECK_FIGURE_COUNT];
@@ -48,11 +40,11 @@ static void records_fill_the_hosts_buffers_in_order(void) {
     OK(sorter_memory, sorter, NULL, &reserved);
     CHECK(seen == input.count && reserved == 0 && figures[CUTDECK_FIGURE_SPILLS] >= input.count / 700);
     api->sorter_free(sorter), api->manager_free(manager);
-    free_records(&input), free(order);
+    free_records(&input);
 }
 
 static void bad_input_and_a_cancel_are_errors(void) {
-    cutdeck_dependency dependency = by_key();
+    cutdeck_dependency dependency = ordered_by_key();
     cutdeck_manager *manager = NEW_MANAGER(NULL);
     cutdeck_sorter *sorter;
     FAILS(CUTDECK_INVALID_ARGUMENT, "spill_path", open_sorter, manager, &dependency, NULL, 3, NULL, &sorter);

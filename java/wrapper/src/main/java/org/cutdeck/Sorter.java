@@ -22,7 +22,10 @@ public final class Sorter extends Task {
     valueWidth = dependency.valueWidth();
   }
 
-  /** As {@link Writer#write}, for a batch with no partitions. */
+  /**
+   * As {@link Writer#write}, for a batch with no partitions. A {@link BatchBuilder} makes such batches if
+   * its dependency has {@link Dependency.Partitioner#HASH}.
+   */
   public int write(Batch batch) {
     batch.checkWidths(keyWidth, valueWidth);
     return call(self -> write(self, batch));

@@ -16,15 +16,15 @@ import java.util.List;
 import org.junit.Test;
 
 public class SorterTest extends Fixture {
-  private static final Dependency ONE = Dependency.ofBytes(1, Dependency.VARIABLE, Dependency.VARIABLE);
+  private static final Dependency ONE =
+      Dependency.ofBytes(1, Dependency.VARIABLE, Dependency.VARIABLE).partitionBy(Dependency.Partitioner.HASH);
   private static final Dependency SORTED = ONE.orderBy(Dependency.Ordering.KEY);
 
   private byte[] block(List<String> records) throws IOException {
     Path data = folder.newFile().toPath();
-    Dependency hashed = ONE.partitionBy(Dependency.Partitioner.HASH);
     OutputFiles files = new OutputFiles(data, folder.newFile().toPath(), 0, false);
-    try (OutputWriter writer = manager.openOutputWriter(hashed, files, TaskOptions.DEFAULT)) {
-      writer.write(batch(hashed, records));
+    try (OutputWriter writer = manager.openOutputWriter(ONE, files, TaskOptions.DEFAULT)) {
+      writer.write(batch(ONE, records));
       writer.finish(false);
     }
     return Files.readAllBytes(data);
