@@ -14,7 +14,7 @@ use crate::memory::{Reservation, Room, Spillable};
 use crate::metrics::task::{Figure, Figures};
 use crate::records::{Callbacks, Dependency};
 #[cfg(feature = "arrow")]
-use crate::records::{Layout, arrow::Shape};
+use crate::records::{Layout, arrow::Shape, arrow::Usage};
 
 /// How one writer or reader runs.
 #[derive(Clone, Default)]
@@ -59,6 +59,9 @@ pub(crate) struct Task {
     /// The streams of the Arrow layout, if the task has it.
     #[cfg(feature = "arrow")]
     pub shape: Option<Arc<Shape>>,
+    /// Which entries each partition's frames name, if the task's Arrow rows have ids.
+    #[cfg(feature = "arrow")]
+    pub entry_usage: Option<Arc<Usage>>,
     /// If set, the task does not wait for the network, and this is woken instead.
     pub waker: Option<std::task::Waker>,
     folded: Figures,
@@ -77,6 +80,8 @@ impl Task {
             memory_needed: 0,
             #[cfg(feature = "arrow")]
             shape: None,
+            #[cfg(feature = "arrow")]
+            entry_usage: None,
             waker: None,
             folded: Figures::default(),
             timed_from: None,
@@ -84,6 +89,7 @@ impl Task {
         #[cfg(feature = "arrow")]
         if matches!(dependency.layout, Layout::Arrow { .. }) {
             let shape = task.shape.insert(Arc::clone(dependency.shape()?));
+            task.entry_usage = Usage::new(shape, dependency.partitions).map(Arc::new);
             task.memory.require(shape.memory(), 0, "the schema")?;
         }
         Ok(task)

@@ -142,7 +142,7 @@ impl Envelope {
         let body_len = numbers[2] as usize;
         let content = if flags == END {
             Content::SegmentEnd { partition: numbers[0], records: numbers[1] }
-        } else if !(1..=MAX_RECORDS).contains(&numbers[0]) {
+        } else if numbers[0] > MAX_RECORDS {
             return Err(Error::corrupt(format_args!("a frame claims {} records", numbers[0])));
         } else if numbers.iter().all(|number| u32::try_from(*number).is_ok()) {
             Content::Records { count: numbers[0] as usize, decoded_len: numbers[1] as usize }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_data::ArrayData;
 use arrow_schema::Schema;
 
+use super::block::is_full;
 use super::delivery::{Delivery, Next, Producer};
 use super::scan::Scan;
 use super::{Decoder, Reader};
@@ -12,7 +13,8 @@ use crate::error::{Error, Result};
 use crate::metrics::task::Figure;
 use crate::records::arrow::{Built, Collector, Node, Shape};
 use crate::records::payload::MAX_FRAME_BYTES;
-use crate::records::{BatchBuf, Dependency, KeyField, Layout};
+use crate::records::{BatchBuf, Dependency, KeyField, Layout, Partitioner};
+use crate::sort::{Replay, Sorter};
 use crate::task::Task;
 
 /// A batch may always reach the first size, and the second where memory is plentiful.
@@ -34,7 +36,7 @@ pub(super) struct Batcher {
 impl Batcher {
     pub fn new(task: &mut Task, layout: Layout) -> Result<Option<Self>> {
         let Some(shape) = task.shape.clone() else { return Ok(None) };
-        let scratch = if shape.root.needs_rebuilding() { Collector::LEAST_SCRATCH } else { 0 };
+        let scratch = if shape.needs_rebuilding() { Collector::LEAST_SCRATCH } else { 0 };
         task.memory.require(
             2 * (LEAST_BATCH_BYTES + MAX_FRAME_BYTES) + scratch,
             0,
@@ -81,7 +83,7 @@ impl Batcher {
     }
 
     fn has_room(&mut self, task: &mut Task) -> bool {
-        while self.collector().bytes() >= self.limit {
+        while self.collector().rows() > 0 && self.collector().bytes() >= self.limit {
             // Pages may be half empty.
             if self.limit >= MOST_BATCH_BYTES || !task.memory.require_if_plentiful(2 * self.limit) {
                 return false;
@@ -93,26 +95,61 @@ impl Batcher {
 }
 
 /// Gives the sorter rows as records, after their keys.
+///
+/// An ordered dictionary sorts by the ranks of its entries, and a later map may bring an entry that goes
+/// between two others. If that has happened, the rows are sorted again, by their final keys.
 pub(super) struct Keyer {
     decoded: BatchBuf,
     key: Vec<KeyField>,
+    only_groups: bool,
+    /// The rows, on their way to the sorter for the second time.
+    again: Option<Replay>,
 }
 
 impl Keyer {
     pub fn new(task: &mut Task, dependency: &Dependency) -> Result<Option<Self>> {
         let Some(shape) = task.shape.clone() else { return Ok(None) };
         task.memory.require(4 * MAX_FRAME_BYTES, 0, "sorting Arrow rows")?;
+        let mut decoded = collecting(task, shape, dependency.layout);
+        let ranged = matches!(dependency.partitioner, Partitioner::Range(_));
+        collector(&mut decoded).start_sort(&dependency.key, ranged, &mut task.memory)?;
         Ok(Some(Self {
-            decoded: collecting(task, shape, dependency.layout),
+            decoded,
             key: dependency.key.clone(),
+            only_groups: dependency.ordering.is_none() && !ranged,
+            again: None,
         }))
     }
 
     /// As [`Scan::read`].
     pub fn read(&mut self, scan: &mut Scan, task: &mut Task, out: &mut BatchBuf) -> Result<()> {
-        self.decoded.clear();
-        scan.read(task, &mut self.decoded)?;
-        collector(&mut self.decoded).take_records(&self.key, out)
+        if collector(&mut self.decoded).rows() == 0 {
+            self.decoded.clear();
+            match &mut self.again {
+                None => scan.read(task, &mut self.decoded)?,
+                Some(rows) => {
+                    while !is_full(&self.decoded) && rows.next_value(task, &mut self.decoded)? {}
+                    self.decoded.collect_values()?;
+                }
+            }
+        }
+        collector(&mut self.decoded).take_records(&self.key, out, &mut task.memory)
+    }
+
+    /// Comes once `sorter` has every row. If they need other keys, it takes them back and
+    /// says so. If not, it hands the entries that they name to the collector of `out`.
+    pub fn sorts_again(
+        &mut self,
+        task: &mut Task,
+        sorter: &mut Sorter,
+        out: &mut BatchBuf,
+    ) -> Result<bool> {
+        if self.again.is_some() || !collector(&mut self.decoded).merge_orders(self.only_groups)? {
+            std::mem::swap(&mut self.decoded.collector, &mut out.collector);
+            return Ok(false);
+        }
+        self.again = Some(sorter.replay(task)?);
+        Ok(true)
     }
 }
 

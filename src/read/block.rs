@@ -61,6 +61,8 @@ pub(super) struct BlockDecoder {
     segments: u32,
     /// The records since the last segment's end.
     open_records: u64,
+    /// The last frame held entries, which records must follow.
+    awaits_records: bool,
     last_partition: Option<u32>,
 }
 
@@ -82,6 +84,7 @@ impl BlockDecoder {
             received: 0,
             segments: 0,
             open_records: 0,
+            awaits_records: false,
             last_partition: None,
         })
     }
@@ -155,7 +158,9 @@ impl BlockDecoder {
             let payload = envelope.open(frame, task.context.cipher.as_deref())?;
             match envelope.content {
                 Content::SegmentEnd { partition, records } => {
-                    self.end_segment(partition, records)?
+                    self.end_segment(partition, records)?;
+                    #[cfg(feature = "arrow")]
+                    out.collector.iter_mut().for_each(|collector| collector.end_segment());
                 }
                 Content::Records { count, decoded_len } => {
                     let most = if count == 1 {
@@ -177,7 +182,12 @@ impl BlockDecoder {
                             "a frame decodes to the wrong size: it may have another layout",
                         ));
                     }
+                    #[cfg(feature = "arrow")]
+                    if let Some(collector) = &mut out.collector {
+                        out.collected += collector.end_frame(count, &mut task.memory)?;
+                    }
                     self.open_records += count as u64;
+                    self.awaits_records = count == 0;
                     self.since_large =
                         if decoded_len > LARGE_BODY { 0 } else { self.since_large + decoded_len };
                     task.figures[Figure::RecordsRead] += count as u64;
@@ -209,7 +219,7 @@ impl BlockDecoder {
             )));
         };
         let found = std::mem::take(&mut self.open_records);
-        if found != records {
+        if found != records || self.awaits_records {
             return Err(Error::corrupt(format_args!(
                 "partition {partition} has {found} of its {records} records"
             )));
@@ -235,7 +245,7 @@ impl BlockDecoder {
             _ if !self.unread.is_empty() => format!(
                 "the block ends inside a frame, after {received} bytes: it is cut or damaged"
             ),
-            _ if self.open_records > 0 => {
+            _ if self.open_records > 0 || self.awaits_records => {
                 format!("the block is cut short: it ends inside a segment, after {received} bytes")
             }
             Expected { len: Some(len), .. } if len != received => {

@@ -51,7 +51,13 @@ impl Input {
     }
 
     /// Returns [`Next::End`] once the sorter has everything, or else what it is waiting for.
-    fn pour(&mut self, task: &mut Task, sorter: &mut Sorter) -> Result<Next<()>> {
+    #[cfg_attr(not(feature = "arrow"), expect(unused_variables))]
+    fn pour(
+        &mut self,
+        task: &mut Task,
+        sorter: &mut Sorter,
+        out: &mut BatchBuf,
+    ) -> Result<Next<()>> {
         loop {
             let rest = self.batch.view().slice(self.taken..self.batch.count);
             self.taken += sorter.insert(task, rest, &[])?;
@@ -62,7 +68,16 @@ impl Input {
             self.taken = 0;
             self.read(task)?;
             if self.batch.count == 0 {
-                return Ok(if self.scan.is_blocked() { Next::WouldBlock } else { Next::End });
+                if self.scan.is_blocked() {
+                    return Ok(Next::WouldBlock);
+                }
+                #[cfg(feature = "arrow")]
+                if let Some(keyer) = &mut self.keyer
+                    && keyer.sorts_again(task, sorter, out)?
+                {
+                    continue;
+                }
+                return Ok(Next::End);
             }
             sorter.admit(task, self.batch.view().check(self.layout)?)??;
         }
@@ -80,7 +95,7 @@ impl Producer for Stage {
             }
             Self::Sorting(input, sorter) => {
                 if let Some(pending) = input {
-                    match pending.pour(task, sorter)? {
+                    match pending.pour(task, sorter, out)? {
                         Next::End => *input = None,
                         waiting => return Ok(waiting),
                     }

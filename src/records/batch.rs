@@ -2,6 +2,7 @@
 
 use super::packed::copy_short;
 use super::{Layout, Width};
+use crate::codec::bytes::require;
 use crate::error::{Error, Result};
 use crate::memory::allocate;
 
@@ -202,6 +203,16 @@ impl BatchBuf {
     /// The bytes of the keys and values held.
     pub fn bytes(&self) -> usize {
         self.keys.len + self.values.len + self.collected
+    }
+
+    /// Comes before a frame of `count` records, which says whether they are Arrow rows with ids.
+    #[cfg_attr(not(feature = "arrow"), expect(unused_variables))]
+    pub fn start_frame(&mut self, has_ids: bool, count: usize) -> Result<()> {
+        #[cfg(feature = "arrow")]
+        if let Some(collector) = self.collector.as_mut().filter(|_| count > 0) {
+            return collector.start_frame(has_ids);
+        }
+        require(!has_ids, "it has the Arrow layout")
     }
 
     /// Moves the values to the collector, if there is one.

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::memory::prefetch;
 use crate::records::Layout;
 #[cfg(feature = "arrow")]
-use crate::records::arrow::{BlockEncoder, Shape};
+use crate::records::arrow::{BlockEncoder, Shape, Usage};
 use crate::records::packed::Packing;
 use crate::records::payload::{PayloadEncoder, SegmentState};
 use crate::task::Task;
@@ -84,6 +84,8 @@ pub(super) struct FrameEncoder {
     segments: Vec<(u32, SegmentState)>,
     #[cfg(feature = "arrow")]
     blocks: Option<BlockEncoder>,
+    #[cfg(feature = "arrow")]
+    entry_usage: Option<std::sync::Arc<Usage>>,
 }
 
 impl FrameEncoder {
@@ -97,6 +99,8 @@ impl FrameEncoder {
             segments: Vec::new(),
             #[cfg(feature = "arrow")]
             blocks: arrow_shape(task, layout).cloned().map(BlockEncoder::new),
+            #[cfg(feature = "arrow")]
+            entry_usage: task.entry_usage.clone(),
         })
     }
 
@@ -145,15 +149,25 @@ impl FrameEncoder {
                     let hashes = streams.hashes(block).iter().copied().map(Digest::of_hash);
                     info.digest = hashes.fold(Digest::default(), Digest::join);
                 }
-                if worth && self.payload.is_columnar() {
+                if let Some(usage) = &self.entry_usage {
+                    streams.mark_entries(block, info.partition, usage);
+                }
+                let start = if worth && self.payload.is_columnar() {
                     let write = |encoder: &mut _, sink: &mut _| {
                         streams.encode(block, encoder, segment, sink)
                     };
-                    let payload = |out: &mut Vec<u8>| self.payload.encode_streams(out, write);
-                    return Ok(
-                        self.frames.write(count, block.packed_bytes(), out, payload)?..out.len()
-                    );
-                }
+                    self.frames.write(count, block.packed_bytes(), out, |out| {
+                        flagged(block.has_ids(), out, |out| self.payload.encode_streams(out, write))
+                    })?
+                } else {
+                    let (records, has_ids) = blocks.stored_records(packed);
+                    self.frames.write(count, records.len(), out, |out| {
+                        flagged(has_ids, out, |out| {
+                            self.payload.encode(records, count, segment, out)
+                        })
+                    })?
+                };
+                return Ok(start..out.len());
             }
             Purpose::Output(Some(kind)) => info.digest = digest(kind, self.packing, packed),
             _ => {}
@@ -161,6 +175,17 @@ impl FrameEncoder {
         let payload = |out: &mut Vec<u8>| self.payload.encode(packed, count, segment, out);
         Ok(self.frames.write(count, packed.len(), out, payload)?..out.len())
     }
+}
+
+/// Has `encode` append a payload of Arrow rows, and marks it if they have ids.
+#[cfg(feature = "arrow")]
+fn flagged(
+    has_ids: bool,
+    out: &mut Vec<u8>,
+    encode: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+) -> Result<()> {
+    let first = out.len();
+    encode(out).map(|()| out[first] |= if has_ids { crate::records::payload::HAS_IDS } else { 0 })
 }
 
 #[cfg(feature = "arrow")]

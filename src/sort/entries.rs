@@ -82,6 +82,8 @@ impl<R: Records> Sort<'_, R> {
         match self.order.rule {
             Rule::Fields => Word::Field(0, 0),
             Rule::Content => Word::Hash,
+            #[cfg(feature = "arrow")]
+            Rule::LeadingHash => Word::Hash,
             Rule::Host(_) => Word::Comparison,
         }
     }

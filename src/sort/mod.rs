@@ -11,12 +11,16 @@ mod entries;
 mod merge;
 mod narrow;
 mod radix;
+#[cfg(feature = "arrow")]
+mod replay;
 
 use std::ops::Range;
 
 use buffer::{SortBuffer, Sorted};
 use cursor::{Cursor, Source};
 use merge::Merge;
+#[cfg(feature = "arrow")]
+pub(crate) use replay::Replay;
 
 use crate::error::Result;
 use crate::memory::{LargeRecords, MIN_BUFFER, Room};
@@ -33,6 +37,7 @@ const CROWD: usize = 1024;
 /// The ids of records that have no partitions. So many are inserted between two checks for cancellation.
 static FIRST_PARTITION: [u32; 4096] = [0; 4096];
 
+#[derive(Clone)]
 pub(crate) struct SortPlan {
     /// The layout of the records held, after any combining.
     pub layout: Layout,

@@ -7,7 +7,7 @@ use crate::metrics::task::Figure;
 use crate::records::{
     Batch, Callbacks, Dealer, Dependency, Key, Layout, Order, Partitioner, Placer, Rule,
 };
-use crate::runs::{DigestKind, Purpose, RecordStore, Spills};
+use crate::runs::{DigestKind, FrameSink, Purpose, RecordStore, Spills};
 use crate::sort::{SortPlan, Sorter};
 use crate::store::{Disk, NewFile, Place};
 use crate::task::Task;
@@ -82,6 +82,8 @@ impl Engine {
         };
         let key = dependency.key()?;
         let placer = dependency.placer(callbacks, &task.context.bounds, &task.context.budget)?;
+        #[cfg(feature = "arrow")]
+        let digests = plan.digest.is_some();
         Ok(Self {
             plan,
             layout,
@@ -91,7 +93,7 @@ impl Engine {
             ids: Vec::new(),
             store,
             #[cfg(feature = "arrow")]
-            arrow: super::arrow::Intake::new(task, dependency)?,
+            arrow: super::arrow::Intake::new(task, dependency, digests)?,
         })
     }
 
@@ -142,8 +144,19 @@ impl Engine {
     pub fn finish(&mut self, task: &mut Task) -> Result<(NewFile, OutputSummary)> {
         let file = self.plan.disk.create(&self.plan.data_place)?;
         let mut data = DataFile::new(&file, self.partitions, task.context.checksum);
+        let sink: &mut dyn FrameSink = &mut data;
+        #[cfg(feature = "arrow")]
+        let mut with_entries;
+        #[cfg(feature = "arrow")]
+        let sink = match self.arrow.as_ref().and_then(|intake| intake.interner()) {
+            Some(interner) => {
+                with_entries = super::arrow::WithEntries::new(task, interner, sink)?;
+                &mut with_entries
+            }
+            None => sink,
+        };
         match &mut self.store {
-            Store::Partitioned(store) => store.finish(task, &mut data)?,
+            Store::Partitioned(store) => store.finish(task, sink)?,
             Store::Sorted(sorter) => {
                 let records = task.figures[Figure::RecordsTaken];
                 let deals = matches!(self.placer, Placer::Deferred);
@@ -151,7 +164,7 @@ impl Engine {
                     deals.then(|| Dealer::new(records, self.partitions, self.plan.map_index));
                 sorter.finish(task)?;
                 let place = |partition| dealer.as_mut().map_or(partition, Dealer::deal);
-                sorter.drain(task, Purpose::Output(self.plan.digest), &mut data, place)?;
+                sorter.drain(task, Purpose::Output(self.plan.digest), sink, place)?;
             }
         }
         let summary = data.finish()?;
@@ -172,7 +185,12 @@ fn sort_plan(
     // Readers sort Arrow rows, which have no keys until then.
     let keyed = !matches!(dependency.layout, Layout::Arrow { .. });
     let (order, fold) = if dependency.partitioner == Partitioner::RoundRobin {
-        (Order { key: dependency.key()?, rule: Rule::Content, grouping: false }, None)
+        let rule = match dependency.layout {
+            #[cfg(feature = "arrow")]
+            Layout::Arrow { .. } if dependency.shape()?.has_ids() => Rule::LeadingHash,
+            _ => Rule::Content,
+        };
+        (Order { key: dependency.key()?, rule, grouping: false }, None)
     } else if dependency.map_side_combine {
         (dependency.order(callbacks, true)?, dependency.fold(callbacks)?)
     } else if kind == WriterKind::Sort && keyed && dependency.ordering.is_some() {

@@ -3,6 +3,7 @@
 import ctypes as c
 import os
 import tempfile
+import threading
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -60,20 +61,18 @@ class Exported:
 
 
 class Shuffle(ExitStack):
-    """A manager with one shuffle. `key` has a column's place and flags for each key field."""
+    """A manager with one shuffle. `key` has a column's place and flags for each key field.
+
+    If it is `remote`, maps run in a second manager, and readers fetch from that one's server.
+    """
 
     def __init__(self, schema, partitions, maps=1, *, partitioner="GIVEN", key=(), ordered=False, **more):
         super().__init__()
         self.schema, self.partitions = schema, partitions
-        self.directory = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        options, self.manager, self.handle = c.c_void_p(), c.c_void_p(), Bytes()
-        call("options_new", c.byref(options))
-        for name, value in {"spark.local.dir": self.directory, **more.get("options", {})}.items():
-            whole = c.c_size_t(-1)
-            call("options_set", options, name.encode(), whole, str(value).encode(), whole)
-        call("manager_new", options, c.byref(self.manager))
-        library.cutdeck_options_free(options)
-        self.callback(library.cutdeck_manager_free, self.manager)
+        options, self.handle = more.get("options", {}), Bytes()
+        self.manager, self.directory = self.worker, _ = self.start(options)
+        if more.get("remote"):
+            self.worker, self.directory = self.start(options | {"spark.cutdeck.server.address": "127.0.0.1:0"})
 
         fields = (c.c_uint32 * (3 * len(key)))(*(word for place, flags in key for word in (place, 0, flags)))
         capsule = schema.__arrow_c_schema__()
@@ -98,9 +97,21 @@ class Shuffle(ExitStack):
             raise
         self.callback(library.cutdeck_bytes_free, c.byref(self.handle))
 
+    def start(self, settings):
+        """Gives a new manager, and its directory."""
+        directory = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        options, manager, whole = c.c_void_p(), c.c_void_p(), c.c_size_t(-1)
+        call("options_new", c.byref(options))
+        for name, value in {"spark.local.dir": directory, **settings}.items():
+            call("options_set", options, name.encode(), whole, str(value).encode(), whole)
+        call("manager_new", options, c.byref(manager))
+        library.cutdeck_options_free(options)
+        self.callback(library.cutdeck_manager_free, manager)
+        return manager, directory
+
     def writer(self, map_index=0, map_id=None, options=None):
         writer, map_id = c.c_void_p(), c.c_uint64(map_index if map_id is None else map_id)
-        call("get_writer", self.manager, c.byref(self.handle), map_index, map_id, options, c.byref(writer))
+        call("get_writer", self.worker, c.byref(self.handle), map_index, map_id, options, c.byref(writer))
         self.callback(library.cutdeck_writer_free, writer)
         return writer
 
@@ -143,6 +154,22 @@ class Shuffle(ExitStack):
         batches = list(stream)
         for batch in batches:
             batch.validate(full=True)
+        return batches
+
+    def read_with_waker(self, partition, rows):
+        """The batches of a partition, from a reader that never waits."""
+        reader, array, batches, woken = self.reader(partition), (c.c_void_p * 10)(), [], threading.Semaphore(0)
+        waker = c.CFUNCTYPE(None, c.c_void_p)(lambda _: woken.release())
+        try:
+            call("reader_set_waker", reader, waker, None)
+            while (status := call("reader_next_arrow", reader, c.c_size_t(rows), array)) != constant("DONE"):
+                if status == constant("OK"):
+                    batches.append(pa.RecordBatch._import_from_c(c.addressof(array), self.schema))
+                    batches[-1].validate(full=True)
+                else:
+                    assert woken.acquire(timeout=60), "the reader was never woken"
+        finally:
+            library.cutdeck_reader_free(reader)
         return batches
 
 

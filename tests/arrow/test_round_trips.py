@@ -121,21 +121,6 @@ class RoundTrips(unittest.TestCase):
                 shuffle.run_map(batches, [[0] * len(batch) for batch in batches])
                 self.assertTrue(rows_of(shuffle.read(0, rows=100_000)) == rows_of(batches))
 
-    def test_an_ordered_dictionary_keeps_its_order(self):
-        sizes = pa.DictionaryArray.from_arrays([2, 0, None, 3, 2], ["small", "unused", "large", "huge"], ordered=True)
-        batch = pa.record_batch({"size": sizes})
-        with Shuffle(batch.schema, 1) as shuffle:
-            shuffle.run_map([batch], [[0] * 5])
-            self.assertEqual(shuffle.read(0)[0]["size"].dictionary.to_pylist(), ["small", "large", "huge"])
-
-    def test_two_ordered_dictionaries_never_meet_in_a_batch(self):
-        columns = [pa.DictionaryArray.from_arrays([0], ["high"], ordered=True)]
-        columns += [pa.DictionaryArray.from_arrays([1], ["low", "mid"], ordered=True)]
-        batches = [pa.record_batch({"level": column}) for column in columns]
-        with Shuffle(batches[0].schema, 1) as shuffle:
-            shuffle.run_map(batches, [[0], [0]])
-            self.assertEqual([batch["level"].dictionary.to_pylist() for batch in shuffle.read(0)], [["high"], ["mid"]])
-
     def test_a_required_dictionary_has_no_nulls_under_a_null_struct(self):
         word = pa.field("word", pa.dictionary(pa.int8(), pa.string()), nullable=False)
         outer = pa.struct([pa.field("inner", pa.struct([word]), nullable=False)])
@@ -155,6 +140,25 @@ class RoundTrips(unittest.TestCase):
         with Shuffle(batch.schema, 1) as shuffle:
             shuffle.run_map([batch], [[0, 0]])
             self.assertEqual(shuffle.read(0), [batch])
+
+    def test_a_null_among_large_values_takes_a_few_copies(self):
+        size = 3 << 20
+        pixels = pa.Array.from_buffers(pa.uint8(), 2 * size, [None, pa.py_buffer(random.Random(5).randbytes(2 * size))])
+        null = pa.array([False, True])
+        images = pa.FixedSizeListArray.from_arrays(pixels, size, mask=null)
+        views = pa.ListViewArray.from_arrays([size, 0], [size, size], pixels, mask=null)
+        nested = pa.ListArray.from_arrays([0, 2], pa.FixedSizeListArray.from_arrays(pixels[:size], size // 2, mask=null))
+        for column in (images, views, nested):
+            batch = pa.record_batch({"image": column, "label": pa.array(["a"] * len(column)).dictionary_encode()})
+            with Shuffle(batch.schema, 1, options={"spark.cutdeck.memory.budget": "48m"}) as shuffle:
+                shuffle.run_map([batch], [[0] * len(batch)])
+                self.assertTrue(pa.Table.from_batches(shuffle.read(0)).equals(pa.table(batch)))
+
+    def test_an_empty_partition_of_many_columns_can_be_sorted(self):
+        batch = pa.record_batch({f"c{at}": [at] for at in range(70)})
+        with Shuffle(batch.schema, 2, key=[(0, 0)], ordered=True, remote=True) as shuffle:
+            shuffle.run_map([batch], [[1]])
+            self.assertEqual([shuffle.read(0), shuffle.read_with_waker(1, 10)], [[], [batch]])
 
     def test_a_full_writer_spills_for_a_large_row(self):
         small = pa.record_batch({"blob": [random.Random(n).randbytes(100) for n in range(8192)]})

@@ -26,7 +26,7 @@ const ANY: Choice =
     Choice { what: "", layout: STRINGS, before: COLUMNS, tag: |it| it, unwritten: &[] };
 
 const CHOICES: [Choice; 6] = [
-    Choice { what: "shapes", before: &[], tag: |byte| byte & 0xf0, ..ANY },
+    Choice { what: "shapes", before: &[], tag: |byte| byte & 0x70, ..ANY },
     Choice { what: "methods", before: &[], tag: |byte| byte & 0x0f, ..ANY },
     Choice { what: "kinds of row column", layout: Layout::Rows { fields: 3 }, ..ANY },
     // Bytes from 1 to 64 are the widths of packed values.

@@ -90,6 +90,12 @@ fn a_pinned_status_agrees_with_a_rerun() {
         assert_eq!(manager.plan_read(&handle, 0..1, all).unwrap(), list);
 
         manager.report_lost(&handle, Loss::Attempt(0)).unwrap();
-        assert_eq!(manager.commit_map_status(rerun).unwrap(), CommitOutcome::Won);
+        let outcome = manager.commit_map_status(rerun).unwrap();
+        // Arrow rows with ids have other digests than they had by value, so their readers run again.
+        let has_ids = |data: &[u8]| wire::frames(data).last().is_some_and(|it| it.body[0] >= 0x80);
+        let gained_ids = matches!(sample.content, Content::Batch(_))
+            && !sample.settings.contains(&samples::ENCRYPTED)
+            && has_ids(&std::fs::read(site.file(".data")).unwrap()) != has_ids(pin.data());
+        assert_eq!(outcome == CommitOutcome::WonRerunReaders, gained_ids);
     }
 }

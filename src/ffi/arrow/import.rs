@@ -223,7 +223,7 @@ pub(in crate::ffi) unsafe fn sample_ranges(
     required((!samples.is_null()).then_some(()), "arrow_samples")?;
     let shape = dependency.shape()?.clone();
     // SAFETY: the caller's promise.
-    dependency.sample_array(&shape, &unsafe { borrow(&shape.root, samples) }?)
+    dependency.sample_array(&unsafe { borrow(&shape.root, samples) }?)
 }
 
 /// Borrows a batch, unless its schema does not fit `shape`.

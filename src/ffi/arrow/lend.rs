@@ -16,7 +16,7 @@ struct Private {
 }
 
 pub(super) fn export(array: Built) -> ArrowArray {
-    let Built { form, len, null_count, validity, buffers, children } = array;
+    let Built { form, len, null_count, validity, buffers, children, .. } = array;
     let start = |bytes: &Option<Bytes>| bytes.as_ref().map_or(ptr::null(), |bytes| bytes.as_ptr());
     let skipped = usize::from(form == Form::NoBitmap);
     let n_buffers =

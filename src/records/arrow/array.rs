@@ -89,6 +89,30 @@ impl Array<'_> {
         if let Encoding::Extents(extent) = self.encoding { extent } else { own }
     }
 
+    /// It stands for any type, when only absent items are picked.
+    pub(super) fn nulls() -> Self {
+        let (validity, buffers, more_buffers, children) = Default::default();
+        Self {
+            encoding: Encoding::Null,
+            len: 0,
+            offset: 0,
+            validity,
+            buffers,
+            more_buffers,
+            children,
+        }
+    }
+
+    /// A hash of where it starts in the host's memory.
+    pub(super) fn address(&self, seed: u64) -> u64 {
+        let validity = self.validity.map(|(bitmap, _)| bitmap);
+        let buffers = validity.iter().chain(&self.buffers).filter(|buffer| !buffer.is_empty());
+        let places = buffers.map(|buffer| buffer.as_ptr().addr()).chain([self.offset]);
+        let own = places
+            .fold(seed, |seed, place| twox_hash::XxHash64::oneshot(seed, &place.to_le_bytes()));
+        self.children.iter().fold(own, |seed, child| child.address(seed))
+    }
+
     /// A hash of its bytes, which tells one dictionary from another.
     pub(super) fn fingerprint(&self, seed: u64) -> u64 {
         let place = [self.offset, self.len].map(usize::to_le_bytes);
@@ -138,6 +162,15 @@ impl Picks {
             }
             Self::Each(each) => each[at],
         })
+    }
+
+    /// Those in `range` of them.
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        match self {
+            Self::Run(run) => Self::Run(run.start + range.start..run.start + range.end),
+            Self::Each(each) => Self::Each(each[range].to_vec()),
+            Self::Runs(..) => Self::Each(self.iter().skip(range.start).take(range.len()).collect()),
+        }
     }
 
     /// Whether an array of `len` items has them all.

@@ -108,6 +108,10 @@ impl<'a> Block<'a> {
         &self.bytes[self.shape.head_bytes * self.room..]
     }
 
+    pub fn has_ids(&self) -> bool {
+        self.shape.has_ids()
+    }
+
     /// The size of its rows as packed records.
     pub fn packed_bytes(&self) -> usize {
         self.rows * (PACKED_HEADER + self.shape.head_bytes) + self.tails().len()
@@ -141,8 +145,12 @@ impl<'a> Block<'a> {
         starts
     }
 
-    /// Fills `hashes` with a hash of each row, which does not depend on the block that holds it.
+    /// Fills `hashes` with a hash of each row, which depends on its values alone.
     pub(super) fn hash_rows(&self, starts: &[u32], hashes: &mut [u64]) {
+        if self.shape.has_ids() {
+            let own = self.head(self.shape.heads[0]).as_chunks::<8>().0;
+            return hashes.iter_mut().zip(own).for_each(|(hash, own)| *hash = widen(own));
+        }
         if self.shape.has_tails() {
             let tails = self.tails();
             for (hash, tail) in hashes.iter_mut().zip(starts.windows(2)) {
@@ -153,13 +161,21 @@ impl<'a> Block<'a> {
             hashes.fill(DEFAULT_RAPID_SECRETS.seed);
         }
         for &stream in &self.shape.heads {
-            with_width!(self.shape.streams[stream].width, |W| {
-                let each = hashes.iter_mut().zip(self.head(stream).as_chunks::<W>().0);
-                vectorized!(each.for_each(|(hash, item)| {
-                    let mixed = (*hash ^ widen(item)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-                    *hash = mixed ^ mixed >> 29;
-                }))
-            });
+            mix_items(hashes, self.head(stream), self.shape.streams[stream].width);
         }
     }
+}
+
+#[inline(always)]
+pub(super) fn mix(hash: u64, item: u64) -> u64 {
+    let mixed = (hash ^ item).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    mixed ^ mixed >> 29
+}
+
+/// Mixes an item of this width into each hash.
+pub(super) fn mix_items(hashes: &mut [u64], items: &[u8], width: usize) {
+    with_width!(width, |W| {
+        let each = hashes.iter_mut().zip(items.as_chunks::<W>().0);
+        vectorized!(each.for_each(|(hash, item)| *hash = mix(*hash, widen(item))))
+    });
 }

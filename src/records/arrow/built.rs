@@ -1,14 +1,17 @@
 //! An array that a reader has made, before it takes the form that its host wants.
 
+use std::sync::{Arc, OnceLock};
+
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_data::ArrayData;
 
+use super::array::{Array, Encoding};
 use super::pages::Bytes;
 use super::shape::{Kind, Node};
 use crate::error::{Error, Result};
 
 /// Valid by construction, but for the UTF-8 of its strings. Its offset is zero.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Built {
     pub form: Form,
     pub len: usize,
@@ -16,6 +19,8 @@ pub(crate) struct Built {
     pub validity: Option<Bytes>,
     pub buffers: [Option<Bytes>; 2],
     pub children: Vec<Built>,
+    /// For a dictionary that batches share: its form in arrow-rs, so that its strings are checked once.
+    pub converted: Option<Arc<OnceLock<ArrayData>>>,
 }
 
 /// How a type departs from a bitmap, its buffers and its children.
@@ -30,8 +35,27 @@ pub(crate) enum Form {
 }
 
 impl Built {
+    /// As if a host had given it.
+    pub(super) fn as_array(&self, node: &Node) -> Array<'_> {
+        let ends = node.run_ends();
+        let children = self.children.iter().zip(ends.iter().chain(&node.children));
+        Array {
+            encoding: Encoding::of(&node.data_type),
+            len: self.len,
+            offset: 0,
+            validity: self.validity.as_deref().map(|bitmap| (bitmap, 0)),
+            buffers: self.buffers.each_ref().map(|buffer| buffer.as_deref().unwrap_or_default()),
+            more_buffers: Vec::new(),
+            children: children.map(|(child, node)| child.as_array(node)).collect(),
+        }
+    }
+
     /// As arrow-rs holds it, which needs strings to be UTF-8.
-    pub fn into_data(self, node: &Node) -> Result<ArrayData> {
+    pub fn into_data(mut self, node: &Node) -> Result<ArrayData> {
+        if let Some(shared) = self.converted.take() {
+            let data = shared.get().cloned().map_or_else(|| self.into_data(node), Ok)?;
+            return Ok(shared.get_or_init(|| data).clone());
+        }
         let Self { len, validity, buffers, children, .. } = self;
         let ends = node.run_ends();
         let children = children.into_iter().zip(ends.iter().chain(&node.children));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::array::{widen, with_width};
 use super::block::{Block, PACKED_HEADER};
 use super::shape::{Role, Shape};
+use super::shared::Usage;
 use crate::codec::bytes::{Sink, grown, grown_size};
 use crate::codec::column::{
     ColumnEncoder, LANE_MEMORY, LaneHistory, MAX_ITEMS, SLACK, StringsHistory, back_to_back,
@@ -95,7 +96,48 @@ impl BlockEncoder {
     }
 }
 
+impl BlockEncoder {
+    /// What to store for packed records, and whether they have ids. Their hashes would not compress.
+    pub fn stored_records<'a>(&'a mut self, packed: &'a [u8]) -> (&'a [u8], bool) {
+        if !self.shape.has_ids() || packed.len() > MAX_FRAME_BYTES {
+            return (packed, self.shape.has_ids());
+        }
+        let (copy, mut at) = (grown(&mut self.transposed, packed.len()), 0);
+        copy.copy_from_slice(packed);
+        while let Some(len) = packed[at..].first_chunk() {
+            copy[at + PACKED_HEADER..][..8].fill(0);
+            at += PACKED_HEADER + u32::from_ne_bytes(*len) as usize;
+        }
+        (copy, true)
+    }
+}
+
 impl StreamEncoder {
+    /// Records the entries that a block of `partition` names. Ordered dictionaries go to every segment.
+    pub fn mark_entries(&mut self, block: Block, partition: u32, usage: &Usage) {
+        let shape = block.shape;
+        let (mut passed, mut starts) = (0, None);
+        for (at, field) in shape.shared.iter().enumerate().filter(|(_, field)| !field.ordered) {
+            if shape.streams[field.ids].level == 0 {
+                usage.mark(
+                    at,
+                    partition,
+                    block.head(field.ids).as_chunks::<8>().0.iter().map(widen),
+                );
+                continue;
+            }
+            let starts = starts.get_or_insert_with(|| block.tail_starts(&mut self.starts).to_vec());
+            while shape.tails[passed] < field.ids {
+                let each = starts.iter_mut().zip(block.tail_sizes(shape.tails[passed]));
+                each.for_each(|(start, size)| *start += size);
+                passed += 1;
+            }
+            let rows = starts.iter().zip(block.tail_sizes(field.ids));
+            let rows = rows.map(|(start, size)| &block.tails()[*start as usize..][..size as usize]);
+            usage.mark(at, partition, rows.flat_map(|row| row.as_chunks::<8>().0).map(widen));
+        }
+    }
+
     /// A hash of each row.
     pub fn hashes(&mut self, block: Block) -> &[u64] {
         let hashes = grown(&mut self.per_row, block.rows);

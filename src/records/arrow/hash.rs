@@ -2,6 +2,7 @@
 
 use super::array::{sign_extend, unsigned, widen};
 use super::shape::{Kind, Node, Sort};
+use super::shared::SharedField;
 use super::table::Table;
 use crate::codec::simd::vectorized;
 use crate::records::murmur::{self, hash_bytes, hash_int, hash_long};
@@ -45,18 +46,10 @@ impl Table<'_> {
             Kind::Null => seed,
             Kind::Boolean { values } => hash_int(self.streams[values][at].into(), seed),
             Kind::Number { values, width, sort } => {
-                let value = unsigned(self.streams[values], width, at);
-                match (sort, width) {
-                    (Sort::Float, 2) => KeyType::Float32
-                        .hash(&half::f16::from_bits(value as u16).to_f32().to_le_bytes(), seed),
-                    (Sort::Float, 4) => KeyType::Float32.hash(&value.to_le_bytes(), seed),
-                    (Sort::Float, _) => KeyType::Float64.hash(&value.to_le_bytes(), seed),
-                    (Sort::Decimal, _) | (_, 8) => {
-                        hash_long(sign_extend(value, width) as u64, seed)
-                    }
-                    (Sort::Unsigned, _) => hash_int(value as u32, seed),
-                    _ => hash_int(sign_extend(value, width) as u32, seed),
-                }
+                hash_number(unsigned(self.streams[values], width, at), width, sort, seed)
+            }
+            Kind::Dictionary { .. } if let Some(field) = node.shared => {
+                hash_entry(&self.shape.shared[field], self.entry(field, at), seed)
             }
             Kind::Wide { first, stored, sort, .. } => {
                 let words = self.wide(first, stored, at);
@@ -69,7 +62,7 @@ impl Table<'_> {
                     hash_wide_decimal(words, seed)
                 }
             }
-            Kind::Text { level, bytes, .. } => hash_bytes(self.string(level, bytes, at), seed),
+            Kind::Text { .. } => hash_bytes(self.text(node, at), seed),
             Kind::List { level, .. } => self
                 .range(level, at)
                 .fold(seed, |seed, item| self.hash(&node.children[0], item, seed)),
@@ -80,6 +73,33 @@ impl Table<'_> {
                 node.children.iter().fold(seed, |seed, child| self.hash(child, at, seed))
             }
         }
+    }
+}
+
+#[inline(always)]
+fn hash_number(value: u64, width: usize, sort: Sort, seed: u32) -> u32 {
+    match (sort, width) {
+        (Sort::Float, 2) => {
+            KeyType::Float32.hash(&half::f16::from_bits(value as u16).to_f32().to_le_bytes(), seed)
+        }
+        (Sort::Float, 4) => KeyType::Float32.hash(&value.to_le_bytes(), seed),
+        (Sort::Float, _) => KeyType::Float64.hash(&value.to_le_bytes(), seed),
+        (Sort::Decimal, _) | (_, 8) => hash_long(sign_extend(value, width) as u64, seed),
+        (Sort::Unsigned, _) => hash_int(value as u32, seed),
+        _ => hash_int(sign_extend(value, width) as u32, seed),
+    }
+}
+
+/// Hashes an entry of a dictionary, which is not null.
+fn hash_entry(field: &SharedField, entry: &[u8], seed: u32) -> u32 {
+    let values = field.values.as_ref().expect("it is a dictionary");
+    let node = &values.root.children[0];
+    match node.kind {
+        Kind::Text { .. } => hash_bytes(&entry[values.head_bytes..], seed),
+        Kind::Number { width, sort, .. } => {
+            hash_number(unsigned(&entry[1..], width, 0), width, sort, seed)
+        }
+        _ => Table::of_record(values, entry).expect("a shredder made it").hash(node, 0, seed),
     }
 }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::array::unsigned;
 use super::shape::{Kind, Node, Sort};
+use super::shared::{SharedField, place};
 use super::table::Table;
 use crate::error::Result;
 use crate::records::{BatchBuf, KeyField};
@@ -59,21 +60,19 @@ impl Table<'_> {
     }
 
     fn value_key<const EXACT: bool>(&self, node: &Node, at: usize, out: &mut Vec<u8>) {
-        let signed = |out: &mut Vec<u8>, value: u64, width: usize| {
-            put(out, value ^ 1 << (8 * width - 1), width)
-        };
         match node.kind {
             Kind::Null => {}
             Kind::Boolean { values } => out.push(self.streams[values][at]),
             Kind::Number { values, width, sort } => {
-                let value = unsigned(self.streams[values], width, at);
-                match sort {
-                    Sort::Unsigned => put(out, value, width),
-                    Sort::Float if !EXACT => put(out, float_rank(value, width), width),
-                    Sort::DayTime => {
-                        [value, value >> 32].into_iter().for_each(|part| signed(out, part, 4))
+                number_key::<EXACT>(unsigned(self.streams[values], width, at), width, sort, out)
+            }
+            Kind::Dictionary { .. } if let Some(field) = node.shared => {
+                match (&self.pools[field], self.id(field, at)) {
+                    (pool, id @ 1..) if pool.ranked && !EXACT => {
+                        let (group, index) = place(id);
+                        put(out, pool.groups[group].ranks[index].into(), 4)
                     }
-                    _ => signed(out, value, width),
+                    _ => entry_key::<EXACT>(&self.shape.shared[field], self.entry(field, at), out),
                 }
             }
             Kind::Wide { first, stored, sort: Sort::MonthDayNano, .. } => {
@@ -87,18 +86,7 @@ impl Table<'_> {
                 signed(out, words[stored - 1], 8);
                 words[..stored - 1].iter().rev().for_each(|word| put(out, *word, 8));
             }
-            Kind::Text { level, bytes, .. } => {
-                // A zero byte is followed by 255, and the end is two zeros.
-                let text = self.string(level, bytes, at);
-                if text.contains(&0) {
-                    text.iter().for_each(|&byte| {
-                        out.extend_from_slice(&[byte, 255][..1 + usize::from(byte == 0)])
-                    });
-                } else {
-                    out.extend_from_slice(text);
-                }
-                out.extend_from_slice(&[0, 0]);
-            }
+            Kind::Text { .. } => text_key(self.text(node, at), out),
             Kind::List { level, .. } => {
                 self.range(level, at)
                     .for_each(|item| self.item_key::<EXACT>(&node.children[0], item, out));
@@ -120,6 +108,49 @@ impl Table<'_> {
             }
         }
     }
+}
+
+/// Appends the value of a dictionary's entry. A damaged one is refused when it is assembled.
+pub(super) fn entry_key<const EXACT: bool>(field: &SharedField, entry: &[u8], out: &mut Vec<u8>) {
+    let values = field.values.as_ref().expect("it is a dictionary");
+    let node = &values.root.children[0];
+    match node.kind {
+        _ if entry.len() < values.head_bytes => {}
+        Kind::Text { .. } => text_key(&entry[values.head_bytes..], out),
+        Kind::Number { width, sort, .. } => {
+            number_key::<EXACT>(unsigned(&entry[1..], width, 0), width, sort, out)
+        }
+        _ => Table::of_record(values, entry)
+            .iter()
+            .for_each(|table| table.value_key::<EXACT>(node, 0, out)),
+    }
+}
+
+#[inline(always)]
+fn number_key<const EXACT: bool>(value: u64, width: usize, sort: Sort, out: &mut Vec<u8>) {
+    match sort {
+        Sort::Unsigned => put(out, value, width),
+        Sort::Float if !EXACT => put(out, float_rank(value, width), width),
+        Sort::DayTime => [value, value >> 32].into_iter().for_each(|part| signed(out, part, 4)),
+        _ => signed(out, value, width),
+    }
+}
+
+/// A zero byte is followed by 255, and the end is two zeros.
+#[inline(always)]
+fn text_key(text: &[u8], out: &mut Vec<u8>) {
+    if text.contains(&0) {
+        text.iter()
+            .for_each(|&byte| out.extend_from_slice(&[byte, 255][..1 + usize::from(byte == 0)]));
+    } else {
+        out.extend_from_slice(text);
+    }
+    out.extend_from_slice(&[0, 0]);
+}
+
+#[inline(always)]
+fn signed(out: &mut Vec<u8>, value: u64, width: usize) {
+    put(out, value ^ 1 << (8 * width - 1), width)
 }
 
 #[inline(always)]

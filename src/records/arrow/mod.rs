@@ -4,6 +4,7 @@
 //! sharing. A batch is *shredded* into a [`Table`] of those streams, which is scattered to a block for
 //! each partition and encoded stream by stream. Readers decode into streams, and *assemble* batches.
 //! Where there is no block to scatter to, as in the sorter, a row travels as a block of one.
+//! Values that rows share are held apart from the streams: see [`shared`].
 
 mod array;
 mod assemble;
@@ -20,6 +21,7 @@ mod ranges;
 mod scatter;
 mod schema;
 mod shape;
+mod shared;
 mod shred;
 mod table;
 
@@ -32,5 +34,6 @@ pub(crate) use pages::Bytes;
 pub(crate) use scatter::{Rows, SPOILED, Slot};
 pub(crate) use schema::{Entry, MAX_DEPTH};
 pub(crate) use shape::{Extent, Kind, Node, Shape};
+pub(crate) use shared::{Interner, Sent, Usage};
 pub(crate) use shred::Shredder;
 pub(crate) use table::Table;

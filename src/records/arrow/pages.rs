@@ -17,11 +17,13 @@ const SMALLEST: usize = 64;
 const LARGEST_OWNED: usize = 1024;
 
 /// A buffer of a batch, aligned for any Arrow type.
+#[derive(Clone)]
 pub(crate) struct Bytes {
     memory: Memory,
     range: Range<usize>,
 }
 
+#[derive(Clone)]
 enum Memory {
     Owned(Vec<u128>),
     Shared(Arc<Page>),
@@ -157,6 +159,15 @@ impl Queue {
     #[inline]
     pub fn advance(&mut self, size: usize) {
         self.end += size;
+    }
+
+    /// The content from `start` on, which has been written since the last batch.
+    pub fn written_since(&mut self, start: usize) -> &mut [u8] {
+        if start == self.len() {
+            return &mut [];
+        }
+        let page = self.page.as_mut().and_then(Arc::get_mut).expect("no batch shares it");
+        &mut page.bytes_mut()[self.start + start..self.end]
     }
 
     /// The first `len` bytes. They are copied if sharing would keep much more alive.

@@ -3,13 +3,17 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use rapidhash::v3::{DEFAULT_RAPID_SECRETS, rapidhash_v3};
+
 use super::array::{fill, with_width};
+use super::block::{mix, mix_items};
 use super::shape::Role;
+use super::shared::place;
 use super::table::Table;
 use crate::codec::simd::vectorized;
 use crate::error::Result;
 use crate::memory::prefetch;
-use crate::records::BatchBuf;
+use crate::records::{BatchBuf, KeyField};
 
 /// Tails are copied in strides of this size, which spoils up to as many bytes after each.
 pub(crate) const SPOILED: usize = 64;
@@ -31,6 +35,8 @@ pub(crate) struct Rows<'a> {
     pub tails: Vec<u32>,
     /// For each level but the first: zero, then where each row ends.
     ends: Vec<Cow<'a, [u32]>>,
+    /// For a shape with ids: each row's hash, or zero until they are computed.
+    hashes: Vec<u64>,
 }
 
 impl<'a> Rows<'a> {
@@ -49,7 +55,38 @@ impl<'a> Rows<'a> {
             let each = tails.iter_mut().zip(ends).zip(&ends[1..]);
             vectorized!(each.for_each(|((tail, start), end)| *tail += (end - start) * width));
         }
-        Self { table, tails, ends }
+        Self { table, tails, ends, hashes: vec![0; if shape.has_ids() { table.rows } else { 0 }] }
+    }
+
+    /// Gives each row of a shape with ids a hash that depends on its values alone.
+    pub fn hash(&mut self) {
+        let (table, mut entries) = (self.table, Vec::new());
+        self.hashes.fill(DEFAULT_RAPID_SECRETS.seed);
+        for (at, stream) in table.shape.streams.iter().enumerate() {
+            let items = match stream.shared.map(|field| (field, &table.shape.shared[field])) {
+                None if stream.role.is_stored() => table.streams[at],
+                Some((number, field)) if field.ids == at => {
+                    entries.clear();
+                    entries.extend(table.ids(number).enumerate().map(|(item, id)| match id {
+                        0 => match table.string(field.level, field.bytes, item) {
+                            [] => 0,
+                            entry => field.hash(field.split(entry)),
+                        },
+                        id => table.pools[number].groups[place(id).0].hashes[place(id).1],
+                    }));
+                    bytemuck::cast_slice(&entries)
+                }
+                _ => continue,
+            };
+            if stream.level == 0 {
+                mix_items(&mut self.hashes, items, stream.width);
+                continue;
+            }
+            for (hash, ends) in self.hashes.iter_mut().zip(self.ends[stream.level].windows(2)) {
+                let row = &items[ends[0] as usize * stream.width..ends[1] as usize * stream.width];
+                *hash = mix(*hash, rapidhash_v3(row));
+            }
+        }
     }
 
     /// The size of the largest row as a record.
@@ -73,6 +110,23 @@ impl<'a> Rows<'a> {
         first..first + self.tails[first..].iter().take_while(fits).count().max(1)
     }
 
+    /// The bytes of the entries that a row's ids name, in the columns of `key`.
+    pub fn named_bytes(&self, key: &[KeyField], row: usize) -> usize {
+        let Table { shape, pools, .. } = self.table;
+        let fields = shape.shared.iter().enumerate().filter(|(at, field)| {
+            !pools[*at].ranked && key.iter().any(|key| key.position as usize == field.column)
+        });
+        let sizes = fields.flat_map(|(at, field)| {
+            let items = match shape.streams[field.ids].level {
+                0 => row..row + 1,
+                level => self.ends[level][row] as usize..self.ends[level][row + 1] as usize,
+            };
+            let ids = items.map(move |item| self.table.id(at, item)).filter(|id| *id != 0);
+            ids.map(move |id| pools[at].entry(id).len())
+        });
+        sizes.sum()
+    }
+
     /// Copies a row to each of `slots`, from row `first` on. The blocks lie in `out`, and have `room` for rows.
     pub fn scatter(&self, first: usize, slots: &[Slot], room: usize, out: &mut [u8]) {
         let Table { shape, streams, .. } = self.table;
@@ -89,6 +143,8 @@ impl<'a> Rows<'a> {
                 counts.resize(4 * slots.len(), 0);
                 fill(&mut counts, 4, ends.map(|row| (row[1] - row[0]).into()));
                 &counts
+            } else if stream.role == Role::RowHash {
+                bytemuck::cast_slice(&self.hashes[first..])
             } else {
                 &streams[head][first * stream.width..]
             };

@@ -34,6 +34,9 @@ impl Entry<'_> {
     }
 }
 
+/// Ordered dictionaries, each as its place among the fields with ids, and its entries.
+type RangeOrders = Vec<(usize, Vec<Vec<u8>>)>;
+
 fn invalid(cause: impl std::fmt::Display) -> Error {
     Error::argument(format_args!("the Arrow schema is not valid: {cause}"))
 }
@@ -116,14 +119,38 @@ impl Dependency {
         self.shape().map(|shape| &shape.schema)
     }
 
+    /// Stores the orders by which range bounds are ranked, after the schema.
+    pub(super) fn set_range_orders(&mut self, orders: RangeOrders) -> Result<()> {
+        let mut bytes = postcard::to_stdvec(&self.shape()?.entries).map_err(invalid)?;
+        if !orders.is_empty() {
+            bytes.extend(postcard::to_stdvec(&orders).map_err(invalid)?);
+        }
+        if bytes != self.schema.bytes {
+            (self.schema.bytes, self.schema.shape) = (bytes, Default::default());
+        }
+        Ok(())
+    }
+
     pub(crate) fn shape(&self) -> Result<&Arc<Shape>> {
         let Layout::Arrow { columns } = self.layout else { return Err(Error::not_arrow()) };
         let shape = match self.schema.shape.get() {
             Some(shape) => shape,
             None => {
-                let entries: Vec<_> = postcard::from_bytes(&self.schema.bytes).map_err(invalid)?;
-                let shape = Shape::new(parse(&entries)?)?;
-                let shape = Shape { entries, ..shape };
+                let (entries, rest): (Vec<_>, _) =
+                    postcard::take_from_bytes(&self.schema.bytes).map_err(invalid)?;
+                let mut shape = Shape::new(parse(&entries)?)?;
+                shape.entries = entries;
+                let orders: RangeOrders = if rest.is_empty() {
+                    Vec::new()
+                } else {
+                    postcard::from_bytes(rest).map_err(invalid)?
+                };
+                for (field, order) in orders {
+                    let field = shape.shared.get_mut(field).filter(|field| field.ordered);
+                    field
+                        .ok_or_else(|| invalid("it has an order for no ordered dictionary"))?
+                        .range_order = Some(order.into_iter().collect());
+                }
                 self.schema.shape.get_or_init(|| Arc::new(shape))
             }
         };

@@ -5,9 +5,12 @@
 //! `list<string>` is a stream of list sizes, one of string lengths and one of bytes, on three levels.
 //! Every field also owns a bit, set for null, in a mask stream of its level.
 
-use arrow_schema::{DataType, IntervalUnit, Schema, UnionMode};
+use std::sync::{Arc, OnceLock};
+
+use arrow_schema::{DataType, Field, IntervalUnit, Schema, UnionMode};
 
 use super::schema::{Entry, MAX_DEPTH, inner_fields, inner_path};
+use super::shared::SharedField;
 use crate::error::{Error, Result};
 use crate::records::payload::stream_tag;
 
@@ -22,6 +25,14 @@ pub(super) enum Role {
     Text,
     /// Each row's items on this level, two or more down. They follow from the counts, so no frame has them.
     RowCounts(usize),
+    /// In a shape with ids: a hash of each row's values, for which the ids cannot stand. No frame has it.
+    RowHash,
+}
+
+impl Role {
+    pub fn is_stored(self) -> bool {
+        !matches!(self, Self::RowCounts(_) | Self::RowHash)
+    }
 }
 
 pub(super) struct Stream {
@@ -35,6 +46,8 @@ pub(super) struct Stream {
     pub tags: Vec<u8>,
     /// Whether it has other than an item or a string for each row.
     pub nested: bool,
+    /// The field with ids, if it holds those or the entries that have none.
+    pub shared: Option<usize>,
 }
 
 #[derive(Default)]
@@ -70,6 +83,7 @@ pub(crate) enum Extent {
 }
 
 /// How a field is stored. Each number that is not a width names a stream or a level.
+#[derive(Clone)]
 pub(crate) enum Kind {
     Null,
     Boolean {
@@ -104,8 +118,9 @@ pub(crate) enum Kind {
         ids: Vec<i8>,
         dense: bool,
     },
-    /// The child has the value of each item. For an ordered dictionary, `ranks` has 1 plus its
-    /// index, below 32 bits that tell the dictionary from others.
+    /// If it has ids, its child belongs to the shape of its entries. If not, the child has the value of
+    /// each item, and for an ordered dictionary `ranks` has 1 plus its index, below 32 bits that tell the
+    /// dictionary from others.
     Dictionary {
         width: usize,
         signed: bool,
@@ -118,6 +133,7 @@ pub(crate) enum Kind {
 }
 
 /// One field.
+#[derive(Clone)]
 pub(crate) struct Node {
     /// Its name, after those of the fields around it.
     pub path: String,
@@ -127,15 +143,23 @@ pub(crate) struct Node {
     pub children: Vec<Node>,
     pub(super) mask: usize,
     pub(super) bit: usize,
+    /// Its place among the fields that have ids.
+    pub(super) shared: Option<usize>,
 }
 
 impl Node {
-    /// Whether a reader has to pick out the items of this field, or of one inside it.
-    pub fn needs_rebuilding(&self) -> bool {
-        matches!(
-            self.kind,
-            Kind::Dictionary { .. } | Kind::Runs { .. } | Kind::Union { dense: true, .. }
-        ) || self.children.iter().any(Self::needs_rebuilding)
+    /// Whether a reader has to pick out the items of this field.
+    fn picks_items(&self) -> bool {
+        self.shared.is_some()
+            || matches!(
+                self.kind,
+                Kind::Dictionary { .. } | Kind::Runs { .. } | Kind::Union { dense: true, .. }
+            )
+    }
+
+    /// The same, for it or any field inside it.
+    pub(super) fn needs_rebuilding(&self) -> bool {
+        self.picks_items() || self.children.iter().any(Self::needs_rebuilding)
     }
 
     /// The array of ends inside it, if it is a field of runs. That has no streams.
@@ -151,6 +175,7 @@ impl Node {
             children: Vec::new(),
             mask: 0,
             bit: 0,
+            shared: None,
         })
     }
 }
@@ -169,23 +194,78 @@ pub(crate) struct Shape {
     pub(super) tails: Vec<usize>,
     /// A row's bytes on level 0.
     pub head_bytes: usize,
+    /// The fields that have ids.
+    pub(super) shared: Vec<SharedField>,
+    /// A mask stream of each level whose items a reader may have to pick out.
+    pub(super) rebuilt: Vec<usize>,
+    by_value: OnceLock<Arc<Shape>>,
 }
 
 impl Shape {
     pub fn new(schema: Schema) -> Result<Self> {
+        Self::build(schema, true, 0)
+    }
+
+    /// The same schema with no ids, in which every row holds all its values.
+    pub fn by_value(&self) -> Result<Arc<Self>> {
+        if self.by_value.get().is_none() {
+            let _ = self.by_value.set(Arc::new(Self::build(self.schema.clone(), false, 0)?));
+        }
+        Ok(Arc::clone(self.by_value.get().expect("it has been set")))
+    }
+
+    /// `depth` is that of the struct of columns.
+    fn build(schema: Schema, ids: bool, depth: usize) -> Result<Self> {
+        let (levels, shared) = (vec![Level::default()], ids.then(Vec::new));
         let mut builder =
-            Builder { streams: Vec::new(), levels: vec![Level::default()], new_columns: 0 };
+            Builder { streams: Vec::new(), levels, shared, columns: 0, new_columns: 0 };
         let columns = DataType::Struct(schema.fields().clone());
-        let root = builder.node(String::new(), &columns, false, 0, 0)?;
+        let root = builder.node(String::new(), &columns, Within::default(), depth)?;
+        let shared = builder.shared.take().unwrap_or_default();
+        let (mut heads, tails): (Vec<_>, _) =
+            (0..builder.streams.len()).partition(|at| builder.streams[*at].level == 0);
+        if !shared.is_empty() {
+            // It starts a record, where the sorter finds it.
+            heads.insert(0, builder.stream(Role::RowHash, 0, 8));
+        }
         let Builder { mut streams, levels, .. } = builder;
-        let (heads, tails): (Vec<_>, _) =
-            (0..streams.len()).partition(|at| streams[*at].level == 0);
         let mut head_bytes = 0;
         for &head in &heads {
             streams[head].place = head_bytes;
             head_bytes += streams[head].width;
         }
-        Ok(Self { schema, entries: Vec::new(), root, streams, levels, heads, tails, head_bytes })
+        let (mut rebuilt, mut nodes) = (Vec::new(), vec![(&root, false)]);
+        while let Some((node, picked)) = nodes.pop() {
+            let picked = picked || node.picks_items();
+            rebuilt.extend(picked.then(|| levels[streams[node.mask].level].masks[0]));
+            let own = node.children.iter().filter(|_| node.shared.is_none());
+            nodes.extend(own.map(|child| (child, picked)));
+        }
+        rebuilt.sort_unstable();
+        rebuilt.dedup();
+        let (entries, by_value) = Default::default();
+        Ok(Self {
+            schema,
+            entries,
+            root,
+            streams,
+            levels,
+            heads,
+            tails,
+            head_bytes,
+            shared,
+            rebuilt,
+            by_value,
+        })
+    }
+
+    pub fn has_ids(&self) -> bool {
+        !self.shared.is_empty()
+    }
+
+    /// Whether a reader needs memory to pick out items.
+    pub fn needs_rebuilding(&self) -> bool {
+        !self.rebuilt.is_empty()
     }
 
     /// Whether rows vary in size.
@@ -199,9 +279,24 @@ impl Shape {
     }
 }
 
+/// What a field learns from the fields around it.
+#[derive(Clone, Copy, Default)]
+struct Within {
+    level: usize,
+    /// The number of those fields.
+    nesting: usize,
+    /// Whether it is the values of runs.
+    runs: bool,
+    /// Whether it is marked as an ordered dictionary.
+    ordered: bool,
+}
+
 struct Builder {
     streams: Vec<Stream>,
     levels: Vec<Level>,
+    /// The fields with ids so far, unless it gives none.
+    shared: Option<Vec<SharedField>>,
+    columns: usize,
     /// The columns that have begun since the last stream with tags.
     new_columns: usize,
 }
@@ -212,7 +307,7 @@ impl Builder {
         let tag = if role == Role::Text { stream_tag::TEXT } else { width as u8 };
         let tag = if nested { tag | stream_tag::NESTED } else { tag };
         let tags = match role {
-            Role::Lengths | Role::RowCounts(_) => Vec::new(),
+            Role::Lengths | Role::RowCounts(_) | Role::RowHash => Vec::new(),
             Role::Mask(_) if level == 0 => vec![tag | stream_tag::NULLS],
             _ if self.new_columns == 0 => vec![tag],
             _ => {
@@ -221,7 +316,7 @@ impl Builder {
                 tags
             }
         };
-        self.streams.push(Stream { role, level, width, place: 0, tags, nested });
+        self.streams.push(Stream { role, level, width, place: 0, tags, nested, shared: None });
         self.streams.len() - 1
     }
 
@@ -254,31 +349,75 @@ impl Builder {
         &mut self,
         path: String,
         data_type: &DataType,
-        ordered: bool,
-        level: usize,
+        within: Within,
         depth: usize,
     ) -> Result<Node> {
         Error::check_limit("levels of nesting", depth, MAX_DEPTH)?;
-        self.new_columns += usize::from(depth == 1);
+        let mut node = self.own_streams(path, data_type, within, depth)?;
+        let level = if let Kind::List { level, .. } = node.kind { level } else { within.level };
+        let runs = matches!(node.kind, Kind::Runs { .. });
+        let inner = Within { level, runs, nesting: within.nesting + 1, ordered: false };
+        if let (DataType::Dictionary(_, values), None) = (data_type, node.shared) {
+            node.children.push(self.node(node.path.clone(), values, inner, depth + 1)?);
+        }
+        for field in inner_fields(data_type).into_iter().skip(runs.into()) {
+            let inner = Within { ordered: field.dict_is_ordered() == Some(true), ..inner };
+            let path = inner_path(&node.path, field.name());
+            let child = self.node(path, field.data_type(), inner, depth + 1)?;
+            node.children.push(Node { nullable: field.is_nullable(), ..child });
+        }
+        Ok(node)
+    }
+
+    /// A field, without the children that have streams in this shape.
+    #[inline(never)]
+    fn own_streams(
+        &mut self,
+        path: String,
+        data_type: &DataType,
+        within: Within,
+        depth: usize,
+    ) -> Result<Node> {
+        use DataType::*;
+        let Within { level, ordered, runs, nesting } = within;
+        self.new_columns += usize::from(nesting == 1);
+        self.columns += usize::from(nesting == 1);
         let (mask, bit) = self.null_bit(level);
-        let kind = self.kind(data_type, ordered, level).ok_or_else(|| {
+        let repeats = match data_type {
+            Dictionary(..) | Utf8View | BinaryView => true,
+            Utf8 | Binary | LargeUtf8 | LargeBinary => runs,
+            _ => false,
+        };
+        let ids = (repeats && self.shared.is_some()).then(|| self.stream(Role::Numbers, level, 8));
+        let kind = self.kind(data_type, ordered && ids.is_none(), level).ok_or_else(|| {
             Error::argument(format_args!("field \"{path}\" has the impossible type {data_type}"))
         })?;
-        let children = if let DataType::Dictionary(_, values) = data_type {
-            vec![self.node(path.clone(), values, false, level, depth + 1)?]
-        } else {
-            let level = if let Kind::List { level, .. } = kind { level } else { level };
-            let run_ends = usize::from(matches!(kind, Kind::Runs { .. }));
-            let fields = inner_fields(data_type).into_iter().skip(run_ends);
-            let nodes = fields.map(|field| {
-                let (path, ordered) = (inner_path(&path, field.name()), field.dict_is_ordered());
-                let node =
-                    self.node(path, field.data_type(), ordered == Some(true), level, depth + 1)?;
-                Ok(Node { nullable: field.is_nullable(), ..node })
-            });
-            nodes.collect::<Result<_>>()?
-        };
-        Ok(Node { path, data_type: data_type.clone(), nullable: true, kind, children, mask, bit })
+        let (data_type, children) = (data_type.clone(), Vec::new());
+        let mut node =
+            Node { path, data_type, nullable: true, kind, children, mask, bit, shared: None };
+        let Some(ids) = ids else { return Ok(node) };
+        let mut values = None;
+        if let Dictionary(_, data_type) = &node.data_type {
+            self.text(level, Extent::Offsets(4));
+            let column = Field::new(&node.path, (**data_type).clone(), true);
+            let shape =
+                values.insert(Arc::new(Shape::build(Schema::new(vec![column]), false, depth)?));
+            node.children.push(shape.root.children[0].clone());
+        }
+        let fields = self.shared.as_mut().expect("it gives ids");
+        node.shared = Some(fields.len());
+        self.streams[ids..].iter_mut().for_each(|stream| stream.shared = node.shared);
+        fields.push(SharedField {
+            path: node.path.clone(),
+            column: self.columns - 1,
+            ids,
+            level: self.levels.len() - 1,
+            bytes: self.streams.len() - 1,
+            values,
+            ordered,
+            range_order: None,
+        });
+        Ok(node)
     }
 
     fn kind(&mut self, data_type: &DataType, ordered: bool, level: usize) -> Option<Kind> {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::array::{sign, unsigned, widen, with_width};
 use super::shape::{Kind, Node, Role, Shape};
+use super::shared::Pool;
 use crate::codec::bytes::{malformed, require};
 use crate::codec::simd::vectorized;
 use crate::error::Result;
@@ -16,11 +17,18 @@ pub(crate) struct Table<'a> {
     pub(super) offsets: Vec<Vec<u32>>,
     /// For each mask stream: the bits that are set in any item.
     null_bits: Vec<u64>,
+    /// What the ids of each field name.
+    pub(super) pools: &'a [Pool],
 }
 
 impl<'a> Table<'a> {
     /// The first `rows` rows of `streams`, which may hold more. Fails if they hold less.
-    pub(super) fn new(shape: &'a Shape, rows: usize, mut streams: Vec<&'a [u8]>) -> Result<Self> {
+    pub(super) fn new(
+        shape: &'a Shape,
+        rows: usize,
+        mut streams: Vec<&'a [u8]>,
+        pools: &'a [Pool],
+    ) -> Result<Self> {
         let short = || malformed("its lists have more items than it holds");
         let (mut items, mut offsets) = (vec![rows], vec![Vec::new()]);
         for level in &shape.levels[1..] {
@@ -37,7 +45,7 @@ impl<'a> Table<'a> {
             offsets.push(ends);
         }
         for (bytes, stream) in streams.iter_mut().zip(&shape.streams) {
-            let stored = !matches!(stream.role, Role::RowCounts(_));
+            let stored = stream.role.is_stored();
             let len = if stored { items[stream.level] * stream.width } else { 0 };
             *bytes = bytes.get(..len).ok_or_else(short)?;
         }
@@ -50,7 +58,51 @@ impl<'a> Table<'a> {
                 }),
                 _ => 0,
             });
-        Ok(Self { shape, rows, null_bits: null_bits.collect(), streams, offsets })
+        Ok(Self { shape, rows, null_bits: null_bits.collect(), streams, offsets, pools })
+    }
+
+    /// One record of a shape that has no ids.
+    pub(super) fn of_record(shape: &'a Shape, record: &'a [u8]) -> Result<Self> {
+        let short = || malformed("a dictionary was written with another schema");
+        let (head, mut tail) = record.split_at_checked(shape.head_bytes).ok_or_else(short)?;
+        let streams = shape.streams.iter().map(|stream| match stream.level {
+            0 => Some(&head[stream.place..][..stream.width]),
+            level => {
+                let counts = &shape.streams[shape.levels[level].row_counts];
+                tail.split_off(..unsigned(&head[counts.place..], 4, 0) as usize * stream.width)
+            }
+        });
+        Self::new(shape, 1, streams.collect::<Option<_>>().ok_or_else(short)?, &[])
+    }
+
+    /// The ids of all items of a field that has them.
+    #[inline(always)]
+    pub(super) fn ids(&self, field: usize) -> impl ExactSizeIterator<Item = u64> + use<'a> {
+        self.streams[self.shape.shared[field].ids].as_chunks::<8>().0.iter().map(widen)
+    }
+
+    #[inline(always)]
+    pub(super) fn id(&self, field: usize, at: usize) -> u64 {
+        unsigned(self.streams[self.shape.shared[field].ids], 8, at)
+    }
+
+    /// The entry of item `at` of a field that has ids, wherever it is held.
+    #[inline(always)]
+    pub(super) fn entry(&self, field: usize, at: usize) -> &'a [u8] {
+        let shared = &self.shape.shared[field];
+        match self.id(field, at) {
+            0 => self.string(shared.level, shared.bytes, at),
+            id => self.pools[field].entry(id),
+        }
+    }
+
+    /// String `at` of a field of text.
+    #[inline(always)]
+    pub(super) fn text(&self, node: &Node, at: usize) -> &'a [u8] {
+        match (node.shared, &node.kind) {
+            (None, &Kind::Text { level, bytes, .. }) => self.string(level, bytes, at),
+            (field, _) => self.entry(field.expect("it is a field of text"), at),
+        }
     }
 
     /// The items on `level` of its parent's item `at`.
@@ -65,9 +117,9 @@ impl<'a> Table<'a> {
         &self.streams[bytes][self.range(level, at)]
     }
 
-    /// The items on all levels that have fields.
-    pub(super) fn items(&self) -> usize {
-        let masks = self.shape.levels.iter().filter_map(|level| level.masks.first());
+    /// The items that a reader may have to pick out.
+    pub(super) fn rebuilt_items(&self) -> usize {
+        let masks = self.shape.rebuilt.iter();
         masks.map(|&mask| self.streams[mask].len() / self.shape.streams[mask].width).sum()
     }
 
@@ -95,6 +147,7 @@ impl<'a> Table<'a> {
         self.is_masked(node, at)
             || match node.kind {
                 Kind::Null => true,
+                _ if node.shared.is_some() => false,
                 Kind::Dictionary { .. } | Kind::Runs { .. } => self.is_null(&node.children[0], at),
                 Kind::Union { choices, .. } => {
                     self.is_null(&node.children[self.choice(node, choices, at)], at)

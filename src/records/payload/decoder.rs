@@ -1,6 +1,6 @@
 //! Reads payloads of every shape. Nothing in a payload is trusted.
 
-use super::{MAX_FRAME_BYTES, groups, large, parts, rows, shape};
+use super::{HAS_IDS, MAX_FRAME_BYTES, groups, large, parts, rows, shape};
 use crate::codec::bytes::{Sink, Source, grown, grown_size, malformed, require};
 use crate::codec::column::{ColumnDecoder, LANE_MEMORY};
 use crate::codec::float_mode::in_default_mode;
@@ -61,6 +61,8 @@ impl PayloadDecoder {
         require(count <= MAX_FRAME_BYTES, "it has too many records")?;
         let (shape, method, rest) = read_tag(payload)?;
         let mut source = body(method, rest, &mut self.joiner.decoder, &mut self.expanded)?;
+        require((count == 0) == (shape == shape::ENTRIES), "it has the wrong number of records")?;
+        out.start_frame(payload[0] & HAS_IDS != 0, count)?;
         match shape {
             shape::PACKED => unpack(self.layout, &mut source, count, out)?,
             shape::COLUMNS => {
@@ -88,6 +90,10 @@ impl PayloadDecoder {
                 let Joiner { decoder, arena, .. } = &mut self.joiner;
                 out.collected += collector.decode(&mut source, count, decoder, arena)?;
             }
+            #[cfg(feature = "arrow")]
+            shape::ENTRIES if let Some(collector) = &mut out.collector => {
+                collector.extend_entries(source.take(source.0.len().min(MAX_FRAME_BYTES))?)?;
+            }
             _ => return Err(malformed("unknown shape")),
         }
         #[cfg(feature = "arrow")]
@@ -107,7 +113,7 @@ impl PayloadDecoder {
 pub(super) fn read_tag(payload: &[u8]) -> Result<(u8, Method, Source<'_>)> {
     let mut source = Source(payload);
     let tag = source.byte()?;
-    Ok((tag >> 4, Method::from_tag(tag & 15)?, source))
+    Ok(((tag & !HAS_IDS) >> 4, Method::from_tag(tag & 15)?, source))
 }
 
 /// The body that follows a payload's tag. If it was compressed, it lies in `expanded`.

@@ -169,6 +169,21 @@ impl PayloadEncoder {
         Ok(())
     }
 
+    /// Appends the payload for up to [`MAX_FRAME_BYTES`] bytes of the entries that Arrow rows name.
+    #[cfg(feature = "arrow")]
+    pub fn encode_entries(&mut self, piece: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        let (method, payload) = (self.method(), &mut self.payload);
+        if method != Method::Stored
+            && compress(&mut self.general, shape::ENTRIES, method, piece, payload)?
+        {
+            out.extend_from_slice(payload.bytes());
+        } else {
+            out.push(tag(shape::ENTRIES, Method::Stored));
+            out.extend_from_slice(piece);
+        }
+        Ok(())
+    }
+
     /// The codec's general compressor.
     fn method(&self) -> Method {
         match self.codec {

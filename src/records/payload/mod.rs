@@ -45,7 +45,12 @@ mod shape {
     pub const LARGE: u8 = 2;
     /// As the streams of Arrow columns.
     pub const STREAMS: u8 = 3;
+    /// No records, but the entries that Arrow rows name by ids.
+    pub const ENTRIES: u8 = 4;
 }
+
+/// The bit of a payload's first byte that says that its Arrow rows have ids.
+pub(crate) const HAS_IDS: u8 = 0x80;
 
 /// The byte before each stream of Arrow columns: the width of its numbers, or these.
 pub(crate) mod stream_tag {

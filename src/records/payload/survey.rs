@@ -67,6 +67,10 @@ impl Survey {
                 large::decode(&mut source, &mut columns.decoder, &mut BatchBuf::new(any))?;
                 Some("large")
             }
+            (shape::ENTRIES, _) => {
+                columns.note(Part::Named("shared values"), "entries", payload.len());
+                return Ok(());
+            }
             (shape::COLUMNS, None) => Some("columns of unknown widths"),
             _ => None,
         };

@@ -2,20 +2,26 @@
 //! otherwise as records, which every writer can hold, spill and sort.
 
 mod buckets;
+mod entries;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_data::ArrayData;
 pub(super) use buckets::BlockBuckets;
+pub(super) use entries::WithEntries;
 
 use super::engine::{Engine, Store};
 use super::refused::fingerprint;
 use super::{OutputWriter, Writer};
+use crate::codec::Codec;
+use crate::codec::general::Compressor;
 use crate::error::{Error, Result};
 use crate::metrics::task::Figure;
-use crate::records::arrow::{Array, Rows, Shape, Shredder, Table};
-use crate::records::{BatchBuf, Dependency, KeyField, Layout, MAX_RECORD_BYTES, Placer};
+use crate::records::arrow::{Array, Interner, Rows, Shape, Shredder, Table};
+use crate::records::{
+    BatchBuf, Dependency, KeyField, Layout, MAX_RECORD_BYTES, Partitioner, Placer,
+};
 use crate::task::Task;
 
 /// The most rows that are shredded at once.
@@ -30,6 +36,10 @@ pub(super) struct Intake {
     shape: Arc<Shape>,
     key: Vec<KeyField>,
     shredder: Shredder,
+    interner: Interner,
+    /// Whether rows with ids need their hashes, for the digest or for round-robin.
+    hashed: bool,
+    ranged: bool,
     /// Rows on their way to the store as records.
     records: BatchBuf,
     scratch: usize,
@@ -38,12 +48,23 @@ pub(super) struct Intake {
 }
 
 impl Intake {
-    pub fn new(task: &mut Task, dependency: &Dependency) -> Result<Option<Box<Self>>> {
+    pub fn new(
+        task: &mut Task,
+        dependency: &Dependency,
+        digests: bool,
+    ) -> Result<Option<Box<Self>>> {
         let Some(shape) = task.shape.clone() else { return Ok(None) };
         task.memory.require(2 * LEAST_SCRATCH + 4 * PIECE_BYTES, 0, "taking Arrow batches")?;
+        if shape.has_ids() && matches!(task.context.codec, Codec::Zstd | Codec::ColumnarZstd) {
+            task.memory.require(Compressor::zstd_memory(task.context.zstd_level), 0, "encoding")?;
+        }
         let ample = task.memory.require_if_plentiful(2 * AMPLE_SCRATCH);
         let scratch = if ample { AMPLE_SCRATCH } else { LEAST_SCRATCH };
         Ok(Some(Box::new(Self {
+            interner: Interner::new(&shape, dependency.partitions, task.entry_usage.clone()),
+            hashed: shape.has_ids()
+                && (digests || dependency.partitioner == Partitioner::RoundRobin),
+            ranged: matches!(dependency.partitioner, Partitioner::Range(_)),
             shape,
             key: dependency.key.clone(),
             shredder: Shredder::default(),
@@ -51,6 +72,11 @@ impl Intake {
             scratch,
             chunk_rows: CHUNK_ROWS,
         })))
+    }
+
+    /// The entries that its rows name, if they have ids.
+    pub fn interner(&self) -> Option<&Interner> {
+        self.shape.has_ids().then_some(&self.interner)
     }
 
     /// Shreds as many of `rows` as fit, at least one, and hands them to `take`.
@@ -67,20 +93,27 @@ impl Intake {
         let outcome = loop {
             task.canceller.check()?;
             let end = rows.end.min(rows.start + self.chunk_rows);
-            match self.shredder.shred(&self.shape, batch, rows.start..end, memory) {
+            let sharing = Some((&mut self.interner, &mut task.memory));
+            match self.shredder.shred(&self.shape, batch, rows.start..end, memory, sharing) {
                 Ok(Some(table)) => {
-                    let rows = Rows::new(&table);
+                    let mut rows = Rows::new(&table);
                     // Rows may get smaller again.
                     self.chunk_rows =
                         CHUNK_ROWS.min(self.chunk_rows + self.chunk_rows.div_ceil(16));
                     // A large row is copied as a key, or as a record.
                     let largest = rows.largest();
+                    let named = (0..table.rows).filter(|_| self.ranged && self.shape.has_ids());
+                    let named =
+                        named.map(|row| rows.named_bytes(&self.key, row)).max().unwrap_or(0);
                     let mut admitted =
-                        loan.raise(task, store, largest.saturating_sub(PIECE_BYTES))?;
+                        loan.raise(task, store, (largest + named).saturating_sub(PIECE_BYTES))?;
                     if admitted.is_ok() {
                         admitted = store.records().admit(task, largest)?;
                     }
                     if admitted.is_ok() {
+                        if self.hashed {
+                            rows.hash();
+                        }
                         take(task, store, &rows, &self.key, &mut self.records)?;
                     }
                     break admitted;
@@ -169,8 +202,14 @@ impl Engine {
                 },
             )?;
             match step {
-                Err(refusal) if at == first => return Ok(Err(refusal)),
+                Err(refusal) if at == first => {
+                    intake.interner.discard(&mut task.memory);
+                    return Ok(Err(refusal));
+                }
                 step => step?,
+            }
+            if at > first {
+                intake.interner.keep();
             }
         }
         Ok(Ok(at - first))
@@ -186,7 +225,14 @@ fn place(placer: &Placer, key: &[KeyField], rows: &Rows, ids: &mut Vec<u32>) -> 
         Placer::Range { .. } => {
             let (mut keys, mut placed) = (BatchBuf::new(Layout::KEYS), Vec::new());
             while ids.len() < table.rows {
-                let piece = rows.piece(ids.len(), PIECE_BYTES);
+                let (mut piece, mut named) = (rows.piece(ids.len(), PIECE_BYTES), 0);
+                if table.shape.has_ids() {
+                    let fits = |row: &usize| {
+                        named += rows.named_bytes(key, *row);
+                        named <= PIECE_BYTES
+                    };
+                    piece.end = piece.start + piece.clone().take_while(fits).count().max(1);
+                }
                 keys.clear();
                 keys.count = piece.len();
                 table.append_keys(key, piece, &mut keys)?;
@@ -277,7 +323,8 @@ fn row_fingerprint(
     partition: Option<u32>,
 ) -> Option<u64> {
     let (mut shredder, mut record) = (Shredder::default(), BatchBuf::new(layout));
-    let table = shredder.shred(shape, batch, row..row + 1, MAX_RECORD_BYTES).ok()??;
+    let shape = shape.by_value().ok()?;
+    let table = shredder.shred(&shape, batch, row..row + 1, MAX_RECORD_BYTES, None).ok()??;
     Rows::new(&table).pack(0..1, &mut record).ok()?;
     record.view().iter().next().map(|record| fingerprint(record, partition))
 }

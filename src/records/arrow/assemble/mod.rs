@@ -1,6 +1,7 @@
 //! Builds Arrow arrays from streams.
 
 mod rebuild;
+mod shared;
 
 use arrow_data::ByteView;
 
@@ -17,7 +18,7 @@ use crate::records::packed::copy_short;
 
 enum Stop {
     /// An offset, a run end or a dictionary index is too narrow for so many rows, or they come
-    /// from several ordered dictionaries.
+    /// from ordered dictionaries that contradict each other.
     Overflow,
     Failed(Error),
 }
@@ -98,6 +99,12 @@ impl Assembler<'_> {
             Kind::Wide { first, stored, words, .. } => {
                 array.buffers[0] = Some(self.wide(first, stored, words, picks)?);
             }
+            Kind::Text { extent, .. }
+                if let Some(field) =
+                    node.shared.filter(|field| table.ids(*field).any(|id| id != 0)) =>
+            {
+                array.buffers = self.shared_text(field, extent, picks)?
+            }
             Kind::Text { level, bytes, extent } => {
                 array.buffers = self.text(level, bytes, extent, picks)?
             }
@@ -111,6 +118,9 @@ impl Assembler<'_> {
             }
             Kind::Struct => array.children = self.children(node, picks)?,
             Kind::Union { .. } => self.union(node, picks, &mut array)?,
+            Kind::Dictionary { .. } if node.shared.is_some() => {
+                self.shared_dictionary(node, picks, &mut array)?
+            }
             Kind::Dictionary { .. } => self.dictionary(node, picks, &mut array)?,
             Kind::Runs { width } => array.children = self.runs(node, width, picks)?,
         }
@@ -122,14 +132,7 @@ impl Assembler<'_> {
         let strings = || picks.iter().map(|at| self.table.string(level, bytes, at));
         let text = match items {
             Picks::Run(run) => self.queues[bytes].front(run.end)?,
-            _ => self.spares.buffer(strings().map(<[u8]>::len).sum(), |mut text| {
-                for string in strings() {
-                    copy_short(
-                        string,
-                        text.split_off_mut(..string.len()).expect("they were summed"),
-                    );
-                }
-            })?,
+            _ => self.joined(strings(), strings().map(<[u8]>::len).sum())?,
         };
         let Some(mut places) = offsets else { return Ok([Some(text), None]) };
         if extent == Extent::Views {
@@ -138,6 +141,15 @@ impl Assembler<'_> {
             })?;
         }
         Ok([Some(places), Some(text)])
+    }
+
+    /// A buffer of `strings`, which have `len` bytes in all.
+    fn joined<'s>(&self, strings: impl Iterator<Item = &'s [u8]>, len: usize) -> Result<Bytes> {
+        self.spares.buffer(len, |mut text| {
+            for string in strings {
+                copy_short(string, text.split_off_mut(..string.len()).expect("they were summed"));
+            }
+        })
     }
 
     fn children(&self, node: &Node, picks: &Picks) -> Step<Vec<Built>> {
@@ -208,20 +220,23 @@ impl Assembler<'_> {
 }
 
 fn fill_views(offsets: &[u32], text: &[u8], out: &mut [u128]) {
-    let views = offsets.windows(2).map(|pair| {
-        let (rest, len) = (&text[pair[0] as usize..], pair[1] - pair[0]);
-        let start = rest
-            .first_chunk()
-            .copied()
-            .unwrap_or_else(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)));
-        let start = u128::from_le_bytes(start);
-        match len {
-            ..=12 => (start & !(!0 << (8 * len))) << 32 | u128::from(len),
-            _ => ByteView { length: len, prefix: start as u32, buffer_index: 0, offset: pair[0] }
-                .as_u128(),
-        }
-    });
+    let views = offsets.windows(2).map(|pair| view(text, pair[0], pair[1] - pair[0]));
     out.iter_mut().zip(views).for_each(|(place, view)| *place = view);
+}
+
+/// The view of `len` bytes at `offset` of an array's one buffer.
+#[inline(always)]
+fn view(text: &[u8], offset: u32, len: u32) -> u128 {
+    let rest = &text[offset as usize..];
+    let start = rest
+        .first_chunk()
+        .copied()
+        .unwrap_or_else(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)));
+    let start = u128::from_le_bytes(start);
+    match len {
+        ..=12 => (start & !(!0 << (8 * len))) << 32 | u128::from(len),
+        _ => ByteView { length: len, prefix: start as u32, buffer_index: 0, offset }.as_u128(),
+    }
 }
 
 fn fill_bits<const W: usize>(

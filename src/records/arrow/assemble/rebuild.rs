@@ -83,8 +83,15 @@ impl Assembler<'_> {
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let (table, values) = (self.table, &node.children[0]);
         for (place, at) in picks.iter().enumerate() {
-            let last = firsts.last().map(|&first| identity(table, values, first, &mut other));
-            if last == Some(identity(table, values, at, &mut own)) {
+            let same = |&first: &usize| {
+                let same_id = |field| {
+                    table.id(field, at) != 0 && table.id(field, at) == table.id(field, first)
+                };
+                values.shared.is_some_and(same_id)
+                    || identity(table, values, first, &mut other)
+                        == identity(table, values, at, &mut own)
+            };
+            if firsts.last().is_some_and(same) {
                 ends.pop();
             } else {
                 firsts.push(at);
@@ -131,7 +138,7 @@ fn identity<'a>(
     scratch: &'a mut Vec<u8>,
 ) -> Option<&'a [u8]> {
     (!table.is_masked(node, at)).then(|| match node.kind {
-        Kind::Text { level, bytes, .. } => table.string(level, bytes, at),
+        Kind::Text { .. } => table.text(node, at),
         Kind::Number { values, width, .. } => &table.streams[values][at * width..][..width],
         _ => {
             scratch.clear();

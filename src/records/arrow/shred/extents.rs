@@ -20,6 +20,9 @@ impl<'a> Work<'a, '_> {
         let Kind::Text { level, bytes, extent } = node.kind else { unreachable!() };
         let extent = array.extent(extent);
         let data = text_of(array, extent);
+        if let Some(field) = node.shared {
+            self.make(self.shape.shared[field].ids, picks.len())?.fill(0);
+        }
         let outside = || invalid(node, "has a string outside its buffer");
         if let Some(run) = self.one_run(node, array, level, extent, picks, nulls)? {
             let text = if run.is_empty() { Some(&[][..]) } else { data.get(run) };
@@ -30,7 +33,21 @@ impl<'a> Work<'a, '_> {
             let string = if at == ABSENT { Some(&[][..]) } else { string(array, extent, at) };
             strings.push(string.ok_or_else(outside)?);
         }
-        let total = self.counts(level, extent, strings.iter().map(|string| string.len()))?;
+        if let Some(field) = node.shared {
+            self.share(field, array, picks, &mut strings)?;
+        }
+        self.strings(level, bytes, extent, strings.iter().copied())
+    }
+
+    /// Makes the counts of `level`, and its `bytes`.
+    pub(super) fn strings<'s>(
+        &mut self,
+        level: usize,
+        bytes: usize,
+        extent: Extent,
+        strings: impl ExactSizeIterator<Item = &'s [u8]> + Clone,
+    ) -> Step {
+        let total = self.counts(level, extent, strings.clone().map(<[u8]>::len))?;
         let mut text = self.make(bytes, total)?;
         for string in strings {
             let len = if let Extent::Fixed(len) = extent { len } else { string.len() };
@@ -197,7 +214,7 @@ fn text_of<'a>(array: &Array<'a>, extent: Extent) -> &'a [u8] {
 }
 
 #[inline(always)]
-fn string<'a>(array: &Array<'a>, extent: Extent, at: usize) -> Option<&'a [u8]> {
+pub(super) fn string<'a>(array: &Array<'a>, extent: Extent, at: usize) -> Option<&'a [u8]> {
     if extent != Extent::Views {
         let range = range(array, extent, at)?;
         return if range.is_empty() { Some(&[]) } else { text_of(array, extent).get(range) };

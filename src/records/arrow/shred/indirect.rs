@@ -74,7 +74,9 @@ impl<'a> Work<'a, '_> {
     #[inline(never)]
     pub(super) fn runs(&mut self, node: &Node, array: &Array<'a>, picks: &Picks) -> Step {
         let (values, runs) = look_up(node, array, picks)?;
-        check_hidden_nulls(node, values, &runs)?;
+        if self.sharing.as_ref().is_none_or(|(interner, _)| !interner.stored) {
+            check_hidden_nulls(node, values, &runs)?;
+        }
         self.field(&node.children[0], values, &runs)
     }
 }

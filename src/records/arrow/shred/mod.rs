@@ -1,22 +1,26 @@
 //! Turns rows of a host's batch into streams, checking every offset and index on the way.
 //!
 //! Streams hold only what the rows mean: whatever lies under a null or outside a slice is dropped,
-//! and dictionaries and runs are looked up. Plain columns are borrowed, not copied.
+//! runs are looked up, and shared values get ids. Plain columns are borrowed, not copied.
 
 mod extents;
 mod indirect;
 mod numbers;
+mod shared;
 
 use std::ops::Range;
 
 use self::indirect::indexes;
+pub(super) use self::shared::placeholder;
 use super::array::{ABSENT, Array, Encoding, Picks, bit, fill, narrow, widen, with_width};
 use super::nulls::Nulls;
 use super::shape::{Kind, Node, Shape};
+use super::shared::Interner;
 use super::table::Table;
 use crate::codec::bytes::Sink;
 use crate::codec::simd::vectorized;
 use crate::error::{Error, Result};
+use crate::memory::Reservation;
 use crate::records::MAX_RECORD_BYTES;
 
 /// Holds the streams that cannot be borrowed.
@@ -29,6 +33,15 @@ enum Stop {
     TooLarge,
     Invalid(Error),
 }
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Invalid(error)
+    }
+}
+
+/// Where the entries of a shape with ids go, and the memory for them.
+type Sharing<'a, 'm> = (&'a mut Interner, &'m mut Reservation);
 
 type Step<T = ()> = std::result::Result<T, Stop>;
 
@@ -53,35 +66,62 @@ fn check_bounds(node: &Node, array: &Array, picks: &Picks) -> Step {
 
 impl Shredder {
     /// The streams of `rows`, or `None` if they would take more than about `memory` bytes to make,
-    /// or more than one record may hold.
+    /// or more than one record may hold. A shape with ids needs `sharing`.
     pub fn shred<'a>(
         &'a mut self,
         shape: &'a Shape,
         batch: &'a Array<'a>,
         rows: Range<usize>,
         memory: usize,
+        sharing: Option<Sharing<'a, '_>>,
     ) -> Result<Option<Table<'a>>> {
-        let (count, rows) = (rows.len(), Picks::Run(rows));
+        let rows = Picks::Run(rows);
         if !Nulls::of(batch, &rows).is_empty() {
             return Err(Error::argument(
                 "a batch's rows cannot be null: only its columns' values can",
             ));
         }
+        self.shred_field(shape, &shape.root, batch, &rows, memory, sharing)
+    }
+
+    /// The same for a dictionary's `values`, which are the one column of `shape`.
+    fn shred_values<'a>(
+        &'a mut self,
+        shape: &'a Shape,
+        values: &'a Array<'a>,
+        picks: &Picks,
+        memory: usize,
+    ) -> Result<Option<Table<'a>>> {
+        self.shred_field(shape, &shape.root.children[0], values, picks, memory, None)
+    }
+
+    fn shred_field<'a>(
+        &'a mut self,
+        shape: &'a Shape,
+        node: &Node,
+        array: &'a Array<'a>,
+        picks: &Picks,
+        memory: usize,
+        mut sharing: Option<Sharing<'a, '_>>,
+    ) -> Result<Option<Table<'a>>> {
         if self.copies.iter().map(|copy| copy.with_spare().len()).sum::<usize>() > 2 * memory {
             self.copies.clear();
         }
         self.copies.resize_with(shape.streams.len(), Sink::default);
         self.copies.iter_mut().for_each(|copy| copy.truncate(0));
         let borrowed = vec![None; shape.streams.len()];
-        let mut work = Work { shape, copies: &mut self.copies, borrowed, memory, bytes: 0 };
-        match work.open_level(0, count).and_then(|()| work.field(&shape.root, batch, &rows)) {
+        let lent = sharing.as_mut().map(|(interner, memory)| (&mut **interner, &mut **memory));
+        let mut work =
+            Work { shape, copies: &mut self.copies, borrowed, memory, bytes: 0, sharing: lent };
+        match work.open_level(0, picks.len()).and_then(|()| work.field(node, array, picks)) {
             Ok(()) => {}
             Err(Stop::TooLarge) => return Ok(None),
             Err(Stop::Invalid(error)) => return Err(error),
         }
         let streams = work.borrowed.into_iter().zip(&self.copies);
         let streams = streams.map(|(borrowed, copy)| borrowed.unwrap_or(copy.bytes()));
-        Table::new(shape, count, streams.collect()).map(Some)
+        let pools = sharing.map_or(&[][..], |(interner, _)| &interner.pools);
+        Table::new(shape, picks.len(), streams.collect(), pools).map(Some)
     }
 }
 
@@ -93,6 +133,7 @@ struct Work<'a, 'w> {
     memory: usize,
     /// The size of the streams so far.
     bytes: usize,
+    sharing: Option<Sharing<'w, 'w>>,
 }
 
 impl<'a> Work<'a, '_> {
@@ -161,6 +202,9 @@ impl<'a> Work<'a, '_> {
             _ => picks.moved(array.offset),
         };
         match (&node.kind, array.encoding) {
+            (Kind::Dictionary { .. }, _) if node.shared.is_some() => {
+                self.shared_dictionary(node, array, picks, &nulls)?
+            }
             (Kind::Dictionary { .. }, _) => self.dictionary(node, array, picks, &nulls)?,
             (_, Encoding::Dictionary { .. }) => {
                 self.mark(node, &nulls);
@@ -223,6 +267,7 @@ fn mark<const W: usize>(masks: &mut [u8], bit: usize, nulls: &Nulls) {
 /// The most bytes for each pick, in lists of places, that a field holds while it is shredded.
 fn passing_bytes(node: &Node, array: &Array, picks: &Picks) -> usize {
     match node.kind {
+        _ if node.shared.is_some() => 64,
         _ if matches!(picks, Picks::Each(_)) => 40,
         _ if matches!(array.encoding, Encoding::Dictionary { .. }) => 40,
         Kind::Null | Kind::Boolean { .. } | Kind::Number { .. } => 0,
