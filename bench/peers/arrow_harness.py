@@ -2,6 +2,7 @@
 
 import ctypes as c
 import sys
+from collections.abc import Callable
 from statistics import mean
 from typing import Any
 
@@ -62,12 +63,12 @@ class Host:
             return self.shuffle(Keep(lambda batch: stream.write(pa.RecordBatch._import_from_c(batch, schema))))
 
 
-def main() -> None:
+def serve(load: Callable[[dict[str, str]], Any]) -> None:
     for line in sys.stdin:
         verb, *words = line.rstrip("\n").split("\t")
         settings = dict(word.split("=", 1) for word in words)
         if verb == "load":
-            host = Host(settings)
+            host = load(settings)
             reply: dict[str, object] = {"input": host.table.nbytes}
         else:
             reply = host.check(settings["output"]) if verb == "check" else host.run()
@@ -75,4 +76,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    serve(Host)

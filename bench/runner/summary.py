@@ -6,7 +6,8 @@ from statistics import geometric_mean
 from runner.measure import Result
 from runner.report import MIB, figure
 
-PEER = "spark-lz4"
+# Spark has no dictionaries, so those cases are set against Arrow IPC.
+PEERS = ("spark-lz4", "arrow-ipc")
 INTERFACES = {
     "cutdeck": "C",
     "cutdeck-cpp": "C++",
@@ -23,7 +24,7 @@ def flagged(text: str, missed: bool) -> str:
 
 def summary(results: Sequence[Result]) -> str:
     """A Markdown table of speed-ups with their geometric means, then each row that is slower or larger than Spark."""
-    peers = {each.case: each for each in results if each.system == PEER}
+    peers = {each.case: each for each in results if each.system in PEERS}
     ours = [each for each in results if each.system in INTERFACES and each.case in peers]
     if not ours:
         return ""

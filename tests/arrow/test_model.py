@@ -92,7 +92,10 @@ def images(rng):
 
 def values_of(array):
     if array.type == pa.list_(pa.uint8(), IMAGE):
-        return [image.values.buffers()[1][image.values.offset :][:IMAGE].to_pybytes() if image.is_valid else None for image in array]
+        return [
+            image.values.buffers()[1][image.values.offset :][:IMAGE].to_pybytes() if image.is_valid else None
+            for image in array
+        ]
     return array.to_pylist()
 
 
@@ -118,7 +121,10 @@ class Job:
         self.schema = pa.schema((f"c{at}", column.kind) for at, column in enumerate(self.columns))
         most = 6 if any(column.largest == 2 * IMAGE for column in others) else max(2, 1200 // (width + 1))
         sizes = [0, 1, min(9, most), most]
-        self.maps = [[self.batch(rng.choice(sizes)) for _ in range(rng.randrange(4 if width < 300 else 2) + (at == 0))] for at in range(rng.randint(1, 3))]
+        self.maps = [
+            [self.batch(rng.choice(sizes)) for _ in range(rng.randrange(4 if width < 300 else 2) + (at == 0))]
+            for at in range(rng.randint(1, 3))
+        ]
 
         self.partitioner = rng.choice(["GIVEN", "HASH", "RANGE", "ROUND_ROBIN"])
         self.partitions = rng.choice([1, 3, 9, 300] if self.partitioner == "GIVEN" else [1, 3, 9])
@@ -128,11 +134,18 @@ class Job:
         self.settings |= {"options": dict(rng.choice(OPTIONS)), "remote": rng.random() < 0.3}
         if self.ranked:
             # Whatever the other batches lack, one has the whole order.
-            whole = pa.DictionaryArray.from_arrays(pa.array(rng.choices(range(100), k=sizes[2]), pa.int8()), CATEGORIES, ordered=True)
+            whole = pa.DictionaryArray.from_arrays(
+                pa.array(rng.choices(range(100), k=sizes[2]), pa.int8()), CATEGORIES, ordered=True
+            )
             self.maps[-1].append(self.batch(sizes[2]).set_column(0, "c0", whole))
         if self.partitioner == "RANGE":
             keys = whole if self.ranked else key.make(sizes[2])
-            nulls = [random_array(rng, field.type, len(keys)) if field.type != pa.list_(pa.uint8(), IMAGE) else pa.nulls(len(keys), field.type) for field in list(self.schema)[1:]]
+            nulls = [
+                random_array(rng, field.type, len(keys))
+                if field.type != pa.list_(pa.uint8(), IMAGE)
+                else pa.nulls(len(keys), field.type)
+                for field in list(self.schema)[1:]
+            ]
             self.settings["samples"] = pa.record_batch([keys, *nulls], schema=self.schema)
         if rng.random() < 0.5:
             needed = self.minimum() + COPIES * sum(column.largest for column in self.columns)
@@ -148,7 +161,9 @@ class Job:
         with Shuffle(self.schema, self.partitions, **settings) as shuffle:
             writer, sizes = shuffle.writer(), [c.c_size_t(), c.c_size_t()]
             call("writer_memory", writer, None, c.byref(sizes[0]))
-            shuffle.write(writer, self.maps[0][0][:1], [0][: len(self.maps[0][0])] if self.partitioner == "GIVEN" else None)
+            shuffle.write(
+                writer, self.maps[0][0][:1], [0][: len(self.maps[0][0])] if self.partitioner == "GIVEN" else None
+            )
             shuffle.commit(writer)
             reader = shuffle.reader(0, self.partitions)
             call("reader_memory", reader, None, c.byref(sizes[1]))

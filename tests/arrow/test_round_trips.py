@@ -147,7 +147,9 @@ class RoundTrips(unittest.TestCase):
         null = pa.array([False, True])
         images = pa.FixedSizeListArray.from_arrays(pixels, size, mask=null)
         views = pa.ListViewArray.from_arrays([size, 0], [size, size], pixels, mask=null)
-        nested = pa.ListArray.from_arrays([0, 2], pa.FixedSizeListArray.from_arrays(pixels[:size], size // 2, mask=null))
+        nested = pa.ListArray.from_arrays(
+            [0, 2], pa.FixedSizeListArray.from_arrays(pixels[:size], size // 2, mask=null)
+        )
         for column in (images, views, nested):
             batch = pa.record_batch({"image": column, "label": pa.array(["a"] * len(column)).dictionary_encode()})
             with Shuffle(batch.schema, 1, options={"spark.cutdeck.memory.budget": "48m"}) as shuffle:

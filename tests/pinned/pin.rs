@@ -26,7 +26,7 @@ pub fn versions() -> Vec<PathBuf> {
     let entries = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/pinned").read_dir().unwrap();
     entries
         .map(|entry| entry.unwrap().path())
-        .filter(|path| path.join("cutdeck.h").exists())
+        .filter(|path| path.join("outputs").exists())
         .collect()
 }
 
