@@ -77,7 +77,9 @@ fn a_pinned_status_agrees_with_a_rerun() {
         let site = Site::new(&sample.settings);
         let (manager, all) = (&site.manager, 0..sample.dependency.partitions);
         let handle = manager.register_shuffle(SHUFFLE_ID, 1, sample.dependency.clone()).unwrap();
-        let rerun = site.run_map(&handle, 0, &sample.content, |_| 0).unwrap();
+        let mut writer = manager.get_writer(&handle, 0, 1, &TaskOptions::default()).unwrap();
+        samples::write(&mut writer, &sample.dependency, &sample.content, |_| 0).unwrap();
+        let rerun = writer.commit().unwrap();
         assert_eq!(handle.writer_kind(), Handle::from_bytes(&pin.handle).unwrap().writer_kind());
 
         let handles = [pin.handle.clone(), handle.to_bytes()];

@@ -55,6 +55,23 @@ impl Dependency {
         self.set_bounds(keys.view(), &Callbacks::default())
     }
 
+    /// Gives `take` the key of each of `rows`, as range bounds hold it.
+    pub(crate) fn keys_of_rows(
+        &self,
+        batch: &Array,
+        rows: impl Iterator<Item = usize>,
+        mut take: impl FnMut(&[u8]),
+    ) -> Result<()> {
+        let (mut sampler, mut keys) = (Sampler::new(self.shape()?), BatchBuf::new(Layout::KEYS));
+        for row in rows {
+            keys.clear();
+            sampler.shred(batch, row..row + 1)?.append_keys(&self.key, 0..1, &mut keys)?;
+            keys.count = 1;
+            take(keys.view().keys.get(0));
+        }
+        Ok(())
+    }
+
     /// Merges the ordered dictionaries in a batch's key into the orders by which ranges are split. Says
     /// whether that changed them, which outdates the keys and bounds made so far.
     pub(crate) fn add_key_orders(&mut self, batch: &Array) -> Result<bool> {
