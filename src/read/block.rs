@@ -145,11 +145,27 @@ impl BlockDecoder {
 
     /// Decodes whole frames into `out`, until it is full or none is left.
     pub fn decode(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<()> {
+        self.decode_making_room(task, out, &mut |_| {})
+    }
+
+    /// As [`Self::decode`]. It calls `make_room` before it refuses a large record.
+    pub fn decode_making_room(
+        &mut self,
+        task: &mut Task,
+        out: &mut BatchBuf,
+        make_room: &mut dyn FnMut(&mut Task),
+    ) -> Result<()> {
+        let mut reserve = |large: &mut LargeRecords, task: &mut Task, size| {
+            large.reserve(&mut task.memory, size).or_else(|_| {
+                make_room(task);
+                large.reserve(&mut task.memory, size)
+            })
+        };
         self.shrink_after_large_records(task, out);
         while !is_full(out) {
             let Some(envelope) = Envelope::parse(&self.input[self.unread.clone()])? else { break };
             if envelope.len > self.unread.len() {
-                self.large.reserve(&mut task.memory, envelope.len.saturating_sub(MAX_OVERHEAD))?;
+                reserve(&mut self.large, task, envelope.len.saturating_sub(MAX_OVERHEAD))?;
                 self.awaited = envelope.len;
                 break;
             }
@@ -173,7 +189,7 @@ impl BlockDecoder {
                             "a frame claims {count} records in {decoded_len} bytes"
                         )));
                     }
-                    self.large.reserve(&mut task.memory, decoded_len)?;
+                    reserve(&mut self.large, task, decoded_len)?;
                     let before = out.bytes();
                     self.payload.decode(payload, count, out)?;
                     let bytes = out.bytes() - before;

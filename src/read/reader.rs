@@ -79,7 +79,11 @@ impl Input {
                 }
                 return Ok(Next::End);
             }
-            sorter.admit(task, self.batch.view().check(self.layout)?)??;
+            let largest = self.batch.view().check(self.layout)?;
+            if sorter.admit(task, largest)?.is_err() {
+                self.scan.give_way(task);
+                sorter.admit(task, largest)??;
+            }
         }
     }
 }

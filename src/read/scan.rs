@@ -107,6 +107,11 @@ impl Scan {
         self.remote.is_some()
     }
 
+    /// Returns the memory with which it was fetching ahead, for a large record.
+    pub fn give_way(&mut self, task: &mut Task) {
+        self.remote.iter_mut().for_each(|remote| remote.give_way(task));
+    }
+
     fn step(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<Step> {
         let Some((file, unread)) = &mut self.open else {
             let (block, context) = (&self.list.blocks[self.current], &task.context);
@@ -120,7 +125,9 @@ impl Scan {
             self.open = Some(context.indexes.open(files, partitions, mapped)?);
             return Ok(Step::Advanced);
         };
-        self.decoder.decode(task, out)?;
+        self.decoder.decode_making_room(task, out, &mut |task| {
+            self.remote.iter_mut().for_each(|remote| remote.give_way(task));
+        })?;
         if is_full(out) {
             return Ok(Step::Advanced);
         }

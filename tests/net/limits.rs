@@ -82,3 +82,23 @@ fn a_block_of_any_size_is_fetched_whole_and_in_order() {
     assert_eq!(number, 256 * mib);
     assert!(reader.figures()[Figure::RemoteBytesRead] > mib << 20);
 }
+
+/// The budget holds the manual's eight copies of the record, but not those and a window of replies.
+#[test]
+fn fetching_ahead_gives_way_to_a_large_record() {
+    let (driver, worker) =
+        (Node::new(&[("spark.cutdeck.memory.budget", "72m")]), Node::new(&[LISTEN]));
+    let sorted = crate::order::tied(1, Some(KeyOrdering::Fields), None);
+    let job = Job::of(&driver, 4, sorted, 0, 1);
+    let (mut due, mut value) = (Records::new(), vec![0; 8 << 20]);
+    fastrand::Rng::with_seed(0).fill(&mut value);
+    for map in 0..4 {
+        let (mut writer, key) = (job.writer(&worker, map, map.into(), 0), [map as u8; 12]);
+        let values = Column::Variable { data: &value, offsets: &[0, value.len() as u32] };
+        let keys = Column::Fixed { data: &key, width: 12 };
+        writer.write(Batch { count: 1, keys, values }, Some(&[0])).unwrap();
+        driver.commit_map_status(writer.commit().unwrap()).unwrap();
+        due.push((key.to_vec(), value.clone()));
+    }
+    check(job.open_all(&driver), &due);
+}

@@ -31,6 +31,10 @@ impl Remote {
         match *self {}
     }
 
+    pub fn give_way(&mut self, _: &mut Task) {
+        match *self {}
+    }
+
     pub fn close(self, _: &mut Task) {
         match self {}
     }

@@ -48,6 +48,8 @@ impl Want {
 /// The requests that share one buffer's worth of memory. It has a piece of each of `wants`.
 struct Flight {
     wants: Range<usize>,
+    /// Where in the first of them it starts.
+    offset: u64,
     /// By location.
     requests: IndexMap<u32, Request>,
 }
@@ -169,6 +171,23 @@ impl Fetcher {
         self.window.close(task);
     }
 
+    /// Returns the memory that it borrowed. What it had fetched into that will be asked for again.
+    pub fn give_way(&mut self, task: &mut Task) {
+        while self.flights.len() > self.window.own
+            && let Some(flight) = self.flights.pop_back()
+        {
+            self.asked = (flight.wants.start, flight.offset).max((self.current, 0));
+            self.forget(flight);
+        }
+        self.window.shrink(task, 0);
+    }
+
+    fn forget(&mut self, flight: Flight) {
+        for (location, request) in flight.requests {
+            self.pieces_at[location as usize] -= request.pieces.len();
+        }
+    }
+
     fn replace_spent_flights(&mut self, task: &mut Task, list: &BlockList) -> Result<()> {
         let (current, location) = (self.current, self.wants[self.current].location);
         let is_spent = |flight: &mut Flight| {
@@ -177,9 +196,7 @@ impl Fetcher {
         };
         let before = self.flights.len();
         while let Some(flight) = self.flights.pop_front_if(is_spent) {
-            for (location, request) in flight.requests {
-                self.pieces_at[location as usize] -= request.pieces.len();
-            }
+            self.forget(flight);
         }
         if before > 0 && before == self.flights.len() {
             return Ok(());
@@ -218,7 +235,8 @@ impl Fetcher {
         let (first, header) = (self.asked.0, PIECE_HEADER as u64);
         let from_store = is_store(&self.wants[first]);
         let whole = if from_store { self.window.size } else { self.window.size.min(REQUEST_BYTES) };
-        let mut flight = Flight { wants: first..first, requests: IndexMap::new() };
+        let mut flight =
+            Flight { wants: first..first, offset: self.asked.1, requests: IndexMap::new() };
         let (mut room, whole) = (whole as u64, whole as u64);
         while let Some(want) = self.wants.get(self.asked.0)
             && room > header

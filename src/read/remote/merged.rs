@@ -111,7 +111,7 @@ impl Merged {
         }
         if let Phase::Decoding(place, _) = self.phase {
             // The entry is as its map pushed it, so the original would fail in the same way.
-            let decoded = self.decode(task, decoder, out);
+            let decoded = self.decode(task, fetcher, decoder, out);
             let blame = |error| list.blame(&self.blocks[place], decoder.partition(), error);
             return decoded.map(|()| Step::Advanced).map_err(blame);
         }
@@ -203,12 +203,13 @@ impl Merged {
     fn decode(
         &mut self,
         task: &mut Task,
+        fetcher: &mut Fetcher,
         decoder: &mut BlockDecoder,
         out: &mut BatchBuf,
     ) -> Result<()> {
         while let Phase::Decoding(place, unfed) = &mut self.phase {
             unfed.start += decoder.feed(&self.entry[unfed.clone()])?;
-            decoder.decode(task, out)?;
+            decoder.decode_making_room(task, out, &mut |task| fetcher.give_way(task))?;
             if is_full(out) {
                 break;
             }

@@ -155,7 +155,7 @@ impl Remote {
             decoder.expect(block.into());
             self.progress = Progress::Some;
         }
-        let decoded = decoder.decode(task, out);
+        let decoded = decoder.decode_making_room(task, out, &mut |task| self.give_way(task));
         let partition = decoder.partition();
         let blame = |error| list.blame(block, partition, error);
         decoded.map_err(blame)?;
@@ -186,6 +186,11 @@ impl Remote {
             self.progress = Progress::All;
         }
         Ok(Step::Advanced)
+    }
+
+    /// Returns the memory with which it was fetching ahead, for a large record.
+    pub fn give_way(&mut self, task: &mut Task) {
+        self.fetcher.give_way(task);
     }
 
     /// Gives its memory back to the budget.

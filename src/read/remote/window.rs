@@ -21,7 +21,8 @@ pub(super) struct Window {
     pub size: usize,
     /// What each takes from the budget.
     cost: usize,
-    own: usize,
+    /// How many are part of the minimum.
+    pub own: usize,
     borrowed: usize,
     most: usize,
     /// The bytes that all of the manager's readers have borrowed.
