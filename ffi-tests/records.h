@@ -82,19 +82,23 @@ static inline cutdeck_bytes random_item(uint8_t *room, uint32_t width, size_t lo
     return (cutdeck_bytes){room, len};
 }
 
-// An UnsafeRow of at most 64 fields, of which the last is a string and the others are numbers or null.
+static inline uint32_t null_words(uint32_t fields) { return (fields + 63) / 64; }
+
+// An UnsafeRow whose last field is a string of up to four words, and whose others are numbers or null.
 static inline cutdeck_bytes random_row(uint64_t *row, uint32_t fields, uint64_t *seed) {
-    memset(row, 0, 8 * (fields + 5));
+    const uint32_t tail = null_words(fields) + fields;
+    memset(row, 0, 8 * (tail + 4));
     for (uint32_t field = 0; field + 1 < fields; field++) {
-        if (next_random(seed) % 8) row[1 + field] = next_random(seed) % 1000;
-        else row[0] |= (uint64_t)1 << field;
+        if (next_random(seed) % 8) row[null_words(fields) + field] = next_random(seed) % 1000;
+        else row[field / 64] |= (uint64_t)1 << field % 64;
     }
-    size_t len = random_item((uint8_t *)(row + 1 + fields), CUTDECK_WIDTH_VARIABLE, 32, seed).len;
-    row[fields] = (uint64_t)(8 + 8 * fields) << 32 | len;
-    return (cutdeck_bytes){(uint8_t *)row, 8 * (1 + fields + (len + 7) / 8)};
+    size_t len = random_item((uint8_t *)(row + tail), CUTDECK_WIDTH_VARIABLE, 32, seed).len;
+    row[tail - 1] = (uint64_t)(8 * tail) << 32 | len;
+    return (cutdeck_bytes){(uint8_t *)row, 8 * (tail + (len + 7) / 8)};
 }
 
-// Records of the dependency's layout, in random partitions. Fixed widths are at most 512 bytes.
+// Records of the dependency's layout, in random partitions. Fixed widths are at most 512 bytes, and rows
+// have at most 64 fields.
 static inline records random_records(const cutdeck_dependency *dependency, size_t count, uint64_t seed) {
     records list = {0};
     uint64_t key[64], value[72];

@@ -44,6 +44,14 @@ static struct {
 
 static inline cutdeck_manager *driver(void) { return run.cluster->managers[0]; }
 
+// Values that the host joins grow, and then need more than the minimum.
+static inline ballast draw_ballast(cutdeck_manager *manager, uint64_t *seed) {
+    ballast held = {0};
+    bool may_fill = run.cluster->threads == 1 && !run.cluster->has_plenty_of_memory && job.dependency.aggregator != CUTDECK_AGGREGATOR_HOST;
+    if (may_fill && !ONE_IN(seed, 3)) fill_budget(&held, manager);
+    return held;
+}
+
 typedef struct {
     void (*work)(void *);
     char *items;
@@ -71,8 +79,9 @@ static inline void run_attempt(void *argument) {
     records input = input_of(task->map, task->variant);
     cutdeck_manager *manager = run.cluster->managers[task->manager];
     cutdeck_writer *writer;
+    ballast held = draw_ballast(manager, &host.seed);
     while (must_wait(TRY(get_writer, manager, &run.handle, task->map, task->id, &host.options, &writer),
-                     run.cluster->threads == 1))
+                     run.cluster->threads == 1, &held))
         continue;
     write_input(writer, &host, &input, task->fate < ABORTED ? input.count : BELOW(&host.seed, input.count + 1));
     size_t budget, reserved;
@@ -89,7 +98,7 @@ static inline void run_attempt(void *argument) {
         api->writer_cancel(writer);
         FAILS(CUTDECK_CANCELLED, "cancelled", writer_commit, writer, &status);
     }
-    api->writer_free(writer), api->bytes_free(&status);
+    api->writer_free(writer), api->bytes_free(&status), free_ballast(&held);
     free_records(&input), free(host.joined);
 }
 
@@ -137,15 +146,16 @@ static inline int32_t read_range(const reading *task, size_t most, records *foun
     uint32_t end_map = task->end_map == job.maps && ONE_IN(&host.seed, 2) ? CUTDECK_ALL_MAPS : task->end_map;
     cutdeck_bytes blocks;
     cutdeck_reader *reader;
+    ballast held = draw_ballast(manager, &host.seed);
     OK(plan_read, driver(), &run.handle, task->start_map, end_map, task->start, task->end, &blocks);
     while (must_wait(manager == driver() ? TRY(open_reader, manager, &run.handle, task->start_map, end_map, task->start,
                                                task->end, &host.options, &reader)
                                          : TRY(open_block_reader, manager, &run.handle, &blocks, &host.options, &reader),
-                     run.cluster->threads == 1))
+                     run.cluster->threads == 1, &held))
         continue;
     api->bytes_free(&blocks);
     int32_t status = read_output(reader, &host, most, found);
-    free(host.joined);
+    free(host.joined), free_ballast(&held);
     return status;
 }
 
@@ -168,8 +178,10 @@ static inline void check_reading(void *argument) {
         return;
     }
     records due = due_from(maps, map_count, task->start, task->end);
-    // Blocks from other machines come in no promised order.
-    if (dealt || run.cluster->topology >= SERVED) found = sorted(found, by_key_and_value), due = sorted(due, by_key_and_value);
+    task_host host;
+    draw_host(&host, task->seed);
+    bool in_map_order = run.cluster->topology < SERVED || sorts() || host.options.flags & CUTDECK_TASK_MAP_ORDER;
+    if (dealt || !in_map_order) found = sorted(found, by_key_and_value), due = sorted(due, by_key_and_value);
     CHECK_SAME(found, due);
 }
 
@@ -242,10 +254,11 @@ static inline void register_job(uint32_t id) {
     cutdeck_dependency dependency = job.dependency;
     cutdeck_batch samples;
     arrow_batch arrow = {0};
+    arrow_schema schema;
     task_host host;
     draw_host(&host, 0);
     cutdeck_task_options comparing = {.struct_size = sizeof comparing, .compare = host.options.compare};
-    if (has_arrow()) dependency.key_width = 0, dependency.arrow_schema = two_columns();
+    if (has_arrow()) dependency.key_width = dependency.value_width = 0, dependency.arrow_schema = lend_schema(&schema);
     if (job.bounds.count && has_arrow()) {
         lend_arrow(&arrow, &job.bounds, 0, job.bounds.count);
         dependency.arrow_samples = &arrow.all;
@@ -265,7 +278,7 @@ static inline void run_shuffle(const cluster *where, uint32_t id, uint64_t *seed
     memset(&run, 0, sizeof run);
     run.cluster = where;
     for (size_t map = 0; map < MOST_MAPS; map++) run.variants_read[map] = NEVER_READ;
-    draw_job(seed, most, where->topology < SERVED, where->has_plenty_of_memory);
+    draw_job(seed, most, where->has_plenty_of_memory);
     register_job(id);
     for (int losses = PICK(seed, int, 0, 0, 1, 2); losses >= 0; losses--) {
         run_missing_maps(seed);

@@ -6,6 +6,7 @@
 #include "job.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 
 typedef struct {
     uint64_t seed;
@@ -39,16 +40,35 @@ static inline void draw_host(task_host *host, uint64_t seed) {
     host->spill_odds = PICK(&host->seed, uint64_t, 5, 50, UINT64_MAX, UINT64_MAX);
     cutdeck_task_options *options = &host->options;
     if (ONE_IN(&host->seed, 4)) options->flags = CUTDECK_TASK_HOST_MEMORY;
+    if (ONE_IN(&host->seed, 2)) options->flags |= CUTDECK_TASK_MAP_ORDER;
     if (job.dependency.ordering == CUTDECK_ORDERING_HOST) options->compare = compare_backwards;
     if (job.dependency.aggregator == CUTDECK_AGGREGATOR_HOST)
         options->create_combiner = options->merge_value = options->merge_combiners = join_values;
 }
 
-// A task may fail to open while others hold the budget. It is then tried again, as a scheduler would.
-static inline bool must_wait(int32_t status, bool alone) {
-    if (status != CUTDECK_OUT_OF_MEMORY || alone) return check_success(status, "opening a task", __FILE__, __LINE__);
+// Idle decoders that fill the budget, so that a task has little more than its minimum.
+typedef struct {
+    cutdeck_decoder *decoders[256];
+    size_t count;
+} ballast;
+
+static inline void fill_budget(ballast *held, cutdeck_manager *manager) {
+    cutdeck_dependency plain = bytes_dependency(1, 8, 8);
+    while (TRY(open_decoder, manager, &plain, held->decoders + held->count) == CUTDECK_OK) CHECK(++held->count < COUNT_OF(held->decoders));
+    CHECK_EQ(api->error_status(last_error), CUTDECK_OUT_OF_MEMORY);
     api->error_free(take_error());
-    usleep(1000);
+}
+
+static inline void free_ballast(ballast *held) {
+    while (held->count) api->decoder_free(held->decoders[--held->count]);
+}
+
+// A task may fail to open while others hold the budget. It is then tried again, as a scheduler would.
+static inline bool must_wait(int32_t status, bool alone, ballast *held) {
+    if (status != CUTDECK_OUT_OF_MEMORY || (alone && !held->count)) return check_success(status, "opening a task", __FILE__, __LINE__);
+    api->error_free(take_error());
+    if (held->count) api->decoder_free(held->decoders[--held->count]);
+    else usleep(1000);
     return true;
 }
 
@@ -58,7 +78,7 @@ static inline bool must_wait(int32_t status, bool alone) {
         size_t needed = 0;                                                                  \
         if (status == CUTDECK_NEED_MEMORY) {                                                \
             OK(kind##_memory, task, &needed, NULL);                                         \
-            CHECK(needed > 0 && host->options.flags == CUTDECK_TASK_HOST_MEMORY);           \
+            CHECK(needed > 0 && host->options.flags & CUTDECK_TASK_HOST_MEMORY);            \
         }                                                                                   \
         size_t grant = PICK(&host->seed, size_t, 0, needed / 2, needed, needed, 4 * needed); \
         if (grant) OK(kind##_grant, task, grant);                                           \
@@ -69,8 +89,12 @@ static inline int32_t write_some(cutdeck_writer *writer, const records *input, s
     cutdeck_batch batch = batch_of(input, start, end, &job.dependency);
     if (!has_arrow()) return OK(write_records, writer, &batch, taken);
     arrow_batch arrow;
+    arrow_schema schema;
     lend_arrow(&arrow, input, start, end);
-    int32_t status = OK(write_arrow, writer, two_columns(), &arrow.all, batch.partitions, 0, taken);
+    lend_schema(&schema);
+    // The number of partition ids, given by mistake.
+    if (batch.count) FAILS(CUTDECK_INVALID_ARGUMENT, "first_row", write_arrow, writer, &schema.all, &arrow.all, batch.partitions, batch.count, taken);
+    int32_t status = OK(write_arrow, writer, &schema.all, &arrow.all, batch.partitions, 0, taken);
     free(arrow.valid);
     return status;
 }
@@ -83,7 +107,7 @@ static inline void *spill_thrice(void *writer) {
 // Writes the first `count` records.
 static inline void write_input(cutdeck_writer *writer, task_host *host, const records *input, size_t count) {
     pthread_t other;
-    bool shared = !host->options.flags && ONE_IN(&host->seed, 6);
+    bool shared = !(host->options.flags & CUTDECK_TASK_HOST_MEMORY) && ONE_IN(&host->seed, 6);
     if (shared) CHECK_EQ(pthread_create(&other, NULL, spill_thrice, writer), 0);
     size_t largest = PICK(&host->seed, size_t, 1 + count / 300, 1000, 8192, 100000);
     for (size_t start = 0, taken; start < count; start += taken) {
@@ -91,6 +115,7 @@ static inline void write_input(cutdeck_writer *writer, task_host *host, const re
         if (end > count) end = count;
         int32_t status = write_some(writer, input, start, end, &taken);
         CHECK_EQ(status, taken == end - start ? CUTDECK_OK : CUTDECK_NEED_MEMORY);
+        if (status == CUTDECK_NEED_MEMORY) FAILS(CUTDECK_INVALID_STATE, "never written", writer_commit, writer, &(cutdeck_bytes){0});
         MEDDLE(host, writer, writer, status);
     }
     if (shared) CHECK_EQ(pthread_join(other, NULL), 0);
@@ -116,6 +141,8 @@ static inline int32_t read_some(cutdeck_reader *reader, task_host *host, cutdeck
     return status;
 }
 
+static inline void post(void *semaphore) { sem_post(semaphore); }
+
 // Reads until the end, a failure, or `most` records. Returns the last status, and frees the reader.
 static inline int32_t read_output(cutdeck_reader *reader, task_host *host, size_t most, records *found) {
     uint32_t key_offsets[1001], value_offsets[1001];
@@ -123,10 +150,16 @@ static inline int32_t read_output(cutdeck_reader *reader, task_host *host, size_
     cutdeck_buffers buffers = {sizeof buffers, 0, resized(NULL, key_room), key_room, key_offsets,
                                resized(NULL, value_room), value_room, value_offsets};
     int32_t status;
-    while ((status = read_some(reader, host, &buffers, found)) >= 0 && status != CUTDECK_DONE && found->count < most)
+    sem_t woken;
+    sem_init(&woken, 0, 0);
+    if (ONE_IN(&host->seed, 2)) OK(reader_set_waker, reader, post, &woken);
+    while ((status = read_some(reader, host, &buffers, found)) >= 0 && status != CUTDECK_DONE && found->count < most) {
         MEDDLE(host, reader, reader, status);
+        if (status == CUTDECK_WOULD_BLOCK) sem_wait(&woken);
+    }
     free(buffers.keys), free(buffers.values);
     api->reader_free(reader);
+    sem_destroy(&woken);
     return status;
 }
 
