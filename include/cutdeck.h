@@ -801,9 +801,9 @@ uint32_t cutdeck_version(void);
 const struct cutdeck_api *cutdeck_get_api(uint32_t version);
 
 // As cutdeck_write_records, for the Arrow layout. `batch` is a struct array of the columns, and `schema`
-// describes it. Both are borrowed: the caller still releases them. A schema that differs from the
-// shuffle's is refused, naming the field. For CUTDECK_PARTITIONER_GIVEN, `partitions` has an id for each
-// row of the batch; otherwise it is NULL.
+// describes it. Both are borrowed: the caller still releases them. A schema whose types hold other
+// values than the shuffle's is refused, naming the field. For CUTDECK_PARTITIONER_GIVEN, `partitions` has
+// an id for each row of the batch, and takes no length; otherwise it is NULL.
 //
 // It writes the rows from `first_row` on. That is 0 or, to go on after CUTDECK_NEED_MEMORY, the last
 // `first_row` plus `taken`. Any other is refused.
