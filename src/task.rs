@@ -267,6 +267,12 @@ impl<S> Running<S> {
         result
     }
 
+    /// Fails a call for `reason`, or for the task's own failure. An open task stays open, and still asks for
+    /// the memory that it asked for.
+    pub fn refuse(&mut self, reason: Error) -> Result<()> {
+        self.lock().run(|_, _| Ok(())).and(Err(reason))
+    }
+
     /// Runs the task's last call. Later calls get `reason`, unless it failed.
     pub fn last_call<T>(
         &mut self,

@@ -8,6 +8,7 @@ use super::delivery::{Delivery, Next, Producer};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::metrics::task::Figure;
+use crate::records::refused::Refused;
 use crate::records::{Batch, BatchBuf, BatchBuffers, Dependency, Key, Layout};
 use crate::runs::{RecordStore, Spills};
 use crate::sort::{self, SortPlan};
@@ -22,6 +23,7 @@ use crate::task::{Task, TaskOptions, task_control};
 pub struct Sorter {
     delivery: Delivery<Sorting>,
     stored: Layout,
+    refused: Refused,
 }
 
 task_control!(Sorter, delivery.running);
@@ -39,8 +41,6 @@ struct Intake {
     key: Key,
     /// Whether blocks hold combined values, which plain records cannot join.
     combined: bool,
-    /// The records that a write left for want of memory.
-    refused: usize,
     /// Made for the first block.
     decoder: Option<Box<BlockDecoder>>,
     in_block: bool,
@@ -82,7 +82,6 @@ impl Intake {
             return Ok(Err(rejection));
         }
         let taken = sorter.insert(task, batch, &[])?;
-        self.refused = self.refused.max(batch.count) - taken;
         task.figures[Figure::RecordsTaken] += taken as u64;
         task.figures[Figure::BytesTaken] += batch.slice(0..taken).bytes() as u64;
         Ok(Ok(taken))
@@ -138,16 +137,6 @@ impl Intake {
         }
         Ok(!self.in_block)
     }
-
-    fn check_complete(&self) -> Result<()> {
-        if self.refused > 0 {
-            return Err(Error::state(format_args!(
-                "{} records were not taken for want of memory: grant or spill, and write them",
-                self.refused
-            )));
-        }
-        self.check_in_block(false)
-    }
 }
 
 impl Sorting {
@@ -198,7 +187,6 @@ impl Sorter {
             partitions: dependency.partitions,
             key: dependency.key()?,
             combined: dependency.map_side_combine,
-            refused: 0,
             decoder: None,
             in_block: false,
             decoded: BatchBuf::new(stored),
@@ -208,7 +196,7 @@ impl Sorter {
         let sorting = Sorting { intake: Some(intake), sorter: Some(sorter) };
         let mut delivery = Delivery::new(task, sorting, dependency.read_layout())?;
         delivery.running.spills_by(Sorting::release, &options.callbacks);
-        Ok(Self { delivery, stored })
+        Ok(Self { delivery, stored, refused: Refused::default() })
     }
 
     /// The layout of the records that it takes.
@@ -234,7 +222,9 @@ impl Sorter {
 
     /// Takes a batch, as [`crate::OutputWriter::write`] does.
     pub fn write(&mut self, batch: Batch<'_>) -> Result<usize> {
-        self.take(|intake, task, sorter| intake.write(task, sorter, batch))
+        let taken = self.take(|intake, task, sorter| intake.write(task, sorter, batch))?;
+        self.refused.note_batch(batch, None, taken);
+        Ok(taken)
     }
 
     /// Starts a block, as [`crate::Decoder::expect`] does.
@@ -262,7 +252,8 @@ impl Sorter {
 
     /// Ends the input, and sorts it. It never asks the host for memory.
     pub fn finish(&mut self) -> Result<()> {
-        self.take(|intake, _, _| Ok(intake.check_complete()))?;
+        self.refused.check_none().or_else(|incomplete| self.delivery.running.refuse(incomplete))?;
+        self.take(|intake, _, _| Ok(intake.check_in_block(false)))?;
         self.delivery.running.call(|Sorting { intake, sorter }, task| {
             if let Some(decoder) = intake.take().and_then(|intake| intake.decoder) {
                 decoder.close(task);

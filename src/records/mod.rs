@@ -17,6 +17,7 @@ mod order;
 pub(crate) mod packed;
 mod partition;
 pub(crate) mod payload;
+pub(crate) mod refused;
 
 pub(crate) use aggregate::Fold;
 pub use aggregate::{Aggregator, Combiner, Number};

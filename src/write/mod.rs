@@ -8,7 +8,6 @@ mod engine;
 mod held;
 mod partitioned;
 mod pointers;
-mod refused;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -16,12 +15,12 @@ use std::time::Instant;
 pub use data_file::OutputSummary;
 use engine::Engine;
 pub(crate) use engine::WritePlan;
-use refused::{Refused, fingerprint};
 
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::metrics::task::Figure;
 use crate::net::Commit;
+use crate::records::refused::Refused;
 use crate::records::{Batch, Dependency, Layout};
 use crate::store::{Committed, NewFile, ShuffleDir};
 use crate::task::{Running, Task, TaskControl, TaskOptions, task_control};
@@ -82,9 +81,7 @@ impl OutputWriter {
         let taken = self
             .running
             .call_timed_if(timed, |engine, task| engine.write(task, batch, partitions))??;
-        self.refused.note(0..batch.count, taken, |at| {
-            fingerprint((batch.keys.get(at), batch.values.get(at)), partitions.map(|ids| ids[at]))
-        });
+        self.refused.note_batch(batch, partitions, taken);
         Ok(taken)
     }
 
@@ -105,14 +102,7 @@ impl OutputWriter {
         &mut self,
         publish: impl FnOnce(&WritePlan, NewFile, OutputSummary) -> Result<T>,
     ) -> Result<T> {
-        if let Err(incomplete) = self.refused.check_none() {
-            // Unless it has failed, the writer stays open for the rest, and still asks for its memory.
-            let needed = self.memory_needed();
-            return self.running.call(|_, task| {
-                task.memory_needed = needed;
-                Ok(Err(incomplete))
-            })?;
-        }
+        self.refused.check_none().or_else(|incomplete| self.running.refuse(incomplete))?;
         self.running.last_call(Error::state("the writer has already finished"), |engine, task| {
             let start = Instant::now();
             let (file, summary) = engine.finish(task)?;

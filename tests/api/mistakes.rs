@@ -56,6 +56,19 @@ fn other_records_do_not_stand_in_for_the_refused_ones() {
 }
 
 #[test]
+fn a_sorter_does_not_take_the_next_batch_for_the_rest_of_the_last() {
+    let (site, mut dependency) = (Site::new(&[]), Dependency::new(1, BYTES));
+    let mut options = TaskOptions::default();
+    (dependency.ordering, options.host_memory) = (Some(KeyOrdering::Fields), true);
+    let mut sorter = site.open_sorter(&dependency, None, &options).unwrap();
+    let [first, next] = [0, 1].map(|seed| Columns::new(BYTES, &records(seed, 5000, 1000, 0..1)));
+    assert!(sorter.write(first.batch()).unwrap() < 5000);
+    sorter.grant_memory(1 << 30).unwrap();
+    assert_eq!(sorter.write(next.batch()).unwrap(), 5000);
+    assert_fails(sorter.finish(), InvalidState, "never written");
+}
+
+#[test]
 fn a_rerun_cannot_reuse_a_lost_map_id() {
     let site = Site::new(&[]);
     let (handle, input) = (site.plain(1, 1), records(1, 5, 4, 0..1));

@@ -49,7 +49,7 @@ fn records_and_blocks_come_back_in_order_whatever_the_host_grants() {
                 while let taken = sorter.write(rest).unwrap()
                     && taken < rest.count
                 {
-                    assert_fails(sorter.finish(), ErrorKind::InvalidState, "were not taken");
+                    assert_fails(sorter.finish(), ErrorKind::InvalidState, "never written");
                     assert_eq!(sorter.write(rest.slice(taken..rest.count)).unwrap(), 0);
                     rest = rest.slice(taken..rest.count);
                     answer(&mut sorter, &mut grants);

@@ -12,13 +12,13 @@ pub(super) use buckets::BlockBuckets;
 pub(super) use entries::WithEntries;
 
 use super::engine::{Engine, Store};
-use super::refused::fingerprint;
 use super::{OutputWriter, Writer};
 use crate::codec::Codec;
 use crate::codec::general::Compressor;
 use crate::error::{Error, Result};
 use crate::metrics::task::Figure;
 use crate::records::arrow::{Array, Interner, Rows, Shape, Shredder, Table};
+use crate::records::refused::fingerprint;
 use crate::records::{
     BatchBuf, Dependency, KeyField, Layout, MAX_RECORD_BYTES, Partitioner, Placer,
 };

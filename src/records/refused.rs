@@ -1,4 +1,4 @@
-//! Records that a writer has refused for want of the host's memory. It does not finish without them.
+//! Records that a task has refused for want of the host's memory. It does not finish without them.
 //!
 //! The rest of a batch is known again by its first record, so a host that goes on to its next batch, or
 //! starts the same one again, does not pass for one that wrote the rest.
@@ -9,21 +9,30 @@ use std::ops::Range;
 
 use rapidhash::v3::rapidhash_v3;
 
+use super::Batch;
 use crate::error::{Error, Result};
 
 #[derive(Default)]
-pub(super) struct Refused {
+pub(crate) struct Refused {
     /// The rows left of each batch that was taken in part, by the fingerprint of the first.
     rests: HashMap<u64, Vec<Range<usize>>>,
     /// The records left of rests that the host is writing in smaller batches.
     unseen: usize,
 }
 
-pub(super) fn fingerprint((key, value): (&[u8], &[u8]), partition: Option<u32>) -> u64 {
+pub(crate) fn fingerprint((key, value): (&[u8], &[u8]), partition: Option<u32>) -> u64 {
     rapidhash_v3(key).rotate_left(1) ^ rapidhash_v3(value) ^ u64::from(partition.unwrap_or(0))
 }
 
 impl Refused {
+    /// Notes that the first `taken` records of `batch` were taken.
+    #[inline(always)]
+    pub fn note_batch(&mut self, batch: Batch<'_>, partitions: Option<&[u32]>, taken: usize) {
+        self.note(0..batch.count, taken, |at| {
+            fingerprint((batch.keys.get(at), batch.values.get(at)), partitions.map(|ids| ids[at]))
+        });
+    }
+
     /// Notes that the first `taken` of a batch's `rows` were taken.
     #[inline(always)]
     pub fn note(&mut self, rows: Range<usize>, taken: usize, fingerprint: impl Fn(usize) -> u64) {
