@@ -14,14 +14,14 @@ use crate::lock::lock;
 use crate::options::{KEEP_OUTPUT, LEASE, Options};
 use crate::store::{Disk, Holder, Lease, Standing};
 use crate::thread::{Process, Thread};
-use crate::tracker::{Access, ShuffleKey};
+use crate::tracker::{Access, Handle, ShuffleKey};
 
 /// How many of the latest unregistered shuffles a manager remembers, to refuse their late maps.
 const REMEMBERED: usize = 1024;
 
 pub(crate) struct Lifetimes {
     pub lease: Duration,
-    pub keeps_output: bool,
+    keeps_output: bool,
     disk: Disk,
     /// The local directory, if the host named none.
     temporary: Option<PathBuf>,
@@ -80,6 +80,16 @@ impl Lifetimes {
         })?;
         *lock(&self.renewer) = Some((stop, thread));
         readiness.recv().map_err(|cause| Error::new(ErrorKind::Panic, cause))
+    }
+
+    /// The lease that a writer begins.
+    pub fn writers_lease(&self, handle: &Handle) -> Option<Lease> {
+        match handle.terms.map(|terms| terms.holder) {
+            Some(Some(driver)) if !self.keeps_output => Some(Lease::Begun(handle.lease, driver)),
+            // A driver of 1.0 would renew none.
+            None if !self.keeps_output => None,
+            _ => Some(Lease::Kept),
+        }
     }
 
     /// Renews the lease under `root` from now on, if the shuffle is registered here.

@@ -141,14 +141,10 @@ impl Manager {
         if network.location().is_some_and(is_object_store) {
             return Ok((self.context.local_dir(map_id).to_owned(), self.context.spill_place()));
         }
-        let lease = match handle.terms.map(|terms| terms.holder) {
-            _ if lifetimes.keeps_output => Some(Lease::Kept),
-            Some(None) => Some(Lease::Kept),
-            Some(Some(own)) if handle.driver == self.id => Some(Lease::Renewed(handle.lease, own)),
-            Some(Some(driver)) => Some(Lease::Begun(handle.lease, driver)),
-            // A driver of 1.0 would renew none.
-            None => None,
-        };
+        let lease = lifetimes.writers_lease(handle).map(|lease| match lease {
+            Lease::Begun(length, own) if handle.driver == self.id => Lease::Renewed(length, own),
+            other => other,
+        });
         let dir_in = |root: &Path| handle.key.dir(root);
         roots.place_map(map_id, dir_in, |root| {
             let place = dir_in(root.dir()).prepare(disk, root, map_id, lease)?;

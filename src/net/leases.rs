@@ -1,4 +1,4 @@
-//! The driver's side of a shuffle's life on block servers: it renews a lease, then asks for the drop.
+//! The driver's side of a shuffle's life on block servers and in object stores: it renews a lease, then asks for the drop.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Condvar, Mutex};
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::client::Call;
 use super::protocol::Action;
 use super::runtime::Pending;
-use super::{Network, is_server};
+use super::{Network, is_object_store, is_server};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::lock;
 use crate::store::Lease;
@@ -28,6 +28,11 @@ pub(super) struct Answer {
 }
 
 impl Answer {
+    fn awaited_for(time: Duration) -> Arc<Self> {
+        let (latest, arrived) = Default::default();
+        Arc::new(Self { latest, arrived, awaited_until: Instant::now() + time })
+    }
+
     fn wait(&self) -> Result<()> {
         let time = self.awaited_until.saturating_duration_since(Instant::now());
         let waited = self.arrived.wait_timeout_while(lock(&self.latest), time, |it| it.is_none());
@@ -47,9 +52,9 @@ fn unless_refused<T>(server: &str, outcome: &Result<T>) -> Result<()> {
 }
 
 impl Network {
-    /// Keeps the shuffle alive at `location`, if that is a block server, until [`Self::release`].
+    /// Keeps the shuffle alive at `location`, if that is a block server or an object store, until [`Self::release`].
     pub fn hold(&self, handle: &Handle, location: &str) -> Result<()> {
-        if !is_server(location) {
+        if !is_server(location) && !is_object_store(location) {
             return Ok(());
         }
         let mut renewals = lock(&self.renewals);
@@ -57,10 +62,13 @@ impl Network {
         if held.contains_key(location) {
             return Ok(());
         }
+        if is_object_store(location) {
+            let renewal = self.objects.hold(self.runtime()?, location, handle)?;
+            held.insert(location.to_owned(), (Answer::awaited_for(Duration::ZERO), renewal));
+            return Ok(());
+        }
         let (client, access, lease) = (Arc::clone(&self.client), handle.access(), handle.lease);
-        let ((latest, arrived), awaited_until) =
-            (Default::default(), Instant::now() + FIRST_ANSWER_TIME);
-        let answer = Arc::new(Answer { latest, arrived, awaited_until });
+        let answer = Answer::awaited_for(FIRST_ANSWER_TIME);
         let (server, shared, id) = (location.to_owned(), Arc::clone(&answer), handle.key.id);
         let renewal = self.runtime()?.spawn(async move {
             let mut failing = false;
@@ -94,8 +102,8 @@ impl Network {
     /// shuffle. One that cannot be reached does so when the lease runs out.
     pub(super) fn release(&self, access: Access, locations: &[String]) -> Result<()> {
         let held = lock(&self.renewals).remove(&access.key).unwrap_or_default();
-        let named = locations.iter().filter(|location| is_server(location)).cloned();
-        let servers: HashSet<_> = held.into_keys().chain(named).collect();
+        let all = held.into_keys().chain(locations.iter().cloned());
+        let servers: HashSet<_> = all.filter(|location| is_server(location)).collect();
         let ask = |server: String| {
             let call = Call::new(&server, access, Action::Drop)?;
             Ok((server, self.runtime()?.spawn(Arc::clone(&self.client).call_briefly(call))))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::error::Result;
 use crate::memory::Budget;
-use crate::store::{ChecksumAlgorithm, Committed, Disk, NewFile, Place, ShuffleDir};
+use crate::store::{ChecksumAlgorithm, Committed, Disk, Lease, NewFile, Place, ShuffleDir};
 use crate::tracker::Handle;
 
 pub(crate) fn is_url(location: &str) -> bool {
@@ -22,6 +22,9 @@ pub(crate) struct Commit<'a> {
     pub map_id: u64,
     pub location: &'a str,
     pub dir: &'a ShuffleDir,
+    /// For an object store. In a directory, the writer took it when it opened.
+    #[cfg_attr(all(feature = "net", not(feature = "s3")), expect(dead_code))]
+    pub lease: Option<Lease>,
     pub disk: &'a Disk,
     pub place: &'a Place,
     pub checksums: Option<(ChecksumAlgorithm, &'a [u32])>,

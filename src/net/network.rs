@@ -41,7 +41,7 @@ pub(crate) struct Network {
     pub(super) server: Option<BlockServer>,
     server_url: Option<String>,
     mergers: Mutex<Vec<String>>,
-    objects: Objects,
+    pub(super) objects: Objects,
     runtime: OnceLock<Runtime>,
 }
 

@@ -154,6 +154,7 @@ impl Writer {
                 map_id: *map_id,
                 location,
                 dir,
+                lease: context.lifetimes.writers_lease(handle),
                 disk: &plan.disk,
                 place: &plan.data_place,
                 checksums: context.checksum.map(|algorithm| (algorithm, &checksums[..])),

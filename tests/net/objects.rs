@@ -174,6 +174,7 @@ const UPLOAD: (&str, &str) = ("spark.cutdeck.s3.url", "s3://shuffle/jobs/");
 fn shuffles_live_in_an_object_store() {
     let store = Store::start();
     output_outlives_its_machine_until_it_is_unregistered(&store);
+    the_next_driver_sweeps_only_a_dead_ones_objects(&store);
     the_first_commit_stands_and_is_what_gets_pushed(&store);
     more_objects_than_one_listing_gives_are_all_deleted(&store);
     a_cancelled_upload_stops_and_leaves_no_parts(&store);
@@ -202,6 +203,32 @@ fn output_outlives_its_machine_until_it_is_unregistered(store: &Store) {
         assert_eq!(driver.commit_map_status(late).unwrap_err().kind(), ErrorKind::NotFound);
         assert_eq!(store.objects(FOLDER), [""; 0]);
     }
+}
+
+fn the_next_driver_sweeps_only_a_dead_ones_objects(store: &Store) {
+    let lease = ("spark.cutdeck.lease", "1s");
+    let [live, dead, keeping] = [&[lease][..], &[lease], &[lease, KEEP]].map(|it| store.node(it));
+    let worker = store.node(&[UPLOAD]);
+    let job = Job::new(&live, 1, 1, 10);
+    job.run_all(&[&worker]);
+    let [_, kept] = [dead, keeping].map(|driver| {
+        let job = Job::new(&driver, 1, 1, 10);
+        job.run_all(&[&worker]);
+        let leases = job.path().replace("/v1/shuffles", &format!("{FOLDER}/cutdeck-leases"));
+        eventually(|| store.list(&leases).iter().any(|name| !name.contains("/begun-")));
+        job.handle
+    });
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    let next = store.node(&[]);
+    let sweeping = Job::new(&next, 1, 1, 10);
+    sweeping.run_all(&[&worker]);
+    eventually(|| store.objects(FOLDER).len() == 6);
+    job.check_all(&live);
+    live.unregister_shuffle(&job.handle).unwrap();
+    next.unregister_shuffle(&sweeping.handle).unwrap();
+    assert_eq!(store.objects(FOLDER).len(), 2);
+    worker.unregister_shuffle(&kept).unwrap();
+    assert_eq!(store.objects(FOLDER), [""; 0]);
 }
 
 fn the_first_commit_stands_and_is_what_gets_pushed(store: &Store) {

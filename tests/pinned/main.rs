@@ -101,3 +101,25 @@ fn a_pinned_status_agrees_with_a_rerun() {
         assert_eq!(outcome == CommitOutcome::WonRerunReaders, gained_ids);
     }
 }
+
+#[cfg(feature = "net")]
+#[test]
+fn a_server_gives_pinned_output_that_has_no_token_only_under_a_secret() {
+    let (sample, pin) = pins().into_iter().find(|(sample, _)| sample.name == "bytes").unwrap();
+    let secret = ("spark.authenticate.secret", "hush");
+    for access in [&[secret][..], &[]] {
+        let server = Site::new(&[access, &[("spark.cutdeck.server.address", "0")]].concat());
+        pin.unpack(&server);
+        let list = moved(&pin.blocks, LOCATION, server.manager.server_url().unwrap());
+        let (handle, list) = (Handle::from_bytes(&pin.handle), BlockList::from_bytes(&list));
+        let reducer = Site::new(access);
+        let reader =
+            reducer.manager.open_block_reader(&handle.unwrap(), list.unwrap(), &Default::default());
+        match access {
+            [] => {
+                assert!(samples::drain(reader.unwrap()).unwrap_err().to_string().contains(secret.0))
+            }
+            _ => assert_gives(reader.unwrap(), &sample),
+        }
+    }
+}

@@ -3,11 +3,11 @@
 use super::Commit;
 use super::buffers::Buffer;
 use super::protocol::Piece;
-use super::runtime::Runtime;
+use super::runtime::{Pending, Runtime};
 use crate::error::{Error, Result};
 use crate::options::{Options, S3_SETTINGS};
 use crate::store::{Committed, ReadFile};
-use crate::tracker::ShuffleKey;
+use crate::tracker::{Handle, ShuffleKey};
 
 pub(super) struct Objects;
 
@@ -36,6 +36,10 @@ impl Objects {
         _: ShuffleKey,
         _: &[Piece],
     ) -> Result<std::future::Ready<Result<Buffer>>> {
+        Err(Error::needs_feature("s3", url))
+    }
+
+    pub fn hold(&self, _: &Runtime, url: &str, _: &Handle) -> Result<Pending<()>> {
         Err(Error::needs_feature("s3", url))
     }
 

@@ -1,15 +1,16 @@
 //! Map output in an S3-compatible object store.
 
 mod connector;
+mod leases;
 mod output;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::path::Path;
-use object_store::{BackoffConfig, ClientConfigKey, ObjectStore, RetryConfig};
+use object_store::{BackoffConfig, ClientConfigKey, RetryConfig};
 use output::Folder;
 
 use super::Commit;
@@ -30,6 +31,7 @@ pub(super) struct Objects {
     url: Option<String>,
     builder: AmazonS3Builder,
     buffers: Buffers,
+    leases: leases::Leases,
     buckets: Mutex<HashMap<String, Arc<AmazonS3>>>,
 }
 
@@ -43,6 +45,7 @@ impl Objects {
             url: url.transpose()?,
             builder: builder(options, AmazonS3Builder::from_env)?,
             buffers: Buffers::default(),
+            leases: Default::default(),
             buckets: Mutex::default(),
         })
     }
@@ -53,14 +56,18 @@ impl Objects {
     }
 
     fn folder(&self, url: &str, key: ShuffleKey) -> Result<Folder> {
+        self.open(url).map(|(store, prefix)| Folder::new(store, &prefix, key))
+    }
+
+    /// The bucket and prefix of a URL.
+    fn open(&self, url: &str) -> Result<(Arc<AmazonS3>, Path)> {
         let (bucket, prefix) = split(url).map_err(Error::argument)?;
         let mut buckets = lock(&self.buckets);
         if !buckets.contains_key(bucket) {
             let store = self.builder.clone().with_bucket_name(bucket).build().map_err(failed)?;
             buckets.insert(bucket.to_owned(), Arc::new(store));
         }
-        let (store, path) = (Arc::clone(&buckets[bucket]), prefix.join(format!("cutdeck-{key}")));
-        Ok(Folder { store, path, shuffle_id: key.id })
+        Ok((Arc::clone(&buckets[bucket]), prefix))
     }
 
     /// Uploads a map's output. If its map id was committed before, returns that output, which stands.
@@ -71,7 +78,8 @@ impl Objects {
         data: &ReadFile,
         mine: &Committed,
     ) -> Result<Option<Committed>> {
-        self.folder(commit.location, commit.handle.key)?.commit(runtime, commit, data, mine)
+        let folder = self.folder(commit.location, commit.handle.key)?;
+        self.with_lease(runtime, commit, || folder.commit(runtime, commit, data, mine))
     }
 
     /// Reads `pieces` into the reply that a block server would give.
@@ -103,15 +111,9 @@ impl Objects {
         })
     }
 
-    /// Deletes all of a shuffle's objects, those of attempts that lost too.
+    /// Deletes all of a shuffle's objects.
     pub fn remove(&self, runtime: &Runtime, url: &str, key: ShuffleKey) -> Result<()> {
-        let Folder { store, path, .. } = self.folder(url, key)?;
-        let removal = runtime.spawn(async move {
-            let objects = store.list(Some(&path)).map_ok(|object| object.location);
-            let deleted = store.delete_stream(objects.boxed());
-            deleted.try_for_each(async |_| Ok(())).await.map_err(failed)
-        });
-        removal.finish()
+        runtime.spawn(self.folder(url, key)?.remove()).finish()
     }
 }
 

@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::{StreamExt, TryStreamExt};
 use hyper::body::Bytes;
 use object_store::aws::AmazonS3;
 use object_store::path::Path;
@@ -22,6 +23,7 @@ use crate::net::protocol::{Piece, take};
 use crate::net::runtime::{Interrupt, Pending, Runtime};
 use crate::random::random_bytes;
 use crate::store::{Committed, ReadFile};
+use crate::tracker::ShuffleKey;
 
 /// S3's bounds on a multipart upload.
 const SMALLEST_PART: u64 = 5 << 20;
@@ -30,16 +32,35 @@ const MOST_PARTS: u64 = 10_000;
 const GRACE: Duration = Duration::from_secs(3);
 /// An offset and the token.
 const ENTRY: u64 = 16;
+/// Under a prefix, the folder of every shuffle's leases.
+pub(super) const LEASES: &str = "cutdeck-leases";
 
 /// One shuffle's objects.
 #[derive(Clone)]
 pub(super) struct Folder {
     pub store: Arc<AmazonS3>,
-    pub path: Path,
+    path: Path,
+    pub leases: Path,
     pub shuffle_id: u32,
 }
 
 impl Folder {
+    pub fn new(store: Arc<AmazonS3>, prefix: &Path, key: ShuffleKey) -> Self {
+        let path = prefix.clone().join(format!("cutdeck-{key}"));
+        let leases = prefix.clone().join(LEASES).join(key.to_string());
+        Self { store, path, leases, shuffle_id: key.id }
+    }
+
+    /// Deletes the outputs, those of attempts that lost too. The leases go last, so that a sweep can finish the job.
+    pub async fn remove(self) -> Result<()> {
+        for folder in [&self.path, &self.leases] {
+            let objects = self.store.list(Some(folder)).map_ok(|object| object.location);
+            let deleted = self.store.delete_stream(objects.boxed());
+            deleted.try_for_each(async |_| Ok(())).await.map_err(failed)?;
+        }
+        Ok(())
+    }
+
     fn object(&self, map_id: u64, suffix: &str) -> Path {
         self.path.clone().join(format!("shuffle_{}_{map_id}_0.{suffix}", self.shuffle_id))
     }
