@@ -40,7 +40,6 @@ impl ShuffleKey {
 
 /// What a client needs to ask for a shuffle.
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(not(feature = "net"), expect(dead_code))]
 pub(crate) struct Access {
     pub key: ShuffleKey,
     /// A shuffle that 1.0 registered has none.

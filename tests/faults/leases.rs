@@ -13,8 +13,10 @@ use crate::turn::*;
 #[test]
 fn a_shuffle_in_the_temporary_directory_goes_with_its_manager_and_its_last_task() {
     if orders().is_none() {
-        let dir = tempfile::tempdir().unwrap();
-        return alone(|| Child::start_in(dir.path(), Platform::Actual, &[]).succeeds());
+        return alone(|| {
+            let dir = tempfile::tempdir().unwrap();
+            Child::start_in(dir.path(), Platform::Actual, &[]).succeeds();
+        });
     }
     let left = || files_under(&std::env::temp_dir()).len();
     let new = |settings| Manager::new(&options(settings).unwrap()).unwrap();
