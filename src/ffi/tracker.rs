@@ -48,16 +48,13 @@ pub unsafe extern "C" fn cutdeck_commit_map_status(
 ) -> i32 {
     let (heard, out) = (outcome.is_some(), Out::new(outcome, "outcome"));
     call_on(manager, error, |manager| {
-        out.set(
-            // SAFETY: the header's rule for pointers and lengths.
-            match manager
-                .commit_status(MapStatus::from_bytes(unsafe { view(status, "status") }?)?, heard)?
-            {
-                CommitOutcome::Won => CUTDECK_COMMIT_WON,
-                CommitOutcome::Superseded => CUTDECK_COMMIT_SUPERSEDED,
-                CommitOutcome::WonRerunReaders => CUTDECK_COMMIT_RERUN_READERS,
-            },
-        );
+        // SAFETY: the header's rule for pointers and lengths.
+        let status = MapStatus::from_bytes(unsafe { view(status, "status") }?)?;
+        out.set(match manager.commit_status(status, heard)? {
+            CommitOutcome::Won => CUTDECK_COMMIT_WON,
+            CommitOutcome::Superseded => CUTDECK_COMMIT_SUPERSEDED,
+            CommitOutcome::WonRerunReaders => CUTDECK_COMMIT_RERUN_READERS,
+        });
         Ok(())
     })
 }
