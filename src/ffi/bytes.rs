@@ -34,13 +34,16 @@ pub(super) unsafe fn view<'a>(bytes: Option<&'a cutdeck_bytes>, name: &str) -> R
     unsafe { slice(bytes.data, bytes.len, name) }
 }
 
-/// The latest handles, each after a hash of its bytes. Range bounds make a handle as long as its shuffle
+/// Each comes after a hash of its bytes.
+type Handles = Vec<(u64, Arc<Handle>)>;
+
+/// The latest handles. Range bounds make a handle as long as its shuffle
 /// has partitions, so tasks share one parsed copy. A join reads a few shuffles in turn.
-static RECENT: Mutex<Vec<(u64, Arc<Handle>)>> = Mutex::new(Vec::new());
+static RECENT: Mutex<Handles> = Mutex::new(Vec::new());
 const MOST_RECENT: usize = 4;
 
 /// Only the first process to use the lock waits for it, since a forked child may inherit it locked.
-fn recent_handles() -> Option<MutexGuard<'static, Vec<(u64, Arc<Handle>)>>> {
+fn recent_handles() -> Option<MutexGuard<'static, Handles>> {
     static FIRST_PROCESS: AtomicU32 = AtomicU32::new(0);
     let process = std::process::id();
     match FIRST_PROCESS.compare_exchange(0, process, SeqCst, SeqCst) {

@@ -36,7 +36,8 @@ fn a_writer_does_not_commit_without_the_records_that_it_refused() {
 fn other_records_do_not_stand_in_for_the_refused_ones() {
     let (site, input) = (Site::new(&[]), records(0, 5000, 1000, 0..8));
     let handle = site.plain(1, 8);
-    let mistakes: [fn(&[Record], usize) -> Vec<Record>; 4] = [
+    type NextBatch = fn(&[Record], usize) -> Vec<Record>;
+    let mistakes: [NextBatch; 4] = [
         // The next batch, the same batch again, one record too few, and partition ids that were not advanced.
         |_, _| records(1, 5000, 1000, 0..8),
         |input, _| input.to_vec(),
