@@ -18,15 +18,21 @@ COMET_SPARK = "4.1.4"
 TPCH_QUERIES = f"org.apache.spark:spark-sql_2.13:{SPARK_VERSION}:jar:tests"
 LOCAL, CLUSTER = "local[2]", "local-cluster[2,1,2048]"
 SQL_JOBS = ("numeric-200", "numeric-2000", "lineitem-200", "join", "groupby")
+SORT_JOBS = ("order-by", "wide-join", "narrow-join", "lag", "latest")
+RDD_JOBS = ("rdd", "rdd-sort", "rdd-sort-text", "rdd-reduce", "rdd-reduce-few")
+COMET_ENGINE = {
+    "spark.plugins": "org.apache.spark.CometPlugin",
+    "spark.shuffle.manager": "org.apache.spark.sql.comet.execution.shuffle.CometShuffleManager",
+    "spark.memory.offHeap.enabled": "true",
+    "spark.memory.offHeap.size": "4g",
+}
 SETTINGS = {
     "spark-lz4": {},
     "cutdeck": {"spark.shuffle.manager": "org.apache.spark.shuffle.cutdeck.CutdeckShuffleManager"},
     "limit": {"spark.shuffle.manager": "cutdeck.bench.LimitShuffleManager"},
+    "comet-engine": COMET_ENGINE,
     "comet": {
-        "spark.plugins": "org.apache.spark.CometPlugin",
-        "spark.shuffle.manager": "org.apache.spark.sql.comet.execution.shuffle.CometShuffleManager",
-        "spark.memory.offHeap.enabled": "true",
-        "spark.memory.offHeap.size": "4g",
+        **COMET_ENGINE,
         "spark.comet.exec.enabled": "false",
         "spark.comet.scan.enabled": "false",
         "spark.comet.shuffle.enabled": "true",
@@ -41,7 +47,7 @@ def command(system: str, version: str, master: str) -> list[str | Path]:
     jars = [built("target/bench/spark-jobs.jar"), ROOT / "bench/jvm"]
     if system == "cutdeck":
         jars += built("dist").glob("cutdeck-spark-*.jar")
-    if system == "comet":
+    if system.startswith("comet"):
         jars.append(tool("maven-jar", COMET))
     heap = "4g" if master == LOCAL else "2g"
     settings = {
@@ -127,9 +133,11 @@ def contenders() -> Iterator[Contender]:
     for_comet = Setup(COMET_SPARK, LOCAL)
     for job in SQL_JOBS:
         yield from case(job, job, local, "limit")
-    for job in ("tiny", "rdd", "pyspark", *(f"tpch-q{number}" for number in range(1, 23))):
+    for job in (*SORT_JOBS, "text-lag", "tiny", *RDD_JOBS, "pyspark", *(f"tpch-q{number}" for number in range(1, 23))):
         yield from case(job, job, local)
-    for job in SQL_JOBS:
+    for job in SQL_JOBS + SORT_JOBS:
         yield from case(f"cluster-{job}", job, cluster)
     for job in SQL_JOBS:
         yield from case(f"4.1-{job}", job, for_comet, "comet")
+    for job in SORT_JOBS:
+        yield from case(f"4.1-{job}", job, for_comet, "comet-engine")
