@@ -26,6 +26,8 @@ LOCAL, CLUSTER = "local[2]", "local-cluster[2,1,1024]"
 LOCAL_DIR = HOME / "volume/spark-new/executor-new"
 PLAIN, ENCRYPTED = 0x10, 0x12
 LOG_DESCRIPTOR = 3
+# A test module may add to it as it is imported.
+DRIVER_JARS = [PLUGIN, HELPERS]
 
 DEFAULTS = {
     "spark.app.name": "test",
@@ -65,7 +67,7 @@ def wait_for(condition, what):
 def jvm():
     if SparkContext._gateway is None:
         conf = SparkConf(loadDefaults=False)
-        conf.set("spark.driver.extraClassPath", f"{PLUGIN}:{HELPERS}")
+        conf.set("spark.driver.extraClassPath", ":".join(map(str, DRIVER_JARS)))
         conf.set("spark.driver.extraJavaOptions", SHORT_LIVED_JVM)
         SparkContext._ensure_initialized(gateway=launch_gateway(conf, {"stderr": LOG_DESCRIPTOR}))
     return SparkContext._jvm
@@ -77,6 +79,10 @@ def total(tasks, figure):
 
 def ends(tasks):
     return {task["end"] for task in tasks}
+
+
+def final_plan(frame):
+    return frame._jdf.queryExecution().executedPlan().toString().split("Initial Plan")[0]
 
 
 def numbers(spark, count, maps=2):
@@ -143,8 +149,15 @@ class Spark:
     def fallen_back(self, reason):
         return self.plugin.counts().fallenBack(self.jvm.org.apache.spark.shuffle.cutdeck.Fallback.valueOf(reason))
 
+    def metric(self, name):
+        return self.env.metrics().getSourcesByName("cutdeck").head().metricRegistry().getMetrics()[name]
+
     def statuses(self, shuffle):
         return list(self.env.tracker().shuffleStatuses().apply(shuffle).mapStatuses())
+
+    def planned_sizes(self, shuffle, partitions):
+        """Each partition's size as Spark plans by it."""
+        return json.loads(self.env.partitionSizes(shuffle, partitions))
 
     def pairs(self, operation, count):
         return json.loads(self.jvm.cutdeck.test.Jobs.pairs(self.context._jsc, operation, count))
@@ -191,10 +204,15 @@ def index_of(data):
     return next(LOCAL_DIR.rglob(f"{data.stem}.index"))
 
 
+def first_byte(path):
+    with path.open("rb") as file:
+        return file.read(1)
+
+
 def first_bytes(shuffles):
     wanted = {str(shuffle) for shuffle in shuffles}
     found = (path for path in LOCAL_DIR.rglob("shuffle_*.data") if path.name.split("_")[1] in wanted)
-    return {byte for path in found for byte in path.read_bytes()[:1]}
+    return {byte for path in found for byte in first_byte(path)}
 
 
 def unfinished_files():

@@ -1,4 +1,4 @@
-"""Spark's own suites, from its published test jars. docs/spark.md explains each test that cannot apply."""
+"""Spark's own suites, from its published test jars."""
 
 import os
 import re
@@ -8,16 +8,6 @@ import unittest
 from harness import HERE, HOME, MANAGER, PLUGIN, SHORT_LIVED_JVM, VERSION, tool
 
 ADAPTIVE = "org.apache.spark.sql.execution.adaptive.AdaptiveQueryExecSuite"
-CANNOT_APPLY = {
-    "cutdeck.test.CutdeckShuffleSuite": set(),
-    ADAPTIVE: {
-        "SPARK-29544: adaptive skew join with different join types",
-        "metrics of the shuffle read",
-        "SPARK-35264: Support AQE side shuffled hash join formula",
-        "SPARK-35725: Support optimize skewed partitions in RebalancePartitions",
-        "SPARK-37357: Add small partition factor for rebalance partitions",
-    },
-}
 
 
 class SparkSuites(unittest.TestCase):
@@ -44,7 +34,7 @@ class SparkSuites(unittest.TestCase):
         text = report.read_text()
 
         failed = set(re.findall(r"^- (.*) \*\*\* FAILED \*\*\*", text, re.MULTILINE))
-        self.assertEqual(failed, CANNOT_APPLY[suite], text)
+        self.assertEqual(failed, set(), text)
         self.assertIn("aborted 0", text)
         self.assertGreaterEqual(int(re.search(r"Tests: succeeded (\d+)", text)[1]), least_tests)
         self.assertGreaterEqual(log.read_text().count("goes through cutdeck"), least_shuffles)

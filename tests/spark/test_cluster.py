@@ -100,6 +100,18 @@ class Deployments(unittest.TestCase):
                 application = spark.context.applicationId
                 spark.jvm.cutdeck.test.Network.openBlock(server.port(), application, server.executorId(), block)
 
+    def test_later_jobs_fall_back_if_only_the_driver_has_the_library(self):
+        # This driver loaded its library in an earlier context, or does so now.
+        jvm().org.cutdeck.Cutdeck.load()
+        with Spark(ONE_EXECUTOR, {"spark.cutdeck.library.path": HOME / "missing.so"}) as spark:
+
+            def run():
+                return summary(numbers(spark.session, 100).repartition(2, "id").sortWithinPartitions("id"))
+
+            self.assertRaisesRegex(Exception, "spark.cutdeck.enabled=false.*missing.so", run)
+            self.assertEqual(run(), expected(100))
+            self.assertEqual(spark.fallen_back("NO_LIBRARY"), 1)
+
     @unittest.skipIf(VERSION < (4, 0), "Spark 4.0 added TLS for blocks")
     def test_blocks_travel_over_sparks_tls(self):
         store, password = HOME / "keys.p12", "for this test"

@@ -8,7 +8,20 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from harness import SparkCase, ends, expected, files, index_of, numbers, summary, total, unfinished_files, wait_for
+from harness import (
+    ENCRYPTED,
+    PLAIN,
+    SparkCase,
+    ends,
+    expected,
+    files,
+    index_of,
+    numbers,
+    summary,
+    total,
+    unfinished_files,
+    wait_for,
+)
 from pyspark.sql.functions import udf
 
 
@@ -39,10 +52,11 @@ DAMAGE = (flip, cut, cut_between_partitions, zero, Path.unlink, lose_index)
 
 class Damage(SparkCase):
     master = "local[2,2]"
+    marker = PLAIN
 
     def assert_recovers(self, read, kinds=DAMAGE):
         """`read` reads one shuffle again at each call."""
-        with self.spark.native() as made:
+        with self.spark.native(self.marker) as made:
             answer = read()
         for damage in kinds:
             with self.subTest(damage=damage.__name__):
@@ -78,7 +92,7 @@ class Damage(SparkCase):
 
     def test_a_map_that_fails_halfway_is_run_again(self):
         frame = numbers(self.session, 20_000).where("if(id = 9000, fault('fail once', id), id) >= 0")
-        with self.spark.native() as made:
+        with self.spark.native(self.marker) as made:
             self.assertEqual(summary(frame.repartition(3, "id")), expected(20_000))
         self.assertEqual(ends(self.spark.tasks()), {"Success", "ExceptionFailure"})
         self.assertEqual((len(files(made[0])), unfinished_files()), (6, []))
@@ -86,6 +100,11 @@ class Damage(SparkCase):
 
 class DamageFoundEarly(Damage):
     settings = (("spark.shuffle.detectCorrupt.useExtraMemory", True),)
+
+
+class DamageUnderEncryption(Damage):
+    settings = (("spark.io.encryption.enabled", True),)
+    marker = ENCRYPTED
 
 
 class Kills(SparkCase):
@@ -120,8 +139,7 @@ class Kills(SparkCase):
         env = self.spark.env
         self.assertEqual(env.memory().executionMemoryUsed(), 0)
         self.assertEqual((unfinished_files(), self.open_shuffle_files()), ([], []))
-        gauges = env.metrics().getSourcesByName("cutdeck").head().metricRegistry().getGauges()
-        wait_for(lambda: gauges["shuffle.memory.reserved"].getValue() == 0, "native memory to be freed")
+        wait_for(lambda: self.spark.metric("shuffle.memory.reserved").getValue() == 0, "native memory to be freed")
         with self.spark.native():
             self.assertEqual(summary(numbers(self.session, 100).repartition(3, "id")), expected(100))
 

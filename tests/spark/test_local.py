@@ -3,15 +3,22 @@
 import struct
 import zlib
 
-from harness import LOCAL_DIR, SparkCase, expected, files, index_of, numbers, summary, total, unfinished_files
+from harness import (
+    LOCAL_DIR,
+    SparkCase,
+    expected,
+    files,
+    final_plan,
+    index_of,
+    numbers,
+    summary,
+    total,
+    unfinished_files,
+)
 from same_rows import SameRows
 
 ADAPTIVE = {"spark.sql.adaptive.enabled": "true", "spark.sql.shuffle.partitions": "8"}
 SUMS = [sum(range(key, 5000, 100)) for key in range(100)]
-
-
-def final_plan(frame):
-    return frame._jdf.queryExecution().executedPlan().toString().split("Initial Plan")[0]
 
 
 class Results(SameRows, SparkCase):

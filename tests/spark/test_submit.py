@@ -27,6 +27,13 @@ class Submit(unittest.TestCase):
             self.assert_ran(submit("--jars" if VERSION >= (4, 0) else "--driver-class-path", PLUGIN, sink), 1)
         self.assertEqual(list(HOME.glob("hs_err*")), [])
 
+    def test_one_warning_says_that_it_is_on(self):
+        job = submit("--driver-class-path", PLUGIN)
+        self.assert_ran(job, 1)
+        lines = [line for line in job.stderr.splitlines() if "cutdeck" in line]
+        self.assertEqual(len(lines), 1, lines)
+        self.assertRegex(lines[0], r"WARN .* cutdeck [\d.]+ is on")
+
     def assert_fell_back(self, job, cause):
         self.assert_ran(job, 0)
         warnings = [line for line in job.stderr.splitlines() if "cutdeck is off" in line]

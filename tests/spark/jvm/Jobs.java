@@ -11,6 +11,8 @@ import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.rdd.RDD;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
 import scala.Tuple2;
@@ -49,6 +51,12 @@ public final class Jobs {
     List<Tuple2<Integer, Long>> found = new ArrayList<>(sums.collect());
     found.sort((left, right) -> left._1().compareTo(right._1()));
     return found.stream().map(Tuple2::_2).collect(Collectors.toList()).toString();
+  }
+
+  /** Shuffles the pairs of a table's first two columns as an RDD, and counts them. */
+  public static long shufflePairs(Dataset<Row> table, int partitions) {
+    return table.toJavaRDD().mapToPair(row -> new Tuple2<>(row.get(0), row.get(1)))
+        .partitionBy(new HashPartitioner(partitions)).count();
   }
 
   private static long sum(Iterable<Long> values) {

@@ -36,11 +36,13 @@ final class Batches {
     settings = engine.taskSettings();
     decoder = new BlockDecoder(engine, layout, context);
     BlockManager manager = SparkEnv.get().blockManager();
+    boolean inBatches = blocks.batchable && !settings.oldProtocol;
+    boolean diagnoses = settings.checksums && !(inBatches && SparkVersions.FAILS_TO_DIAGNOSE_BATCHES);
     fetched = new ShuffleBlockFetcherIterator(context, manager.blockStoreClient(), manager,
         SparkEnv.get().mapOutputTracker(), blocks.byAddress, new Wrapper(), settings.maxBytesInFlight,
         settings.maxRequestsInFlight, settings.maxBlocksPerAddress, settings.maxBytesToMemory,
-        settings.maxAttemptsOnOom, settings.detectCorrupt, false, settings.checksums, settings.checksumAlgorithm,
-        metrics, blocks.batchable && !settings.oldProtocol, new SystemClock()).toCompletionIterator();
+        settings.maxAttemptsOnOom, settings.detectCorrupt, false, diagnoses, settings.checksumAlgorithm,
+        metrics, inBatches, new SystemClock()).toCompletionIterator();
   }
 
   /** Null at the end. A batch stays valid until the second call after this one. */

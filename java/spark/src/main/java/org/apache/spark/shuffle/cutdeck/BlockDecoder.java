@@ -31,7 +31,6 @@ final class BlockDecoder implements TaskCompletionListener {
   private Decoder decoder;
   private boolean taskEnded;
   private InputStream block;
-  private int lastPartition;
   /** Whether the decoder may have records for the bytes that it was fed. */
   private boolean fed;
 
@@ -44,6 +43,7 @@ final class BlockDecoder implements TaskCompletionListener {
 
   void begin(BlockId id, InputStream stored) {
     int first;
+    int lastPartition;
     if (id instanceof ShuffleBlockBatchId) {
       // Spark joins only blocks that are not empty, so the last partition must be there.
       first = ((ShuffleBlockBatchId) id).startReduceId();
@@ -53,7 +53,7 @@ final class BlockDecoder implements TaskCompletionListener {
       lastPartition = first;
     }
     if (decoder == null || block != null) {
-      // The first block, or Spark gave up on the last and fetched another copy.
+      // The first block, or the last was left unfinished, as when Spark fetches another copy.
       reopen();
     }
     decoder.expect(first, lastPartition + 1, Decoder.UNKNOWN_LENGTH);
@@ -71,7 +71,7 @@ final class BlockDecoder implements TaskCompletionListener {
         if (batch != null) {
           return batch;
         } else if (fed && decoder.isDone()) {
-          end();
+          block = null;
         } else {
           feed();
         }
@@ -96,14 +96,6 @@ final class BlockDecoder implements TaskCompletionListener {
       }
     }
     decoder.feed(input);
-  }
-
-  private void end() throws IOException {
-    int found = decoder.lastPartition();
-    if (found != lastPartition) {
-      throw new IOException("the block is cut short: it ends with partition " + found + ", not " + lastPartition);
-    }
-    block = null;
   }
 
   private synchronized void reopen() {

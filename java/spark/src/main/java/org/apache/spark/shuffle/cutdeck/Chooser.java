@@ -3,10 +3,14 @@ package org.apache.spark.shuffle.cutdeck;
 import java.util.Collections;
 import java.util.Map;
 import org.apache.spark.ShuffleDependency;
+import org.apache.spark.SparkContext;
 import org.apache.spark.shuffle.sort.SortShuffleManager;
+import org.apache.spark.util.LongAccumulator;
+import org.cutdeck.Cutdeck;
 import org.cutdeck.CutdeckException;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
+import scala.Option;
 
 /** Decides, on the driver, which shuffles cutdeck takes. */
 final class Chooser {
@@ -16,26 +20,43 @@ final class Chooser {
       Chooser.class.getResource("/" + ROW_SERIALIZER.replace('.', '/') + ".class") != null;
 
   final ShuffleCounts counts = new ShuffleCounts();
+  private final Engine engine;
   private final Settings settings;
+  private boolean started;
   /** What rules out every shuffle of this application, or null. */
-  private final Fallback obstacle;
+  private Fallback obstacle;
+  private LongAccumulator loadFailures;
 
   Chooser(Engine engine) {
+    this.engine = engine;
     settings = engine.settings;
-    Fallback found = SparkVersions.isSupported() ? settings.obstacle() : Fallback.UNKNOWN_SPARK;
-    String cause = found == null ? null : found.explanation;
-    if (found == null) {
+    // Warnings, since Spark's shells show nothing below that level.
+    if (settings.isEnabled(Collections.emptyMap())) {
+      start();
+    } else {
+      LOG.warn("cutdeck is off, since {}", Fallback.DISABLED.explanation);
+    }
+  }
+
+  /** It waits until cutdeck is first on, so that the off switch works whatever else is wrong. */
+  private void start() {
+    obstacle = SparkVersions.isSupported() ? settings.obstacle() : Fallback.UNKNOWN_SPARK;
+    if (obstacle != null) {
+      turnOff(obstacle, obstacle.explanation);
+    } else {
       try {
         engine.checkOptions();
+        LOG.warn("cutdeck {} is on. To turn it off, set {}=false", Cutdeck.version(), Settings.ENABLED);
       } catch (CutdeckException.LibraryUnavailable unavailable) {
-        found = Fallback.NO_LIBRARY;
-        cause = unavailable.getMessage();
+        turnOff(Fallback.NO_LIBRARY, unavailable.getMessage());
       }
     }
-    obstacle = found;
-    if (obstacle != null) {
-      LOG.warn("cutdeck is off on Spark {}, and every shuffle runs Spark's own code: {}", SparkVersions.RUNNING, cause);
-    }
+    started = true;
+  }
+
+  private void turnOff(Fallback reason, String cause) {
+    obstacle = reason;
+    LOG.warn("cutdeck is off on Spark {}, and every shuffle runs Spark's own code: {}", SparkVersions.RUNNING, cause);
   }
 
   static boolean holdsRows(ShuffleDependency<?, ?, ?> dependency) {
@@ -43,8 +64,37 @@ final class Chooser {
         && dependency.aggregator().isEmpty() && dependency.keyOrdering().isEmpty();
   }
 
+  /** Where a task counts that it could not load the library. Spark adds it up before it fails the job. */
+  synchronized LongAccumulator loadFailures(SparkContext context) {
+    if (loadFailures == null) {
+      loadFailures = new LongAccumulator();
+      loadFailures.register(context, Option.empty(), true);
+    }
+    return loadFailures;
+  }
+
+  /** Why cutdeck is off for the thread's session, or null if it is on. */
+  Fallback reasonToStayOff() {
+    boolean canAsk = HAS_SQL && SparkVersions.isSupported();
+    Map<String, String> session = canAsk ? SqlInternals.sessionSettings(Settings.PREFIX) : Collections.emptyMap();
+    return settings.isEnabled(session) ? obstacle() : Fallback.DISABLED;
+  }
+
+  private synchronized Fallback obstacle() {
+    if (!started) {
+      start();
+    }
+    if (obstacle == null && loadFailures != null && !loadFailures.isZero()) {
+      turnOff(Fallback.NO_LIBRARY, "an executor could not load the native library");
+    }
+    return obstacle;
+  }
+
   boolean takes(int shuffleId, ShuffleDependency<?, ?, ?> dependency) {
-    Fallback reason = obstacle != null ? obstacle : reasonToDecline(dependency);
+    Fallback reason = reasonToStayOff();
+    if (reason == null) {
+      reason = reasonToDecline(dependency);
+    }
     counts.add(reason);
     if (reason == null) {
       LOG.info("Shuffle {} goes through cutdeck", shuffleId);
@@ -55,9 +105,8 @@ final class Chooser {
   }
 
   private Fallback reasonToDecline(ShuffleDependency<?, ?, ?> dependency) {
-    Map<String, String> session = HAS_SQL ? SqlInternals.sessionSettings(Settings.PREFIX) : Collections.emptyMap();
-    if (!settings.isEnabled(session)) {
-      return Fallback.DISABLED;
+    if (DirectReaders.isRegistering()) {
+      return Fallback.DIRECT_READER;
     }
     if (dependency.mapSideCombine()) {
       return Fallback.MAP_SIDE_COMBINE;

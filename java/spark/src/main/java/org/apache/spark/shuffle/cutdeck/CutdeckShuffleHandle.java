@@ -1,19 +1,31 @@
 package org.apache.spark.shuffle.cutdeck;
 
+import java.util.List;
+import java.util.function.Supplier;
 import org.apache.spark.ShuffleDependency;
 import org.apache.spark.shuffle.BaseShuffleHandle;
+import org.apache.spark.util.LongAccumulator;
 import org.cutdeck.Dependency;
 
 /** Marks a shuffle whose files are in cutdeck's format. The driver's choice travels in it to every task. */
-public final class CutdeckShuffleHandle<K, V, C> extends BaseShuffleHandle<K, V, C> {
+public final class CutdeckShuffleHandle<K, V, C> extends BaseShuffleHandle<K, V, C>
+    implements Supplier<List<LongAccumulator>> {
   private static final long serialVersionUID = 1;
   private static final int NOT_ROWS = -1;
 
+  final ShuffleReports reports;
   private final int rowFields;
 
-  CutdeckShuffleHandle(int shuffleId, ShuffleDependency<K, V, C> dependency) {
+  CutdeckShuffleHandle(int shuffleId, ShuffleDependency<K, V, C> dependency, ShuffleReports reports) {
     super(shuffleId, dependency);
+    this.reports = reports;
     rowFields = Chooser.holdsRows(dependency) ? SqlInternals.fields(dependency.serializer()) : NOT_ROWS;
+  }
+
+  /** The reports, in types that a second copy of this jar knows too. */
+  @Override
+  public List<LongAccumulator> get() {
+    return reports.all();
   }
 
   /** Whether the records are a SQL exchange's rows, rather than whatever a serializer emits. */

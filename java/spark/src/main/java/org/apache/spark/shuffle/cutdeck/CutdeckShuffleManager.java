@@ -1,7 +1,10 @@
 package org.apache.spark.shuffle.cutdeck;
 
+import java.util.List;
+import java.util.function.Supplier;
 import org.apache.spark.ShuffleDependency;
 import org.apache.spark.SparkConf;
+import org.apache.spark.SparkContext;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
 import org.apache.spark.shuffle.BaseShuffleHandle;
@@ -11,6 +14,7 @@ import org.apache.spark.shuffle.ShuffleReader;
 import org.apache.spark.shuffle.ShuffleWriteMetricsReporter;
 import org.apache.spark.shuffle.ShuffleWriter;
 import org.apache.spark.shuffle.sort.SortShuffleManager;
+import org.apache.spark.util.LongAccumulator;
 import org.cutdeck.Manager;
 
 /**
@@ -53,7 +57,8 @@ public class CutdeckShuffleManager extends SortShuffleManager {
       return super.registerShuffle(shuffleId, dependency);
     }
     SparkVersions.dropRowChecksums(dependency);
-    return new CutdeckShuffleHandle<>(shuffleId, dependency);
+    SparkContext context = dependency.rdd().context();
+    return new CutdeckShuffleHandle<>(shuffleId, dependency, new ShuffleReports(context, chooser.loadFailures(context)));
   }
 
   @Override
@@ -95,9 +100,12 @@ public class CutdeckShuffleManager extends SortShuffleManager {
   }
 
   @SuppressWarnings("unchecked")
-  private static <K, V, C> CutdeckShuffleHandle<K, V, C> own(ShuffleHandle handle) {
-    return handle instanceof CutdeckShuffleHandle
+  private <K, V, C> CutdeckShuffleHandle<K, V, C> own(ShuffleHandle handle) {
+    CutdeckShuffleHandle<K, V, C> own = handle instanceof CutdeckShuffleHandle
         ? (CutdeckShuffleHandle<K, V, C>) handle
-        : new CutdeckShuffleHandle<>(handle.shuffleId(), ((BaseShuffleHandle<K, V, C>) handle).dependency());
+        : new CutdeckShuffleHandle<>(handle.shuffleId(), ((BaseShuffleHandle<K, V, C>) handle).dependency(),
+            new ShuffleReports(((Supplier<List<LongAccumulator>>) handle).get()));
+    engine.startForTask(own.reports.loadFailures);
+    return own;
   }
 }

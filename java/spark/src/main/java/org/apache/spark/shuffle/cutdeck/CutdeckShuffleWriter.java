@@ -8,10 +8,13 @@ import org.apache.spark.ShuffleDependency;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
 import org.apache.spark.executor.TaskMetrics;
+import org.apache.spark.memory.MemoryManager;
+import org.apache.spark.memory.MemoryMode;
 import org.apache.spark.scheduler.MapStatus;
 import org.apache.spark.shuffle.IndexShuffleBlockResolver;
 import org.apache.spark.shuffle.ShuffleWriteMetricsReporter;
 import org.apache.spark.shuffle.ShuffleWriter;
+import org.apache.spark.shuffle.sort.SortShuffleWriter;
 import org.apache.spark.storage.BlockManager;
 import org.cutdeck.Batch;
 import org.cutdeck.CutdeckException;
@@ -24,9 +27,15 @@ import scala.Option;
 import scala.Product2;
 import scala.collection.Iterator;
 
-/** Writes one map's output: cutdeck fills a temporary file, and Spark's resolver commits it. */
+/**
+ * Writes one map's output: cutdeck fills a temporary file, and Spark's resolver commits it. The files and the bytes
+ * written are real. The map status, which Spark plans by, has the sizes that Spark's own writer would have had.
+ */
 final class CutdeckShuffleWriter<K, V> extends ShuffleWriter<K, V> {
-  private static final TaskOptions BOOKED = TaskOptions.DEFAULT.hostMemory();
+  /** Spark starts each encrypted block with an initialization vector. */
+  private static final int SPARKS_IV_BYTES = 16;
+  /** Spark fetches a block that it takes for small into memory, so an estimate is never far below the truth. */
+  private static final long MOST_UNDERSTATED = 256 << 20;
 
   private final Engine engine;
   private final IndexShuffleBlockResolver resolver;
@@ -34,6 +43,8 @@ final class CutdeckShuffleWriter<K, V> extends ShuffleWriter<K, V> {
   private final long mapId;
   private final TaskContext context;
   private final ShuffleWriteMetricsReporter metrics;
+  private final TaskSettings settings;
+  private final PartitionTotals totals;
   private long[] lengths;
   private MapStatus status;
 
@@ -45,6 +56,8 @@ final class CutdeckShuffleWriter<K, V> extends ShuffleWriter<K, V> {
     this.mapId = mapId;
     this.context = context;
     this.metrics = metrics;
+    settings = engine.taskSettings();
+    totals = new PartitionTotals(handle.dependency().partitioner().numPartitions(), handle.holdsRows());
   }
 
   /** Whatever happens, nothing native and no temporary file outlives this call. */
@@ -58,12 +71,18 @@ final class CutdeckShuffleWriter<K, V> extends ShuffleWriter<K, V> {
       OutputWriter.Summary summary =
           fill(new OutputFiles(data.toPath(), spill.toPath(), context.partitionId(), rowChecksum), records);
       long start = System.nanoTime();
+      long[] written = summary.lengths.clone();
+      long[] estimates = estimateSparksSizes(data, written);
       // If another attempt committed first, this puts that one's lengths in the array.
       resolver.writeMetadataFileAndCommit(handle.shuffleId(), mapId, summary.lengths, summary.checksums, data);
-      metrics.incWriteTime(System.nanoTime() - start);
       lengths = summary.lengths;
-      metrics.incBytesWritten(Arrays.stream(lengths).sum());
-      status = SparkVersions.mapStatus(blocks.shuffleServerId(), lengths, mapId, summary.rowChecksum);
+      Arrays.setAll(estimates, partition -> reportedSize(estimates[partition], written[partition], lengths[partition]));
+      metrics.incWriteTime(System.nanoTime() - start);
+      long stored = Arrays.stream(lengths).sum();
+      metrics.incBytesWritten(stored);
+      handle.reports.storedBytes.add(stored);
+      handle.reports.estimatedBytes.add(Arrays.stream(estimates).sum());
+      status = SparkVersions.mapStatus(blocks.shuffleServerId(), estimates, mapId, summary.rowChecksum);
     } catch (CutdeckException.Io failure) {
       throw new IOException(failure.getMessage(), failure);
     } catch (CutdeckException.Cancelled cancelled) {
@@ -77,10 +96,8 @@ final class CutdeckShuffleWriter<K, V> extends ShuffleWriter<K, V> {
   }
 
   private OutputWriter.Summary fill(OutputFiles files, Iterator<Product2<K, V>> records) {
-    OutputWriter writer = engine.manager().openOutputWriter(handle.layout(), files, BOOKED);
-    BookedWriter booked = new BookedWriter(context, writer, engine.taskSettings().spillThreshold);
-    try {
-      Staging staging = new Staging(!handle.holdsRows(), batch -> send(booked, batch));
+    try (OutputWriter writer = engine.manager().openOutputWriter(handle.layout(), files, TaskOptions.DEFAULT)) {
+      Staging staging = new Staging(totals, handle.holdsRows(), batch -> send(writer, batch));
       ShuffleDependency<K, V, ?> dependency = handle.dependency();
       if (handle.holdsRows()) {
         Records.copyRows(records, dependency.partitioner(), staging);
@@ -88,32 +105,51 @@ final class CutdeckShuffleWriter<K, V> extends ShuffleWriter<K, V> {
         Records.serialize(records, dependency.partitioner(), dependency.serializer(), staging);
       }
       staging.send();
-      OutputWriter.Summary summary = finish(booked);
+      OutputWriter.Summary summary = finish(writer);
       report(writer.figures());
       return summary;
-    } finally {
-      booked.close();
     }
   }
 
-  private void send(BookedWriter booked, Batch batch) {
+  private void send(OutputWriter writer, Batch batch) {
     context.killTaskIfInterrupted();
-    booked.write(batch);
+    writer.write(batch);
     metrics.incRecordsWritten(batch.count());
+    if (settings.spillBytes != Long.MAX_VALUE && writer.memoryReserved() > settings.spillBytes) {
+      writer.spill();
+    }
   }
 
-  private OutputWriter.Summary finish(BookedWriter booked) {
+  private OutputWriter.Summary finish(OutputWriter writer) {
     context.killTaskIfInterrupted();
     // With no spills to merge, the work is bounded by memory, and short.
-    boolean spilled = booked.writer.figures().get(Figure.SPILLS) > 0;
-    Future<?> watch = spilled ? engine.cancelOnKill(context, booked.writer) : null;
+    boolean spilled = writer.figures().get(Figure.SPILLS) > 0;
+    Future<?> watch = spilled ? engine.cancelOnKill(context, writer) : null;
     try {
-      return booked.finish(engine.taskSettings().checksums);
+      return writer.finish(settings.checksums);
     } finally {
       if (watch != null) {
         watch.cancel(false);
       }
     }
+  }
+
+  private long[] estimateSparksSizes(File data, long[] written) throws IOException {
+    if (!settings.compresses) {
+      return totals.serialized.clone();
+    }
+    try (CodecSampler sampler = new CodecSampler(engine, handle, totals, data, written, context)) {
+      return SizeEstimator.estimate(totals, written, sampler, context.partitionId());
+    }
+  }
+
+  /** Zero exactly when the committed block is empty, since Spark fetches no block of size zero. */
+  private long reportedSize(long estimate, long written, long committed) {
+    if (written == 0 || committed == 0) {
+      return committed;
+    }
+    long scaled = Math.round((double) estimate * committed / written) + (settings.encrypts ? SPARKS_IV_BYTES : 0);
+    return Math.max(Math.max(1, scaled), committed - MOST_UNDERSTATED);
   }
 
   private void report(Figures figures) {
@@ -122,9 +158,24 @@ final class CutdeckShuffleWriter<K, V> extends ShuffleWriter<K, V> {
     }
     metrics.incWriteTime(figures.get(Figure.WRITE_NANOS));
     TaskMetrics task = context.taskMetrics();
-    task.incMemoryBytesSpilled(figures.get(Figure.MEMORY_BYTES_SPILLED));
-    task.incDiskBytesSpilled(figures.get(Figure.DISK_BYTES_SPILLED));
     task.incPeakExecutionMemory(figures.get(Figure.PEAK_MEMORY));
+    if (sparkWouldHaveSpilled(figures)) {
+      task.incMemoryBytesSpilled(figures.get(Figure.MEMORY_BYTES_SPILLED));
+      task.incDiskBytesSpilled(figures.get(Figure.DISK_BYTES_SPILLED));
+    }
+  }
+
+  /** Otherwise our temporary file counts as writing, as those of Spark's bypass writer do. */
+  private boolean sparkWouldHaveSpilled(Figures figures) {
+    if (SortShuffleWriter.shouldBypassMergeSort(engine.settings.conf, handle.dependency())) {
+      return false;
+    }
+    MemoryManager memory = SparkEnv.get().memoryManager();
+    long pool = memory.tungstenMemoryMode() == MemoryMode.ON_HEAP
+        ? memory.maxOnHeapStorageMemory()
+        : memory.maxOffHeapStorageMemory();
+    return figures.get(Figure.RECORDS_TAKEN) > settings.spillRecords
+        || figures.get(Figure.BYTES_TAKEN) > Math.min(pool, settings.spillBytes);
   }
 
   @Override

@@ -7,7 +7,9 @@ import java.util.concurrent.ScheduledThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
+import org.apache.spark.util.LongAccumulator;
 import org.cutdeck.Cutdeck;
+import org.cutdeck.CutdeckException;
 import org.cutdeck.Manager;
 import org.cutdeck.Task;
 import scala.Option;
@@ -38,6 +40,17 @@ final class Engine {
 
   Manager managerIfStarted() {
     return manager;
+  }
+
+  /** If the library cannot be loaded here, the driver learns of it and keeps later jobs from cutdeck. */
+  void startForTask(LongAccumulator loadFailures) {
+    try {
+      manager();
+    } catch (CutdeckException.LibraryUnavailable unavailable) {
+      loadFailures.add(1);
+      throw new IllegalStateException("this executor cannot load cutdeck, so later jobs run Spark's own code. To start "
+          + "that way, set " + Settings.ENABLED + "=false. " + unavailable.getMessage(), unavailable);
+    }
   }
 
   synchronized Manager manager() {

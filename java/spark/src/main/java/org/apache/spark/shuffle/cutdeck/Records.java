@@ -1,10 +1,13 @@
 package org.apache.spark.shuffle.cutdeck;
 
+import java.io.IOException;
+import java.io.OutputStream;
 import org.apache.spark.Partitioner;
 import org.apache.spark.serializer.SerializationStream;
 import org.apache.spark.serializer.Serializer;
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
 import org.apache.spark.unsafe.Platform;
+import org.cutdeck.Column;
 import scala.Product2;
 import scala.collection.Iterator;
 import scala.reflect.ClassTag;
@@ -31,6 +34,10 @@ final class Records {
       }
       staging.endRecord(partitioner.getPartition(record._1()));
     }
+  }
+
+  static void write(Column column, int index, OutputStream out) throws IOException {
+    out.write(column.data().array(), column.start(index), column.end(index) - column.start(index));
   }
 
   static <K, V> void serialize(

@@ -2,6 +2,8 @@ package org.apache.spark.shuffle.cutdeck;
 
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
+import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
@@ -9,12 +11,13 @@ import java.util.Map;
 import org.apache.spark.SparkConf;
 import org.apache.spark.internal.config.ConfigEntry$;
 import org.apache.spark.network.util.JavaUtils;
+import org.apache.spark.unsafe.types.UTF8String;
 import scala.Tuple2;
 
 /** Spark's configuration, as far as the plugin and the library need it. */
 final class Settings {
   static final String PREFIX = "spark.cutdeck.";
-  private static final String ENABLED = PREFIX + "enabled";
+  static final String ENABLED = PREFIX + "enabled";
   private static final String LIBRARY_PATH = PREFIX + "library.path";
   private static final String LIBRARY_DIR = PREFIX + "library.dir";
   /** The library's options that a user may set. The others are for parts that Spark has itself. */
@@ -37,14 +40,6 @@ final class Settings {
   Settings(SparkConf conf, boolean isDriver) {
     this.conf = conf;
     this.isDriver = isDriver;
-    List<String> known = new ArrayList<>(Arrays.asList(ENABLED, LIBRARY_PATH, LIBRARY_DIR));
-    known.addAll(PASSED_ON);
-    for (Tuple2<String, String> setting : conf.getAll()) {
-      if (setting._1().startsWith(PREFIX) && !known.contains(setting._1())) {
-        throw new IllegalArgumentException(
-            setting._1() + " is not a setting of cutdeck in Spark, which has " + String.join(", ", known));
-      }
-    }
   }
 
   /** One of Spark's settings as Spark reads it: with its default, units, older names and references. */
@@ -80,18 +75,40 @@ final class Settings {
     return otherCipher && isOn("spark.io.encryption.enabled") ? Fallback.CUSTOM_CIPHER : null;
   }
 
-  /** A session may turn cutdeck on and off. Executors never see its other settings, so those are refused. */
+  /**
+   * A session may turn cutdeck on and off. Executors never see its other settings, so those are refused, as are
+   * unknown keys. Nothing is refused while cutdeck is off.
+   */
   boolean isEnabled(Map<String, String> session) {
-    session.forEach((key, value) -> {
-      if (!key.equals(ENABLED) && !value.equals(conf.get(key, null))) {
-        throw new IllegalArgumentException(key + " cannot be set in a running session; only " + ENABLED + " can");
-      }
-    });
     String enabled = session.getOrDefault(ENABLED, conf.get(ENABLED, "true")).trim();
-    if (!enabled.equalsIgnoreCase("true") && !enabled.equalsIgnoreCase("false")) {
+    if (enabled.equalsIgnoreCase("false")) {
+      return false;
+    }
+    if (!enabled.equalsIgnoreCase("true")) {
       throw new IllegalArgumentException(ENABLED + " must be true or false, not \"" + enabled + "\"");
     }
-    return Boolean.parseBoolean(enabled);
+    for (Tuple2<String, String> setting : conf.getAllWithPrefix(PREFIX)) {
+      refuseIfUnknown(PREFIX + setting._1(), "");
+    }
+    session.forEach((key, value) -> {
+      if (!key.equals(ENABLED) && !value.equals(conf.get(key, null))) {
+        String undo = ". To undo it, run RESET " + key;
+        refuseIfUnknown(key, undo);
+        throw new IllegalArgumentException(key + " cannot be set in a running session; only " + ENABLED + " can" + undo);
+      }
+    });
+    return true;
+  }
+
+  private static void refuseIfUnknown(String key, String advice) {
+    List<String> known = new ArrayList<>(Arrays.asList(ENABLED, LIBRARY_PATH, LIBRARY_DIR));
+    known.addAll(PASSED_ON);
+    if (!known.contains(key)) {
+      UTF8String typed = UTF8String.fromString(key);
+      String nearest =
+          Collections.min(known, Comparator.comparing(name -> typed.levenshteinDistance(UTF8String.fromString(name))));
+      throw new IllegalArgumentException(key + " is not a setting of cutdeck in Spark. The nearest is " + nearest + advice);
+    }
   }
 
   Map<String, String> nativeOptions() {
@@ -119,23 +136,25 @@ final class Settings {
     options.put(key, Long.toString(Math.max(least, Math.min(most, number(key)))));
   }
 
-  private boolean compresses() {
+  boolean compresses() {
     return isOn("spark.shuffle.compress");
   }
 
-  private String sparksCodec() {
+  String sparksCodec() {
     String name = text("spark.io.compression.codec");
     return name.replaceFirst("^org\\.apache\\.spark\\.io\\.(\\w+)CompressionCodec$", "$1").toLowerCase(Locale.ROOT);
   }
 
-  /** Native memory lies outside the heap, in the container's overhead or in Spark's off-heap pool. */
+  /** Native memory lies outside Spark's pools, in the container's overhead. */
   private long defaultBudget() {
     String role = isDriver ? "spark.driver." : "spark.executor.";
     long least = bytes(role + "minMemoryOverhead", 384 * MIB);
-    double factor = conf.getDouble(role + "memoryOverheadFactor", 0.1);
+    // Spark sets this for PySpark on Kubernetes. YARN sizes its containers without it.
+    boolean onYarn = conf.get("spark.master", "").equals("yarn");
+    double usual = onYarn ? 0.1 : conf.getDouble("spark.kubernetes.memoryOverheadFactor", 0.1);
+    double factor = conf.getDouble(role + "memoryOverheadFactor", usual);
     long overhead = bytes(role + "memoryOverhead", Math.max(least, (long) (factor * Runtime.getRuntime().maxMemory())));
-    boolean offHeap = isOn("spark.memory.offHeap.enabled");
-    return Math.max(16 * MIB, overhead / 4) + (offHeap ? number("spark.memory.offHeap.size") : 0);
+    return Math.max(16 * MIB, overhead / 4);
   }
 
   /** For settings whose plain numbers are MiB. */

@@ -9,9 +9,11 @@ import org.apache.spark.scheduler.MapStatus;
 import org.apache.spark.scheduler.MapStatus$;
 import org.apache.spark.storage.BlockManagerId;
 
-/** What differs between the supported releases of Spark: 4.1 added row checksums. */
+/** What differs between the supported releases of Spark, chiefly the row checksums that 4.1 added. */
 final class SparkVersions {
   static final String RUNNING = package$.MODULE$.SPARK_VERSION();
+  /** These fail with an internal error, not a fetch failure, when asked what damaged a batch of blocks. */
+  static final boolean FAILS_TO_DIAGNOSE_BATCHES = RUNNING.matches("3\\.5\\.[01](\\D.*)?");
 
   private static final boolean HAS_ROW_CHECKSUMS = RUNNING.matches("4\\.[1-3]\\..*");
   private static final Field ROW_CHECKSUMS =

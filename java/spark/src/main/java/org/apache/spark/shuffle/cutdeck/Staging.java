@@ -20,13 +20,15 @@ final class Staging extends OutputStream {
   final Part values = new Part();
   /** Null for rows. */
   private final Part keys;
+  private final PartitionTotals totals;
   private final Consumer<Batch> sink;
   private final int[] partitions = new int[BATCH_RECORDS];
   private Part streamed;
   private int count;
 
-  Staging(boolean hasKeys, Consumer<Batch> sink) {
-    keys = hasKeys ? new Part() : null;
+  Staging(PartitionTotals totals, boolean holdsRows, Consumer<Batch> sink) {
+    this.totals = totals;
+    keys = holdsRows ? null : new Part();
     streamed = keys;
     this.sink = sink;
   }
@@ -51,6 +53,10 @@ final class Staging extends OutputStream {
   void send() {
     if (count > 0) {
       sink.accept(new Batch(count, keys == null ? Column.NONE : keys.take(), values.take(), partitions));
+      // After the sink, which refuses a partition that is out of range.
+      for (int index = 0; index < count; index++) {
+        totals.add(partitions[index], (long) values.length(index) + (keys == null ? 0 : keys.length(index)));
+      }
       count = 0;
     }
   }
@@ -81,6 +87,10 @@ final class Staging extends OutputStream {
         bytes = Arrays.copyOf(bytes, Math.max(size, (int) Math.min(2L * bytes.length, MAX_ROUNDED_ARRAY_LENGTH)));
       }
       return start;
+    }
+
+    private int length(int index) {
+      return offsets[index + 1] - offsets[index];
     }
 
     private Column take() {

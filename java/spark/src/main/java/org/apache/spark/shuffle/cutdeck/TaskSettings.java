@@ -4,8 +4,14 @@ package org.apache.spark.shuffle.cutdeck;
 final class TaskSettings {
   final boolean checksums;
   final String checksumAlgorithm;
-  /** The most memory that a writer may be granted before it spills. */
-  final long spillThreshold;
+  final boolean compresses;
+  final boolean encrypts;
+  /** How far back Spark's codec looks for repeats: a block's size, or a window that slides over the stream. */
+  final long codecWindow;
+  final boolean codecWindowSlides;
+  /** The most bytes, and records, that a writer may hold before it spills. */
+  final long spillBytes;
+  final long spillRecords;
   final long maxBytesInFlight;
   final int maxRequestsInFlight;
   final int maxBlocksPerAddress;
@@ -18,9 +24,13 @@ final class TaskSettings {
   TaskSettings(Settings settings) {
     checksums = settings.isOn("spark.shuffle.checksum.enabled");
     checksumAlgorithm = settings.text("spark.shuffle.checksum.algorithm");
+    compresses = settings.compresses();
+    encrypts = settings.isOn("spark.io.encryption.enabled");
+    codecWindow = codecWindow(settings);
+    codecWindowSlides = settings.sparksCodec().equals("zstd");
     // Spark has no entry for this before 4.1.
-    spillThreshold =
-        settings.conf.getSizeAsBytes("spark.shuffle.spill.maxSizeInBytesForSpillThreshold", Long.MAX_VALUE);
+    spillBytes = settings.conf.getSizeAsBytes("spark.shuffle.spill.maxSizeInBytesForSpillThreshold", Long.MAX_VALUE);
+    spillRecords = settings.number("spark.shuffle.spill.numElementsForceSpillThreshold");
     maxBytesInFlight = settings.number("spark.reducer.maxSizeInFlight") << 20;
     maxRequestsInFlight = (int) settings.number("spark.reducer.maxReqsInFlight");
     maxBlocksPerAddress = (int) settings.number("spark.reducer.maxBlocksInFlightPerAddress");
@@ -29,5 +39,15 @@ final class TaskSettings {
     detectCorrupt = settings.isOn("spark.shuffle.detectCorrupt");
     checkEarly = settings.isOn("spark.shuffle.detectCorrupt.useExtraMemory");
     oldProtocol = settings.isOn("spark.shuffle.useOldFetchProtocol");
+  }
+
+  private static long codecWindow(Settings settings) {
+    switch (settings.sparksCodec()) {
+      case "lz4": return settings.number("spark.io.compression.lz4.blockSize");
+      case "snappy": return settings.number("spark.io.compression.snappy.blockSize");
+      // Zstandard's window is 512 KiB up to level 1, 1 MiB at level 2, and 2 MiB or more above.
+      case "zstd": return 256L << 10 << Math.max(1, Math.min(3, settings.number("spark.io.compression.zstd.level")));
+      default: return 64 << 10;
+    }
   }
 }

@@ -1,0 +1,180 @@
+package org.apache.spark.shuffle.cutdeck;
+
+import java.io.File;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.OutputStream;
+import java.io.RandomAccessFile;
+import java.nio.ByteBuffer;
+import org.apache.spark.SparkEnv;
+import org.apache.spark.TaskContext;
+import org.apache.spark.storage.ShuffleBlockId;
+import org.cutdeck.Batch;
+import org.cutdeck.BatchBuffer;
+import org.cutdeck.Column;
+
+/**
+ * Estimates what Spark's codec would store for one partition of a finished data file. It reads the partition's start
+ * back and puts it through that codec. If cutdeck compressed the rest differently, it samples on through the rest.
+ */
+final class CodecSampler implements AutoCloseable {
+  /** A sample may stand for the rest if it predicts cutdeck's bytes to within this share of the whole estimate. */
+  private static final double TOLERANCE = 0.05;
+  /** Reads are this much smaller than a sample, so that the bytes read say how much the sample's records took. */
+  private static final int READS_PER_SAMPLE = 16;
+
+  /** How far back Spark's codec looks for repeats. */
+  final long window;
+  private final boolean windowSlides;
+  private final boolean holdsRows;
+  private final long[] serialized;
+  private final long[] offsets;
+  private final RandomAccessFile file;
+  private final BlockDecoder decoder;
+  private final BatchBuffer buffer = BatchBuffer.onHeap();
+  private final ByteBuffer rowHeader = ByteBuffer.allocate(PartitionTotals.ROW_HEADER);
+  private final ByteCounter compressed = new ByteCounter();
+  private OutputStream codec;
+  private Block block;
+
+  CodecSampler(Engine engine, CutdeckShuffleHandle<?, ?, ?> handle, PartitionTotals totals, File data, long[] lengths,
+      TaskContext context) throws IOException {
+    window = engine.taskSettings().codecWindow;
+    windowSlides = engine.taskSettings().codecWindowSlides;
+    holdsRows = handle.holdsRows();
+    serialized = totals.serialized;
+    offsets = new long[lengths.length + 1];
+    for (int partition = 0; partition < lengths.length; partition++) {
+      offsets[partition + 1] = offsets[partition] + lengths[partition];
+    }
+    decoder = new BlockDecoder(engine, handle.layout(), context);
+    file = new RandomAccessFile(data, "r");
+  }
+
+  /** The least that it compresses of a large partition. */
+  long leastCost() {
+    return windowSlides ? window + window / 2 : window;
+  }
+
+  /** It compresses about {@code budget} bytes, and is exact for a partition no larger than that. */
+  Sizes estimate(int partition, long budget) throws IOException {
+    long step = windowSlides ? window / 2 : window - window / 4;
+    long size = Math.max(step, budget);
+    boolean whole = serialized[partition] <= size + (windowSlides ? window : 0);
+    block = new Block(partition, whole ? Long.MAX_VALUE : step);
+    decoder.begin(new ShuffleBlockId(0, 0, partition), block);
+    // A sliding window must fill before the codec does its best, and that happens once in a partition.
+    Sizes cold = windowSlides && !whole ? compress(window) : Sizes.NONE;
+    Sizes latest = compress(whole ? Long.MAX_VALUE : size);
+    Sizes seen = latest;
+    while (!standsForRest(seen, cold.plus(seen)) && !standsForRest(latest, cold.plus(seen))) {
+      Sizes gap = decode(seen.serialized / 2, null);
+      latest = block.serializedLeft > 0 ? compress(step) : Sizes.NONE;
+      seen = seen.plus((latest.serialized > 0 ? latest : seen).extrapolate(gap.serialized, gap.stored)).plus(latest);
+    }
+    closeCodec();
+    Sizes basis = standsForRest(seen, cold.plus(seen)) ? seen : latest;
+    return cold.plus(seen).plus(basis.extrapolate(block.serializedLeft, block.storedLeft));
+  }
+
+  private boolean standsForRest(Sizes sample, Sizes read) {
+    double predicted = (double) sample.stored / Math.max(1, sample.serialized) * block.serializedLeft;
+    double estimate = read.compressed + sample.extrapolate(block.serializedLeft, block.storedLeft).compressed;
+    return block.serializedLeft <= 0 || Math.abs(predicted - block.storedLeft) <= TOLERANCE * estimate;
+  }
+
+  private Sizes compress(long size) throws IOException {
+    long before = compressed.count;
+    if (codec == null) {
+      codec = SparkEnv.get().serializerManager().wrapForCompression(new ShuffleBlockId(0, 0, 0), compressed);
+    }
+    Sizes read = decode(size, codec);
+    if (windowSlides && block.serializedLeft > 0) {
+      codec.flush();
+    } else {
+      closeCodec();
+    }
+    return new Sizes(read.serialized, read.stored, compressed.count - before);
+  }
+
+  /** Takes batches up to at least {@code size} bytes, and writes them as Spark's serializer did, unless out is null. */
+  private Sizes decode(long size, OutputStream out) throws IOException {
+    long storedBefore = block.storedLeft;
+    long taken = 0;
+    for (Batch batch; taken < size && (batch = decoder.next(buffer)) != null; ) {
+      int count = batch.count();
+      taken += bytes(batch.values(), count) + (holdsRows ? PartitionTotals.ROW_HEADER * count : bytes(batch.keys(), count));
+      for (int index = 0; out != null && index < count; index++) {
+        Column values = batch.values();
+        if (holdsRows) {
+          out.write(rowHeader.putInt(0, values.end(index) - values.start(index)).array());
+        } else {
+          Records.write(batch.keys(), index, out);
+        }
+        Records.write(values, index, out);
+      }
+    }
+    block.serializedLeft -= taken;
+    return new Sizes(taken, storedBefore - block.storedLeft, 0);
+  }
+
+  private static long bytes(Column column, int count) {
+    return column.end(count - 1) - column.start(0);
+  }
+
+  private void closeCodec() throws IOException {
+    OutputStream open = codec;
+    codec = null;
+    if (open != null) {
+      open.close();
+    }
+  }
+
+  @Override
+  public void close() throws IOException {
+    decoder.finish();
+    file.close();
+    closeCodec();
+  }
+
+  /** One partition's stored bytes, and how much of it is left. */
+  private final class Block extends InputStream {
+    private final int readSize;
+    long serializedLeft;
+    long storedLeft;
+
+    Block(int partition, long sampleSize) throws IOException {
+      serializedLeft = serialized[partition];
+      storedLeft = offsets[partition + 1] - offsets[partition];
+      readSize = (int) Math.max(64, (double) sampleSize * storedLeft / Math.max(1, serializedLeft) / READS_PER_SAMPLE);
+      file.seek(offsets[partition]);
+    }
+
+    @Override
+    public int read() throws IOException {
+      byte[] one = new byte[1];
+      return read(one) < 0 ? -1 : one[0] & 0xFF;
+    }
+
+    @Override
+    public int read(byte[] into, int offset, int length) throws IOException {
+      int count = storedLeft == 0 ? -1 : file.read(into, offset, (int) Math.min(Math.min(length, readSize), storedLeft));
+      storedLeft -= Math.max(0, count);
+      return count;
+    }
+  }
+
+  private static final class ByteCounter extends OutputStream {
+    long count;
+
+    @Override
+    public void write(int value) {
+      count++;
+    }
+
+    @Override
+    public void write(byte[] bytes, int offset, int length) {
+      count += length;
+    }
+  }
+}
