@@ -1,4 +1,4 @@
-"""Checks that 16 tasks with 2,000 partitions add at most a quarter of the default memory overhead.
+"""Checks that 16 tasks add at most a quarter of the default memory overhead, as they shuffle and as they join.
 
 The heap is touched in full at the start, so any growth in resident size is native memory.
 """
@@ -20,12 +20,15 @@ def peak_mib(spark: SparkSession, process: Path, cutdeck: bool, rows: int) -> in
     spark.conf.set("spark.cutdeck.enabled", cutdeck)
     (process / "clear_refs").write_text("5")
     table = spark.range(0, rows, 1, 16).selectExpr("id", "xxhash64(id)", "xxhash64(id, 1)")
-    table.repartition(2000, "id").write.format("noop").mode("overwrite").save()
+    # The join's sorts hold ten times the budget.
+    for job in table.repartition(2000, "id"), table.join(table.toDF("id", "a", "b"), "id"):
+        job.write.format("noop").mode("overwrite").save()
     return resident_mib(process, "VmHWM")
 
 
 def main() -> None:
     spark = SparkSession.builder.getOrCreate()
+    spark.conf.set("spark.sql.shuffle.partitions", 16)
     process = Path(f"/proc/{spark._jvm.ProcessHandle.current().pid()}")
     stock = peak_mib(spark, process, cutdeck=False, rows=12_000_000)
     ours = peak_mib(spark, process, cutdeck=True, rows=12_000_000)

@@ -164,9 +164,52 @@
   <build>
     <plugins>
       <plugin>
+        <artifactId>maven-jar-plugin</artifactId>
+        <configuration>
+          <excludes>
+            <exclude>org/apache/spark/sql/**</exclude>
+          </excludes>
+        </configuration>
+      </plugin>
+      <plugin>
         <artifactId>maven-shade-plugin</artifactId>
         <version>3.6.0</version>
         <executions>
+          <!-- Under Scala 2.13, Spark's methods take and give another Seq. This makes a CutdeckSort for it. -->
+          <execution>
+            <id>scala-2.13</id>
+            <phase>package</phase>
+            <goals>
+              <goal>shade</goal>
+            </goals>
+            <configuration>
+              <outputFile>${project.build.directory}/scala-2.13.jar</outputFile>
+              <createDependencyReducedPom>false</createDependencyReducedPom>
+              <artifactSet>
+                <includes>
+                  <include>${project.groupId}:${project.artifactId}</include>
+                </includes>
+              </artifactSet>
+              <filters>
+                <filter>
+                  <artifact>*:*</artifact>
+                  <includes>
+                    <include>**/CutdeckSort.class</include>
+                  </includes>
+                </filter>
+              </filters>
+              <relocations>
+                <relocation>
+                  <pattern>org.apache.spark.shuffle.cutdeck.CutdeckSort</pattern>
+                  <shadedPattern>org.apache.spark.shuffle.cutdeck.CutdeckSortScala213</shadedPattern>
+                </relocation>
+                <relocation>
+                  <pattern>scala.collection.Seq</pattern>
+                  <shadedPattern>scala.collection.immutable.Seq</shadedPattern>
+                </relocation>
+              </relocations>
+            </configuration>
+          </execution>
           <execution>
             <phase>package</phase>
             <goals>
@@ -174,6 +217,9 @@
             </goals>
             <configuration>
               <shadedArtifactAttached>true</shadedArtifactAttached>
+              <extraJars>
+                <extraJar>${project.build.directory}/scala-2.13.jar</extraJar>
+              </extraJars>
               <createDependencyReducedPom>false</createDependencyReducedPom>
               <filters>
                 <filter>

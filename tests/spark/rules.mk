@@ -8,15 +8,15 @@ $(SPARK_HELPERS): $(wildcard tests/spark/jvm/*.java) | dist
 
 test: test-spark
 test-spark: dist $(SPARK_HELPERS)
-	tests/spark/run 4.3.0 test_local test_settings test_sizes.Sizes test_sizes.Decisions test_ecosystem \
+	tests/spark/run 4.3.0 test_local test_sort test_settings test_sizes.Sizes test_sizes.Decisions test_ecosystem \
 		test_failures.Damage test_cluster.Results
-	tests/spark/run 3.5.10 test_local test_lakehouse test_failures.Damage test_cluster.Results \
+	tests/spark/run 3.5.10 test_local test_sort.Sorts test_lakehouse test_failures.Damage test_cluster.Results \
 		test_cluster.Deployments.test_authentication_and_encryption_with_the_jar_in_two_class_loaders
 
 soak: soak-spark-plugin
 soak-spark-plugin: dist $(SPARK_HELPERS)
 	for version in 3.5.10 4.0.5 4.1.4 4.2.1 4.3.0; do \
-		SEEDS=40 tests/spark/run $$version test_local test_settings test_sizes.Sizes test_sizes.Decisions \
+		SEEDS=40 tests/spark/run $$version test_local test_sort test_settings test_sizes.Sizes test_sizes.Decisions \
 			test_ecosystem test_failures test_cluster test_submit; done
 	EXITS=50 tests/spark/run 4.3.0 test_submit
 	tests/spark/run 4.3.0 test_sizes.ManyInputs test_tpcds

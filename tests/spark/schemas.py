@@ -12,6 +12,10 @@ TYPES = [
     for name, expression in (FIXED | VARIABLE | RESERVED | NESTED).items()
     if SINCE.get(name, VERSION) <= VERSION
 ]
+SORTED_BY_SPARK = ("collated", "point", "calendar", "nanos")
+KEY_TYPES = [
+    kind for name, kind in (FIXED | VARIABLE | RESERVED).items() if kind in TYPES and name not in SORTED_BY_SPARK
+]
 FEATURES = {f"spark.sql.{feature}.enabled": "true" for feature in ("timeType", "timestampNanosTypes", "geospatial")}
 
 

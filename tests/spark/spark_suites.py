@@ -8,6 +8,17 @@ import unittest
 from harness import HERE, HOME, MANAGER, PLUGIN, SHORT_LIVED_JVM, VERSION, tool
 
 ADAPTIVE = "org.apache.spark.sql.execution.adaptive.AdaptiveQueryExecSuite"
+SORTING = {
+    "execution.SortSuite": 0,
+    "JoinSuite": 0,
+    "DataFrameJoinSuite": 0,
+    "execution.joins.InnerJoinSuite": 0,
+    "execution.joins.OuterJoinSuite": 0,
+    "execution.joins.ExistenceJoinSuite": 0,
+    "DataFrameWindowFunctionsSuite": 0,
+    "DataFrameWindowFramesSuite": 0,
+    "execution.SQLWindowFunctionSuite": 0,
+}
 
 
 class SparkSuites(unittest.TestCase):
@@ -44,3 +55,8 @@ class SparkSuites(unittest.TestCase):
 
     def test_adaptive_query_exec_suite(self):
         self.assert_passes(ADAPTIVE, 88, 700)
+
+    def test_the_suites_of_sorts_joins_and_windows(self):
+        for suite, least_tests in SORTING.items():
+            with self.subTest(suite):
+                self.assert_passes(f"org.apache.spark.sql.{suite}", least_tests, 0)

@@ -92,7 +92,8 @@ class Deployments(unittest.TestCase):
         with Spark(CLUSTER, settings) as spark:
             spark.wait_for_executors(2)
             with spark.native(ENCRYPTED) as made:
-                self.assertEqual(summary(numbers(spark.session, 3000).repartition(3, "id")), expected(3000))
+                rows = numbers(spark.session, 3000).repartition(3, "id").sortWithinPartitions("text")
+                self.assertEqual(summary(rows), expected(3000))
             self.assertGreater(total(spark.tasks(), "remoteBlocks"), 0)
             status = spark.statuses(made[0])[0]
             server, block = status.location(), f"shuffle_{made[0]}_{status.mapId()}_0"

@@ -87,7 +87,8 @@ class Connect(unittest.TestCase):
         server = {"spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin"}
         server |= {"spark.connect.grpc.binding.address": "127.0.0.1", "spark.connect.grpc.binding.port": 0}
         with Spark(settings=server) as spark:
-            port = spark.jvm.org.apache.spark.sql.connect.service.SparkConnectService.localPort()
+            service = getattr(spark.jvm.org.apache.spark.sql.connect.service, "SparkConnectService$")
+            port = getattr(service, "MODULE$").localPort()
             client = SparkSession(f"sc://127.0.0.1:{port}")
             query = "SELECT id % 10 key, count(*) FROM range(0, 1000, 1, 2) GROUP BY 1 SORT BY 1"
             try:

@@ -79,6 +79,10 @@ class Damage(SparkCase):
             frame = numbers(self.session, 3000).repartition("id")
             self.assert_recovers(lambda: sorted(frame.collect()))
 
+    def test_blocks_that_go_straight_to_a_sorter(self):
+        frame = numbers(self.session, 3000).repartition(3, "id").sortWithinPartitions("text").coalesce(1)
+        self.assert_recovers(frame.collect)
+
     def test_serialized_records(self):
         pairs = self.spark.context.parallelize(range(3000), 2).map(lambda number: (number, str(number)))
         pairs_by_key = []

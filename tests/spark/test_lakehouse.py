@@ -51,8 +51,8 @@ class Lakehouse(SparkCase):
 
     def assert_steps(self, table, steps):
         """Each step runs on one table with cutdeck on, and on its twin with cutdeck off."""
+        taken = self.spark.plugin.counts().taken()
         for step, rows in steps:
-            taken = self.spark.plugin.counts().taken()
             step(f"{table}_ours")
             self.assertGreater(self.spark.plugin.counts().taken(), taken)
             with self.spark.stock():

@@ -41,10 +41,10 @@ class Results(SameRows, SparkCase):
             self.assertEqual(words.reduceByKey(int.__add__).collectAsMap(), {"to": 2, "be": 2, "or": 1, "not": 1})
 
     def test_shuffles_that_fall_back(self):
-        for operation, reason in ("reduce", "MAP_SIDE_COMBINE"), ("group", "SERIALIZER"):
-            before = self.spark.fallen_back(reason)
+        for operation in "reduce", "group":
+            before = self.spark.fallen_back("SERIALIZER")
             self.assertEqual(self.spark.pairs(operation, 5000), SUMS)
-            self.assertEqual(self.spark.fallen_back(reason), before + 1)
+            self.assertEqual(self.spark.fallen_back("SERIALIZER"), before + 1)
 
     def test_a_planned_shuffle_keeps_its_choice(self):
         frame = numbers(self.session, 100).repartition(2, "id")

@@ -65,7 +65,8 @@ class Settings(unittest.TestCase):
             for mode in spark.native(), spark.stock():
                 with mode:
                     rows = numbers(spark.session, 155_000, maps=1).selectExpr("*", "array(text) key")
-                    rows.sortWithinPartitions("key").repartition(200, "id").take(1)
+                    rows = rows.sortWithinPartitions("key").selectExpr("*", "monotonically_increasing_id() place")
+                    rows.repartition(200, "id").take(1)
                 spills.append(total(spark.tasks(), "memorySpilled"))
             self.assertEqual(spills[0], spills[1])
             self.assertGreater(spills[1], 0)

@@ -1,9 +1,11 @@
 package cutdeck.test;
 
+import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.Base64;
 import java.util.Collections;
 import java.util.List;
+import java.util.UUID;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import org.apache.spark.HashPartitioner;
@@ -23,11 +25,21 @@ public final class Jobs {
 
   /** A line for each row, with its partition and its exact bytes, sorted. */
   public static String placedRows(RDD<InternalRow> rows) {
-    List<String> lines = new ArrayList<>(rows.toJavaRDD()
-        .map(row -> TaskContext.getPartitionId() + " " + Base64.getEncoder().encodeToString(((UnsafeRow) row).getBytes()))
-        .collect());
+    List<String> lines = new ArrayList<>(lines(rows));
     Collections.sort(lines);
     return String.join("\n", lines);
+  }
+
+  /** A digest of the same lines in the order of the rows. It is empty if there are none. */
+  public static String orderedRows(RDD<InternalRow> rows) {
+    List<String> lines = lines(rows);
+    return lines.isEmpty() ? "" : UUID.nameUUIDFromBytes(lines.toString().getBytes(StandardCharsets.UTF_8)).toString();
+  }
+
+  private static List<String> lines(RDD<InternalRow> rows) {
+    return rows.toJavaRDD()
+        .map(row -> TaskContext.getPartitionId() + " " + Base64.getEncoder().encodeToString(((UnsafeRow) row).getBytes()))
+        .collect();
   }
 
   /** Shuffles the pairs {@code (n % 100, n)} for each n below the count, and prints the result in order of key. */

@@ -6,6 +6,7 @@ import java.io.FilterInputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.SequenceInputStream;
+import java.nio.ByteBuffer;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
 import org.apache.spark.shuffle.ShuffleReadMetricsReporter;
@@ -16,13 +17,18 @@ import org.apache.spark.unsafe.Platform;
 import org.apache.spark.util.SystemClock;
 import org.cutdeck.Batch;
 import org.cutdeck.BatchBuffer;
+import org.cutdeck.CutdeckException;
+import org.cutdeck.Decoder;
 import org.cutdeck.Dependency;
+import org.cutdeck.Sorter;
 import scala.Tuple2;
 import scala.collection.Iterator;
 import scala.runtime.AbstractFunction2;
 
 /** The decoded batches of every block that Spark's fetcher brings. */
 final class Batches {
+  private static final int READ_SIZE = 64 << 10;
+
   private final TaskSettings settings;
   private final BlockDecoder decoder;
   private final Iterator<Tuple2<BlockId, InputStream>> fetched;
@@ -31,6 +37,9 @@ final class Batches {
   private BatchBuffer inHand = BatchBuffer.onHeap();
   private InputStream block;
   private Batch decoded;
+  /** If it is set, blocks go to it, and not to the decoder. */
+  private Sorter sorter;
+  private byte[] input;
 
   Batches(Engine engine, Dependency layout, Blocks blocks, TaskContext context, ShuffleReadMetricsReporter metrics) {
     settings = engine.taskSettings();
@@ -68,34 +77,66 @@ final class Batches {
     return null;
   }
 
+  /** In place of {@link #next}: gives every block to a sorter. */
+  void feed(Sorter into) {
+    sorter = into;
+    input = new byte[READ_SIZE];
+    next();
+    input = null;
+  }
+
   private final class Wrapper extends AbstractFunction2<BlockId, InputStream, InputStream> {
     @Override
     public InputStream apply(BlockId id, InputStream stored) {
+      InputStream bytes = stored;
       try {
-        decoder.begin(id, settings.checkEarly ? checked(id, stored) : stored);
+        bytes = settings.checkEarly ? checked(id, stored) : stored;
       } catch (IOException damage) {
         // Thrown from here, it earns a remote block a second fetch.
         Platform.throwException(damage);
       }
-      return new Stepper(stored);
+      if (sorter == null) {
+        decoder.begin(id, bytes);
+      }
+      return new Stepper(id, bytes, stored);
     }
   }
 
   /**
-   * Not a stream of bytes: each {@code read()} decodes one batch. Spark makes a fetch failure only
-   * of what is thrown inside the stream that it wrapped, and bytes would cost a copy of every row.
+   * Not a stream of bytes: each {@code read()} decodes one batch, or feeds the sorter the whole block. Spark makes a
+   * fetch failure only of what is thrown inside the stream that it wrapped, and bytes would cost a copy of every row.
    */
   private final class Stepper extends InputStream {
+    private final BlockId id;
+    private final InputStream bytes;
     private final InputStream stored;
 
-    Stepper(InputStream stored) {
+    Stepper(BlockId id, InputStream bytes, InputStream stored) {
+      this.id = id;
+      this.bytes = bytes;
       this.stored = stored;
     }
 
     @Override
     public int read() throws IOException {
+      if (sorter != null) {
+        feedSorter();
+        return -1;
+      }
       decoded = decoder.next(filling);
       return decoded == null ? -1 : 0;
+    }
+
+    private void feedSorter() throws IOException {
+      try {
+        sorter.expect(Blocks.startPartition(id), Blocks.endPartition(id), Decoder.UNKNOWN_LENGTH);
+        for (int count; (count = bytes.read(input)) >= 0; ) {
+          sorter.feed(ByteBuffer.wrap(input, 0, count));
+        }
+        sorter.endBlock();
+      } catch (CutdeckException.Corrupt damage) {
+        throw new IOException(damage.getMessage(), damage);
+      }
     }
 
     @Override

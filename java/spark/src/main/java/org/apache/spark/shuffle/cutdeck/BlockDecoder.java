@@ -6,9 +6,6 @@ import java.nio.Buffer;
 import java.nio.ByteBuffer;
 import org.apache.spark.TaskContext;
 import org.apache.spark.storage.BlockId;
-import org.apache.spark.storage.ShuffleBlockBatchId;
-import org.apache.spark.storage.ShuffleBlockChunkId;
-import org.apache.spark.storage.ShuffleBlockId;
 import org.apache.spark.util.TaskCompletionListener;
 import org.cutdeck.Batch;
 import org.cutdeck.BatchBuffer;
@@ -42,21 +39,11 @@ final class BlockDecoder implements TaskCompletionListener {
   }
 
   void begin(BlockId id, InputStream stored) {
-    int first;
-    int lastPartition;
-    if (id instanceof ShuffleBlockBatchId) {
-      // Spark joins only blocks that are not empty, so the last partition must be there.
-      first = ((ShuffleBlockBatchId) id).startReduceId();
-      lastPartition = ((ShuffleBlockBatchId) id).endReduceId() - 1;
-    } else {
-      first = id instanceof ShuffleBlockId ? ((ShuffleBlockId) id).reduceId() : ((ShuffleBlockChunkId) id).reduceId();
-      lastPartition = first;
-    }
     if (decoder == null || block != null) {
       // The first block, or the last was left unfinished, as when Spark fetches another copy.
       reopen();
     }
-    decoder.expect(first, lastPartition + 1, Decoder.UNKNOWN_LENGTH);
+    decoder.expect(Blocks.startPartition(id), Blocks.endPartition(id), Decoder.UNKNOWN_LENGTH);
     block = stored;
     fed = false;
     ((Buffer) input).limit(0);

@@ -7,6 +7,9 @@ import org.apache.spark.TaskContext;
 import org.apache.spark.shuffle.sort.SortShuffleManager;
 import org.apache.spark.storage.BlockId;
 import org.apache.spark.storage.BlockManagerId;
+import org.apache.spark.storage.ShuffleBlockBatchId;
+import org.apache.spark.storage.ShuffleBlockChunkId;
+import org.apache.spark.storage.ShuffleBlockId;
 import scala.Tuple2;
 import scala.Tuple3;
 import scala.collection.Iterator;
@@ -30,5 +33,17 @@ final class Blocks {
       byAddress = tracker.getMapSizesByExecutorId(handle.shuffleId(), startMap, endMap, start, end);
       batchable = wanted;
     }
+  }
+
+  static int startPartition(BlockId id) {
+    if (id instanceof ShuffleBlockBatchId) {
+      return ((ShuffleBlockBatchId) id).startReduceId();
+    }
+    return id instanceof ShuffleBlockId ? ((ShuffleBlockId) id).reduceId() : ((ShuffleBlockChunkId) id).reduceId();
+  }
+
+  /** Spark joins only blocks that are not empty, so a whole block ends with the partition before this. */
+  static int endPartition(BlockId id) {
+    return id instanceof ShuffleBlockBatchId ? ((ShuffleBlockBatchId) id).endReduceId() : startPartition(id) + 1;
   }
 }

@@ -30,6 +30,9 @@ final class Chooser {
   Chooser(Engine engine) {
     this.engine = engine;
     settings = engine.settings;
+    if (HAS_SQL && SparkVersions.isSupported()) {
+      settings.addSqlExtension(Chooser.class.getPackage().getName() + ".SortExtension");
+    }
     // Warnings, since Spark's shells show nothing below that level.
     if (settings.isEnabled(Collections.emptyMap())) {
       start();
@@ -108,15 +111,12 @@ final class Chooser {
     if (DirectReaders.isRegistering()) {
       return Fallback.DIRECT_READER;
     }
-    if (dependency.mapSideCombine()) {
-      return Fallback.MAP_SIDE_COMBINE;
-    }
     if (!dependency.serializer().supportsRelocationOfSerializedObjects()
         || (SparkVersions.wantsRowChecksum(dependency) && !holdsRows(dependency))) {
       return Fallback.SERIALIZER;
     }
-    boolean fits = dependency.partitioner().numPartitions() > 0
-        && SortShuffleManager.canUseSerializedShuffle(dependency);
+    int partitions = dependency.partitioner().numPartitions();
+    boolean fits = partitions > 0 && partitions <= SortShuffleManager.MAX_SHUFFLE_OUTPUT_PARTITIONS_FOR_SERIALIZED_MODE();
     return fits ? null : Fallback.PARTITION_COUNT;
   }
 }

@@ -109,13 +109,17 @@ final class CodecSampler implements AutoCloseable {
         if (holdsRows) {
           out.write(rowHeader.putInt(0, values.end(index) - values.start(index)).array());
         } else {
-          Records.write(batch.keys(), index, out);
+          write(batch.keys(), index, out);
         }
-        Records.write(values, index, out);
+        write(values, index, out);
       }
     }
     block.serializedLeft -= taken;
     return new Sizes(taken, storedBefore - block.storedLeft, 0);
+  }
+
+  private static void write(Column column, int index, OutputStream out) throws IOException {
+    out.write(column.data().array(), column.start(index), column.end(index) - column.start(index));
   }
 
   private static long bytes(Column column, int count) {

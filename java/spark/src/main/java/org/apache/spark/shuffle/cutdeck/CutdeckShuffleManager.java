@@ -24,8 +24,9 @@ import org.cutdeck.Manager;
  * <p>Spark SQL copies every row for a manager that is not a {@code SortShuffleManager}.
  */
 public class CutdeckShuffleManager extends SortShuffleManager {
-  private final Engine engine;
-  private final Chooser chooser;
+  final Engine engine;
+  /** Null on an executor. */
+  final Chooser chooser;
 
   public CutdeckShuffleManager(SparkConf conf, boolean isDriver) {
     super(conf);
@@ -80,8 +81,11 @@ public class CutdeckShuffleManager extends SortShuffleManager {
     }
     CutdeckShuffleHandle<K, Object, C> own = own(handle);
     Blocks blocks = new Blocks(own, startMap, endMap, startPartition, endPartition, context);
-    return own.holdsRows()
-        ? new RowReader<>(engine, own, blocks, context, metrics)
+    if (own.holdsRows()) {
+      return new RowReader<>(engine, own, blocks, context, metrics);
+    }
+    return SortedPairReader.canRead(own.dependency())
+        ? new SortedPairReader<>(engine, own, blocks, context, metrics)
         : SerializedReader.open(engine, own, blocks, context, metrics);
   }
 

@@ -8,8 +8,6 @@ import org.apache.spark.ShuffleDependency;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
 import org.apache.spark.executor.TaskMetrics;
-import org.apache.spark.memory.MemoryManager;
-import org.apache.spark.memory.MemoryMode;
 import org.apache.spark.scheduler.MapStatus;
 import org.apache.spark.shuffle.IndexShuffleBlockResolver;
 import org.apache.spark.shuffle.ShuffleWriteMetricsReporter;
@@ -97,10 +95,14 @@ final class CutdeckShuffleWriter<K, V> extends ShuffleWriter<K, V> {
 
   private OutputWriter.Summary fill(OutputFiles files, Iterator<Product2<K, V>> records) {
     try (OutputWriter writer = engine.manager().openOutputWriter(handle.layout(), files, TaskOptions.DEFAULT)) {
-      Staging staging = new Staging(totals, handle.holdsRows(), batch -> send(writer, batch));
+      Staging staging = new Staging(!handle.holdsRows(), (batch, partitions) -> send(writer, batch, partitions));
       ShuffleDependency<K, V, ?> dependency = handle.dependency();
       if (handle.holdsRows()) {
         Records.copyRows(records, dependency.partitioner(), staging);
+      } else if (dependency.mapSideCombine()) {
+        new MapSideCombiner<>(dependency.aggregator().get(), context,
+            combined -> Records.serialize(combined, dependency.partitioner(), dependency.serializer(), staging))
+            .combine(records);
       } else {
         Records.serialize(records, dependency.partitioner(), dependency.serializer(), staging);
       }
@@ -111,9 +113,10 @@ final class CutdeckShuffleWriter<K, V> extends ShuffleWriter<K, V> {
     }
   }
 
-  private void send(OutputWriter writer, Batch batch) {
+  private void send(OutputWriter writer, Batch batch, int[] partitions) {
     context.killTaskIfInterrupted();
-    writer.write(batch);
+    writer.write(new Batch(batch.count(), batch.keys(), batch.values(), partitions));
+    totals.add(batch, partitions);
     metrics.incRecordsWritten(batch.count());
     if (settings.spillBytes != Long.MAX_VALUE && writer.memoryReserved() > settings.spillBytes) {
       writer.spill();
@@ -159,23 +162,12 @@ final class CutdeckShuffleWriter<K, V> extends ShuffleWriter<K, V> {
     metrics.incWriteTime(figures.get(Figure.WRITE_NANOS));
     TaskMetrics task = context.taskMetrics();
     task.incPeakExecutionMemory(figures.get(Figure.PEAK_MEMORY));
-    if (sparkWouldHaveSpilled(figures)) {
+    // Spark's bypass writer counts its temporary files as writing.
+    if (settings.sparkWouldSpill(figures.get(Figure.RECORDS_TAKEN), figures.get(Figure.BYTES_TAKEN))
+        && !SortShuffleWriter.shouldBypassMergeSort(engine.settings.conf, handle.dependency())) {
       task.incMemoryBytesSpilled(figures.get(Figure.MEMORY_BYTES_SPILLED));
       task.incDiskBytesSpilled(figures.get(Figure.DISK_BYTES_SPILLED));
     }
-  }
-
-  /** Otherwise our temporary file counts as writing, as those of Spark's bypass writer do. */
-  private boolean sparkWouldHaveSpilled(Figures figures) {
-    if (SortShuffleWriter.shouldBypassMergeSort(engine.settings.conf, handle.dependency())) {
-      return false;
-    }
-    MemoryManager memory = SparkEnv.get().memoryManager();
-    long pool = memory.tungstenMemoryMode() == MemoryMode.ON_HEAP
-        ? memory.maxOnHeapStorageMemory()
-        : memory.maxOffHeapStorageMemory();
-    return figures.get(Figure.RECORDS_TAKEN) > settings.spillRecords
-        || figures.get(Figure.BYTES_TAKEN) > Math.min(pool, settings.spillBytes);
   }
 
   @Override

@@ -8,7 +8,6 @@ public enum Fallback {
   STORAGE_PLUGIN("spark.shuffle.sort.io.plugin.class stores output elsewhere"),
   CUSTOM_CODEC("spark.io.compression.codec names a class of its own"),
   CUSTOM_CIPHER("spark.io.crypto.cipher.transformation names another cipher"),
-  MAP_SIDE_COMBINE("it combines on the map side"),
   SERIALIZER("its serializer cannot relocate records"),
   PARTITION_COUNT("it has no partitions, or more than 16,777,216"),
   DIRECT_READER("Delta's optimized write reads its blocks without the shuffle manager");

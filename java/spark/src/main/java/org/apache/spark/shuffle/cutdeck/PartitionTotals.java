@@ -1,5 +1,8 @@
 package org.apache.spark.shuffle.cutdeck;
 
+import org.cutdeck.Batch;
+import org.cutdeck.Column;
+
 /** What one map has put in each partition, before any compression. */
 final class PartitionTotals {
   /** Spark's row serializer puts a size before each row. */
@@ -16,8 +19,13 @@ final class PartitionTotals {
     this.holdsRows = holdsRows;
   }
 
-  void add(int partition, long bytes) {
-    records[partition]++;
-    serialized[partition] += holdsRows ? ROW_HEADER + bytes : bytes;
+  void add(Batch batch, int[] partitions) {
+    Column keys = batch.keys();
+    Column values = batch.values();
+    for (int index = 0; index < batch.count(); index++) {
+      long head = holdsRows ? ROW_HEADER : keys.end(index) - keys.start(index);
+      records[partitions[index]]++;
+      serialized[partitions[index]] += head + values.end(index) - values.start(index);
+    }
   }
 }

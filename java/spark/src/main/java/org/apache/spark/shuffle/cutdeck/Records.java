@@ -1,13 +1,10 @@
 package org.apache.spark.shuffle.cutdeck;
 
-import java.io.IOException;
-import java.io.OutputStream;
 import org.apache.spark.Partitioner;
 import org.apache.spark.serializer.SerializationStream;
 import org.apache.spark.serializer.Serializer;
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
 import org.apache.spark.unsafe.Platform;
-import org.cutdeck.Column;
 import scala.Product2;
 import scala.collection.Iterator;
 import scala.reflect.ClassTag;
@@ -22,30 +19,29 @@ final class Records {
   static <K, V> void copyRows(Iterator<Product2<K, V>> records, Partitioner partitioner, Staging staging) {
     while (records.hasNext()) {
       Product2<K, V> record = records.next();
-      UnsafeRow row = (UnsafeRow) record._2();
-      int size = row.getSizeInBytes();
-      int to = staging.values.claim(size);
-      Object base = row.getBaseObject();
-      if (base instanceof byte[]) {
-        // The usual case, which this spares Unsafe's checks of each argument's class.
-        System.arraycopy((byte[]) base, (int) (row.getBaseOffset() - FIRST_BYTE), staging.values.bytes, to, size);
-      } else {
-        Platform.copyMemory(base, row.getBaseOffset(), staging.values.bytes, FIRST_BYTE + to, size);
-      }
+      copyRow((UnsafeRow) record._2(), staging);
       staging.endRecord(partitioner.getPartition(record._1()));
     }
   }
 
-  static void write(Column column, int index, OutputStream out) throws IOException {
-    out.write(column.data().array(), column.start(index), column.end(index) - column.start(index));
+  static void copyRow(UnsafeRow row, Staging staging) {
+    int size = row.getSizeInBytes();
+    int to = staging.values.claim(size);
+    Object base = row.getBaseObject();
+    if (base instanceof byte[]) {
+      // The usual case, which this spares Unsafe's checks of each argument's class.
+      System.arraycopy((byte[]) base, (int) (row.getBaseOffset() - FIRST_BYTE), staging.values.bytes, to, size);
+    } else {
+      Platform.copyMemory(base, row.getBaseOffset(), staging.values.bytes, FIRST_BYTE + to, size);
+    }
   }
 
-  static <K, V> void serialize(
-      Iterator<Product2<K, V>> records, Partitioner partitioner, Serializer serializer, Staging staging) {
+  static void serialize(
+      Iterator<? extends Product2<?, ?>> records, Partitioner partitioner, Serializer serializer, Staging staging) {
     ClassTag<Object> anything = ClassTag$.MODULE$.Object();
     try (SerializationStream stream = serializer.newInstance().serializeStream(staging)) {
       while (records.hasNext()) {
-        Product2<K, V> record = records.next();
+        Product2<?, ?> record = records.next();
         int partition = partitioner.getPartition(record._1());
         stream.writeKey(record._1(), anything);
         stream.flush();

@@ -1,5 +1,6 @@
 package org.apache.spark.shuffle.cutdeck;
 
+import java.lang.ref.WeakReference;
 import java.util.NoSuchElementException;
 import org.apache.spark.TaskContext;
 import org.apache.spark.shuffle.ShuffleReadMetricsReporter;
@@ -9,6 +10,8 @@ import org.apache.spark.unsafe.Platform;
 import org.apache.spark.util.TaskCompletionListener;
 import org.cutdeck.Batch;
 import org.cutdeck.Column;
+import org.cutdeck.Figures.Figure;
+import org.cutdeck.Sorter;
 import scala.Product2;
 import scala.Tuple2;
 import scala.collection.AbstractIterator;
@@ -16,6 +19,9 @@ import scala.collection.Iterator;
 
 /** Reads a SQL exchange: Spark's fetcher brings the blocks, and one row points into each decoded batch. */
 final class RowReader<K, C> implements ShuffleReader<K, C> {
+  /** Spark wraps a reader's rows, so a sort finds them here. */
+  private static final ThreadLocal<WeakReference<RowReader<?, ?>.Rows>> LATEST = new ThreadLocal<>();
+
   private final Engine engine;
   private final CutdeckShuffleHandle<K, ?, C> handle;
   private final Blocks blocks;
@@ -35,7 +41,16 @@ final class RowReader<K, C> implements ShuffleReader<K, C> {
   public Iterator<Product2<K, C>> read() {
     Rows rows = new Rows(new Batches(engine, handle.layout(), blocks, context, metrics));
     context.addTaskCompletionListener(rows.unfinished);
+    LATEST.set(new WeakReference<>(rows));
     return rows;
+  }
+
+  /** The rows that this thread has just opened, if they are of this shuffle. They are not if Spark's code runs it. */
+  static RowReader<?, ?>.Rows justOpened(int shuffleId) {
+    WeakReference<RowReader<?, ?>.Rows> latest = LATEST.get();
+    LATEST.remove();
+    RowReader<?, ?>.Rows rows = latest == null ? null : latest.get();
+    return rows != null && rows.shuffleId() == shuffleId ? rows : null;
   }
 
   /** A reader under LIMIT is abandoned, and its last rows must still count. */
@@ -56,7 +71,7 @@ final class RowReader<K, C> implements ShuffleReader<K, C> {
     }
   }
 
-  private final class Rows extends AbstractIterator<Product2<K, C>> {
+  final class Rows extends AbstractIterator<Product2<K, C>> {
     final Unfinished unfinished = new Unfinished(this::settle);
     private final Batches batches;
     private final UnsafeRow row = new UnsafeRow(handle.rowFields());
@@ -90,6 +105,27 @@ final class RowReader<K, C> implements ShuffleReader<K, C> {
       return pair;
     }
 
+    int shuffleId() {
+      return handle.shuffleId();
+    }
+
+    int partitions() {
+      return handle.dependency().partitioner().numPartitions();
+    }
+
+    /** In place of iterating: gives the blocks to a sorter as they are stored. */
+    void feed(Sorter sorter) {
+      batches.feed(sorter);
+      metrics.incRecordsRead(sorter.figures().get(Figure.RECORDS_READ));
+      end();
+    }
+
+    private void end() {
+      ended = true;
+      unfinished.settle = null;
+      settle();
+    }
+
     private boolean advance() {
       if (ended) {
         return false;
@@ -97,9 +133,7 @@ final class RowReader<K, C> implements ShuffleReader<K, C> {
       report();
       Batch batch = batches.next();
       if (batch == null) {
-        ended = true;
-        unfinished.settle = null;
-        settle();
+        end();
         return false;
       }
       column = batch.values();

@@ -30,6 +30,7 @@ final class Settings {
   private static final List<String> LOCAL_STORAGE = Arrays.asList(
       "org.apache.spark.shuffle.sort.io.LocalDiskShuffleDataIO",
       "org.apache.spark.shuffle.KubernetesLocalDiskShuffleDataIO");
+  private static final String SQL_EXTENSIONS = "spark.sql.extensions";
   private static final String SPARKS_CIPHER = "AES/CTR/NoPadding";
   private static final long MIB = 1 << 20;
 
@@ -53,6 +54,14 @@ final class Settings {
 
   long number(String key) {
     return Long.parseLong(text(key));
+  }
+
+  /** Every session reads this setting. A service file would not do, since PySpark 3.5 loads none. */
+  void addSqlExtension(String name) {
+    String others = conf.get(SQL_EXTENSIONS, "").trim();
+    if (!others.contains(name)) {
+      conf.set(SQL_EXTENSIONS, others.isEmpty() ? name : others + "," + name);
+    }
   }
 
   String libraryPath() {

@@ -2,12 +2,19 @@ package org.apache.spark.shuffle.cutdeck;
 
 import java.lang.reflect.Field;
 import java.lang.reflect.Method;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.List;
 import org.apache.spark.ShuffleDependency;
+import org.apache.spark.TaskContext;
 import org.apache.spark.package$;
 import org.apache.spark.scheduler.MapStatus;
 import org.apache.spark.scheduler.MapStatus$;
 import org.apache.spark.storage.BlockManagerId;
+import org.apache.spark.util.collection.ExternalSorter;
+import scala.Option;
+import scala.Product2;
+import scala.collection.Iterator;
 
 /** What differs between the supported releases of Spark, chiefly the row checksums that 4.1 added. */
 final class SparkVersions {
@@ -48,6 +55,19 @@ final class SparkVersions {
 
   private static Object[] rowChecksums(ShuffleDependency<?, ?, ?> dependency) {
     return (Object[]) Reflection.call(() -> ROW_CHECKSUMS.get(dependency));
+  }
+
+  /** Sorts pairs as Spark's own reader does. From 4.1, its sorter also takes an array of row checksums. */
+  @SuppressWarnings("unchecked")
+  static <K, C> Iterator<Product2<K, C>> sortAsSpark(
+      Iterator<Product2<K, C>> pairs, ShuffleDependency<K, ?, C> dependency, TaskContext context) {
+    List<Object> arguments = new ArrayList<>(
+        Arrays.asList(context, Option.empty(), Option.empty(), dependency.keyOrdering(), dependency.serializer()));
+    if (HAS_ROW_CHECKSUMS) {
+      arguments.add(Arrays.copyOf(rowChecksums(dependency), 0));
+    }
+    Object sorter = Reflection.call(() -> ExternalSorter.class.getConstructors()[0].newInstance(arguments.toArray()));
+    return ((ExternalSorter<K, C, C>) sorter).insertAllAndUpdateMetrics(pairs);
   }
 
   static MapStatus mapStatus(BlockManagerId server, long[] lengths, long mapId, long rowChecksum) {

@@ -5,7 +5,7 @@ import static org.apache.spark.unsafe.array.ByteArrayMethods.MAX_ROUNDED_ARRAY_L
 import java.io.OutputStream;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
-import java.util.function.Consumer;
+import java.util.function.BiConsumer;
 import org.cutdeck.Batch;
 import org.cutdeck.Column;
 
@@ -19,16 +19,15 @@ final class Staging extends OutputStream {
 
   final Part values = new Part();
   /** Null for rows. */
-  private final Part keys;
-  private final PartitionTotals totals;
-  private final Consumer<Batch> sink;
+  final Part keys;
+  /** It takes each batch, and its records' partitions. */
+  private final BiConsumer<Batch, int[]> sink;
   private final int[] partitions = new int[BATCH_RECORDS];
   private Part streamed;
   private int count;
 
-  Staging(PartitionTotals totals, boolean holdsRows, Consumer<Batch> sink) {
-    this.totals = totals;
-    keys = holdsRows ? null : new Part();
+  Staging(boolean hasKeys, BiConsumer<Batch, int[]> sink) {
+    keys = hasKeys ? new Part() : null;
     streamed = keys;
     this.sink = sink;
   }
@@ -52,11 +51,7 @@ final class Staging extends OutputStream {
   /** Hands over the records that have ended. */
   void send() {
     if (count > 0) {
-      sink.accept(new Batch(count, keys == null ? Column.NONE : keys.take(), values.take(), partitions));
-      // After the sink, which refuses a partition that is out of range.
-      for (int index = 0; index < count; index++) {
-        totals.add(partitions[index], (long) values.length(index) + (keys == null ? 0 : keys.length(index)));
-      }
+      sink.accept(new Batch(count, keys == null ? Column.NONE : keys.take(), values.take()), partitions);
       count = 0;
     }
   }
@@ -73,6 +68,10 @@ final class Staging extends OutputStream {
     System.arraycopy(source, offset, streamed.bytes, at, length);
   }
 
+  void write(Column column, int index) {
+    write(column.data().array(), column.start(index), column.end(index) - column.start(index));
+  }
+
   /** The keys, or the values. It starts small, for small tasks. */
   static final class Part {
     byte[] bytes = new byte[4 << 10];
@@ -87,10 +86,6 @@ final class Staging extends OutputStream {
         bytes = Arrays.copyOf(bytes, Math.max(size, (int) Math.min(2L * bytes.length, MAX_ROUNDED_ARRAY_LENGTH)));
       }
       return start;
-    }
-
-    private int length(int index) {
-      return offsets[index + 1] - offsets[index];
     }
 
     private Column take() {

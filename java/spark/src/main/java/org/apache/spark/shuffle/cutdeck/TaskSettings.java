@@ -1,5 +1,9 @@
 package org.apache.spark.shuffle.cutdeck;
 
+import org.apache.spark.SparkEnv;
+import org.apache.spark.memory.MemoryManager;
+import org.apache.spark.memory.MemoryMode;
+
 /** What Spark's own writer and reader look up in every task, read once. */
 final class TaskSettings {
   final boolean checksums;
@@ -11,7 +15,7 @@ final class TaskSettings {
   final boolean codecWindowSlides;
   /** The most bytes, and records, that a writer may hold before it spills. */
   final long spillBytes;
-  final long spillRecords;
+  private final long spillRecords;
   final long maxBytesInFlight;
   final int maxRequestsInFlight;
   final int maxBlocksPerAddress;
@@ -39,6 +43,15 @@ final class TaskSettings {
     detectCorrupt = settings.isOn("spark.shuffle.detectCorrupt");
     checkEarly = settings.isOn("spark.shuffle.detectCorrupt.useExtraMemory");
     oldProtocol = settings.isOn("spark.shuffle.useOldFetchProtocol");
+  }
+
+  /** Whether one of Spark's sorters could not have held this much. Only then does a temporary file show as a spill. */
+  boolean sparkWouldSpill(long records, long bytes) {
+    MemoryManager memory = SparkEnv.get().memoryManager();
+    long pool = memory.tungstenMemoryMode() == MemoryMode.ON_HEAP
+        ? memory.maxOnHeapStorageMemory()
+        : memory.maxOffHeapStorageMemory();
+    return records > spillRecords || bytes > Math.min(pool, spillBytes);
   }
 
   private static long codecWindow(Settings settings) {
