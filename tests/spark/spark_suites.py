@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 import unittest
 
 from harness import HERE, HOME, MANAGER, PLUGIN, SHORT_LIVED_JVM, VERSION, tool
@@ -47,7 +48,9 @@ class SparkSuites(unittest.TestCase):
         failed = set(re.findall(r"^- (.*) \*\*\* FAILED \*\*\*", text, re.MULTILINE))
         self.assertEqual(failed, set(), text)
         self.assertIn("aborted 0", text)
-        self.assertGreaterEqual(int(re.search(r"Tests: succeeded (\d+)", text)[1]), least_tests)
+        passed = int(re.search(r"Tests: succeeded (\d+)", text)[1])
+        print(f"{suite}: {passed} passed", file=sys.stderr)
+        self.assertGreaterEqual(passed, least_tests)
         self.assertGreaterEqual(log.read_text().count("goes through cutdeck"), least_shuffles)
 
     def test_shuffle_suite(self):

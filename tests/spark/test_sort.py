@@ -71,9 +71,10 @@ class Sorts(SparkCase):
             ("SELECT * FROM t a LEFT SEMI JOIN range(0, 5, 1, 2) b ON a.id = b.id", 2),
             ("SELECT *, lag(id) OVER (PARTITION BY s ORDER BY k DESC, id) FROM t", 1),
             ("SELECT k, max(s) FROM t GROUP BY k", 2),
-            ("SELECT * FROM (SELECT * FROM t ORDER BY s, id DESC) LIMIT 2147483647", 1),
+            # Range bounds are sampled anew for each run.
+            ("SELECT /*+ COALESCE(1) */ * FROM (SELECT * FROM t ORDER BY s, id DESC)", 1),
         ):
-            with self.subTest(query), self.spark.sql_settings({"spark.sql.execution.topKSortFallbackThreshold": "1"}):
+            with self.subTest(query):
                 self.assert_same_order(query, sorts)
 
     def test_a_partitioned_write_is_sorted_natively(self):

@@ -50,6 +50,8 @@ public final class CutdeckSort extends SortExec implements SortNode {
 
   @Override
   public RDD<InternalRow> doExecute() {
+    // Spark makes the metrics at their first use, which must be on the driver.
+    metrics();
     RDD<InternalRow> rows = child().execute();
     function = new SortFunction(this, rows);
     return rows.mapPartitionsInternal(function, false, rows.elementClassTag());
