@@ -69,8 +69,10 @@ class Sizes(SameSizes):
     def test_every_codec(self):
         codecs = [{"spark.io.compression.codec": codec} for codec in ("zstd", "snappy", "lzf")]
         for settings in *codecs, {"spark.shuffle.compress": False}, {"spark.cutdeck.codec": "none"}:
-            with Spark(settings=settings) as spark:
+            with Spark(settings=KRYO | settings) as spark:
                 self.assert_table(spark, str(settings), self.shape(spark, "a hot partition of noise"), 8)
+                words = spark.session.range(0, 50_000, 1, 2).selectExpr("id", "md5(string(id % 300))")
+                self.assert_pairs(spark, str(settings), words, 3)
 
 
 class Decisions(SparkCase):

@@ -1,13 +1,17 @@
 package org.apache.spark.shuffle.cutdeck;
 
+import com.esotericsoftware.kryo.io.Output;
 import java.io.File;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
 import java.io.RandomAccessFile;
 import java.nio.ByteBuffer;
+import org.apache.spark.ShuffleDependency;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
+import org.apache.spark.serializer.KryoSerializer;
+import org.apache.spark.shuffle.sort.SortShuffleWriter;
 import org.apache.spark.storage.ShuffleBlockId;
 import org.cutdeck.Batch;
 import org.cutdeck.BatchBuffer;
@@ -27,6 +31,8 @@ final class CodecSampler implements AutoCloseable {
   final long window;
   private final boolean windowSlides;
   private final boolean holdsRows;
+  /** Kryo flushes the codec every 4 KiB, which costs bytes. Only Spark's serialized writer does not let it. */
+  private final boolean kryoFlushes;
   private final long[] serialized;
   private final long[] offsets;
   private final RandomAccessFile file;
@@ -42,6 +48,9 @@ final class CodecSampler implements AutoCloseable {
     window = engine.taskSettings().codecWindow;
     windowSlides = engine.taskSettings().codecWindowSlides;
     holdsRows = handle.holdsRows();
+    ShuffleDependency<?, ?, ?> dependency = handle.dependency();
+    kryoFlushes = dependency.serializer() instanceof KryoSerializer
+        && (dependency.mapSideCombine() || SortShuffleWriter.shouldBypassMergeSort(engine.settings.conf, dependency));
     serialized = totals.serialized;
     offsets = new long[lengths.length + 1];
     for (int partition = 0; partition < lengths.length; partition++) {
@@ -87,6 +96,7 @@ final class CodecSampler implements AutoCloseable {
     long before = compressed.count;
     if (codec == null) {
       codec = SparkEnv.get().serializerManager().wrapForCompression(new ShuffleBlockId(0, 0, 0), compressed);
+      codec = kryoFlushes ? new Output(codec) : codec;
     }
     Sizes read = decode(size, codec);
     if (windowSlides && block.serializedLeft > 0) {
