@@ -10,13 +10,16 @@ use super::{Assembler, Buffers, Step, Stop, check_fits, view};
 use crate::codec::bytes::require;
 use crate::error::Result;
 use crate::lock::lock;
-use crate::records::arrow::array::Picks;
-use crate::records::arrow::shared::{Group, SharedField, merge, place};
+use crate::records::arrow::array::{Picks, fill};
+use crate::records::arrow::shared::{Entries, Group, SharedField, merge, place};
 use crate::records::arrow::shred::placeholder;
 use crate::records::arrow::{Built, Collector, Extent, Kind, Node};
 
 /// Shared strings are not copied into one batch past this size, unless it has a single row.
 const MOST_COPIED: usize = 64 << 20;
+
+/// A longer entry is quicker found by its id than by its bytes.
+const LONG: usize = 64;
 
 impl Assembler<'_> {
     #[inline(never)]
@@ -82,31 +85,31 @@ impl Assembler<'_> {
         }
 
         // No one dictionary serves, so the batch gets its own, of the entries that it uses.
-        let (mut used, mut by_id) =
-            (IndexSet::<_, RandomState>::default(), RapidHashMap::default());
-        let mut items: Vec<_> = picks.iter().filter(|item| !table.is_masked(node, *item)).collect();
+        let mut used = IndexSet::with_capacity_and_hasher(picks.len(), RandomState::default());
+        let items = picks.iter().enumerate().filter(|(_, item)| !table.is_masked(node, *item));
+        let (mut items, mut indexes) = (Vec::from_iter(items), vec![0; picks.len()]);
         if field.ordered {
-            items.sort_by_key(|item| index(table.id(at, *item)));
+            items.sort_by_key(|(_, item)| index(table.id(at, *item)));
         }
-        for &item in &items {
-            let mut add = || used.insert_full(table.entry(at, item)).0;
-            match table.id(at, item) {
-                0 => drop(add()),
-                id => drop(by_id.entry(id).or_insert_with(add)),
-            }
+        let mut by_id = RapidHashMap::default();
+        for (place, item) in items {
+            let entry = table.entry(at, item);
+            let mut add = || used.insert_full(entry).0 as u32;
+            indexes[place] = match table.id(at, item) {
+                id @ 1.. if entry.len() > LONG => *by_id.entry(id).or_insert_with(add),
+                _ => add(),
+            };
         }
         fits(used.len().saturating_sub(1))?;
-        let indexes = picks.iter().map(|item| match table.id(at, item) {
-            _ if table.is_masked(node, item) => 0,
-            0 => used.get_index_of(table.entry(at, item)).unwrap_or(0) as u64,
-            id => by_id[&id] as u64,
-        });
-        array.buffers[0] = Some(self.numbers(width, indexes)?);
+        array.buffers[0] = Some(self.numbers(width, indexes.into_iter().map(u64::from))?);
         let values = field.values.as_ref().expect("it is a dictionary");
         // Even under a null, the indexes of a field without nulls must point at something.
-        let spare =
-            (used.is_empty() && !node.nullable).then(|| placeholder(values)).unwrap_or_default();
-        let built = Collector::column(values, used.into_iter().chain(spare.iter()), self.spares)?;
+        let spare = if used.is_empty() && !node.nullable {
+            placeholder(values)
+        } else {
+            Entries::default()
+        };
+        let built = self.entries(field, || used.iter().copied().chain(spare.iter()))?;
         array.children = vec![built.ok_or(Stop::Overflow)?];
         Ok(())
     }
@@ -116,10 +119,43 @@ impl Assembler<'_> {
         if let Some(built) = group.built.get() {
             return Ok(built.clone());
         }
-        let values = field.values.as_ref().expect("it is a dictionary");
-        let built = Collector::column(values, group.entries.iter(), self.spares)?;
+        let built = self.entries(field, || group.entries.iter())?;
         let built = built.map(|built| Built { converted: Some(Arc::default()), ..built });
         Ok(group.built.get_or_init(|| built).clone())
+    }
+
+    /// The array of a dictionary's entries, or `None` if its type cannot hold them all.
+    fn entries<'e, I: Iterator<Item = &'e [u8]>>(
+        &self,
+        field: &SharedField,
+        entries: impl Fn() -> I,
+    ) -> Result<Option<Built>> {
+        let values = field.values.as_ref().expect("it is a dictionary");
+        let Kind::Text { extent: Extent::Offsets(width), .. } = values.root.children[0].kind else {
+            return Collector::column(values, entries(), self.spares);
+        };
+        // Most dictionaries are of strings with no nulls, which are copied straight to their place.
+        let (head, mut len, mut size) = (values.head_bytes, 0, 0);
+        for entry in entries() {
+            if !matches!(*entry, [0, a, b, c, d, ..] if u32::from_le_bytes([a, b, c, d]) as usize == entry.len() - head)
+            {
+                return Collector::column(values, entries(), self.spares);
+            }
+            (len, size) = (len + 1, size + entry.len() - head);
+        }
+        if check_fits(size, width).is_err() {
+            return Ok(None);
+        }
+        let ends = entries().scan(0, |end, entry| {
+            *end += (entry.len() - head) as u64;
+            Some(*end)
+        });
+        let offsets = self.spares.buffer((len + 1) * width, |offsets| {
+            offsets[..width].fill(0);
+            fill(&mut offsets[width..], width, ends);
+        })?;
+        let text = self.joined(entries().map(|entry| &entry[head..]), size)?;
+        Ok(Some(Built { len, buffers: [Some(offsets), Some(text)], ..Built::default() }))
     }
 
     /// Strings of which some have ids. Views of one entry share its bytes.

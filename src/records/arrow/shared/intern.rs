@@ -262,7 +262,7 @@ impl Interner {
 
     /// Whether a value with this hash was lately seen in another item than the one at `address`.
     /// A batch may be shredded twice, which repeats nothing.
-    #[inline]
+    #[inline(always)]
     pub(in crate::records::arrow) fn has_seen(
         &mut self,
         memory: &mut Reservation,

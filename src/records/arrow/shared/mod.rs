@@ -15,7 +15,7 @@ mod send;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use indexmap::IndexSet;
-use rapidhash::v3::rapidhash_v3;
+use rapidhash::v3::{DEFAULT_RAPID_SECRETS, rapidhash_v3, rapidhash_v3_micro_inline};
 
 pub(crate) use self::intern::Interner;
 pub(super) use self::order::{Merged, merge};
@@ -49,8 +49,19 @@ impl SharedField {
     }
 
     /// A hash of an entry's value, which is zero only for a null.
+    #[inline(always)]
     pub fn hash(&self, [head, tail]: Parts) -> u64 {
-        let Some(values) = &self.values else { return rapidhash_v3(tail) | 1 };
+        match &self.values {
+            Some(values)
+                if head[0] != 0 || !matches!(values.root.children[0].kind, Kind::Text { .. }) =>
+            {
+                Self::hash_record(values, [head, tail])
+            }
+            _ => rapidhash_v3_micro_inline::<true, false>(tail, &DEFAULT_RAPID_SECRETS) | 1,
+        }
+    }
+
+    fn hash_record(values: &Shape, [head, tail]: Parts) -> u64 {
         let node = &values.root.children[0];
         if head[0] >> node.bit & 1 == 1 || matches!(node.kind, Kind::Null) {
             return 0;

@@ -90,9 +90,10 @@ impl Receiver {
         if self.message.is_empty() {
             return Ok(0);
         }
-        let (message, before) = (std::mem::take(&mut self.message), memory.reserved());
-        let mut source = Source(&message);
-        while !source.0.is_empty() {
+        let (mut message, before) = (std::mem::take(&mut self.message), memory.reserved());
+        let mut read = 0;
+        while read < message.len() {
+            let mut source = Source(&message[read..]);
             let field = source.size(self.fields.len() - 1)?;
             let whole = source.size(u32::MAX as usize)?.checked_sub(1);
             let count = source.size(source.0.len().min(i32::MAX as usize))?;
@@ -101,7 +102,8 @@ impl Receiver {
             require(suits && count > 0, "entries were written with another schema")?;
             let lists = 2 * count * size_of::<usize>();
             memory.require(lists, 0, "a block's dictionaries")?;
-            let (mut indexes, mut ends, mut next, mut end) = (Vec::new(), Vec::new(), 0, 0);
+            let (mut indexes, mut ends) = (Vec::new(), Vec::with_capacity(count));
+            let (mut next, mut end) = (0, 0);
             for _ in (0..count).filter(|_| whole.is_none()) {
                 next += source.size(i32::MAX as usize)? + 1;
                 indexes.push(next - 1);
@@ -110,7 +112,16 @@ impl Receiver {
                 end += source.size(i32::MAX as usize)?;
                 ends.push(end);
             }
-            let entries = Entries { bytes: source.take(end)?.to_vec(), ends };
+            let (start, bytes) = (message.len() - source.0.len(), source.take(end)?);
+            read = start + end;
+            // A large dictionary is most of the message, whose memory it can have.
+            let bytes = if read == message.len() && 2 * end > read {
+                message.drain(..start);
+                std::mem::take(&mut message)
+            } else {
+                bytes.to_vec()
+            };
+            let entries = Entries { bytes, ends };
             memory.lower_floor(lists);
             match whole {
                 Some(number) => self.add_dictionary(field, number, entries, memory)?,
@@ -152,10 +163,19 @@ impl Receiver {
     ) -> Result<usize> {
         let (shared, pool, field) =
             (&self.shape.shared[at], &mut self.pools[at], &mut self.fields[at]);
-        let hash = field.by_content.hasher().hash_one((&entries, whole));
-        if let Some(&known) = field.by_content.get(&hash)
+        // Most readers meet one dictionary again and again, which is found without hashing it.
+        let same = |known: &usize| {
+            pool.groups
+                .get(*known)
+                .is_some_and(|group| group.whole == whole && group.entries == entries)
+        };
+        let (mut known, mut hash) = (Some(0).filter(same), 0);
+        if known.is_none() && !pool.groups.is_empty() {
+            hash = field.by_content.hasher().hash_one(&entries);
+            known = field.by_content.get(&hash).copied().filter(same);
+        }
+        if let Some(known) = known
             && let Some(lease) = &mut field.leases[known]
-            && pool.groups[known].entries == entries
         {
             lease.until = OPEN;
             return Ok(known);

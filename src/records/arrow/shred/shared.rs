@@ -1,13 +1,16 @@
 //! Gives ids to the items of dictionaries, and to strings that are shared.
 
+use indexmap::IndexMap;
 use rapidhash::RapidHashMap;
-use rapidhash::v3::rapidhash_v3;
+use rapidhash::fast::RandomState;
 
 use super::extents::string;
 use super::indirect::{check_hidden_nulls, entries, indexes};
 use super::{Shredder, Step, Stop, Work, invalid};
+use crate::codec::bytes::load_word;
 use crate::memory::Reservation;
 use crate::records::arrow::array::{ABSENT, Picks, bit, fill};
+use crate::records::arrow::block::mix;
 use crate::records::arrow::nulls::Nulls;
 use crate::records::arrow::shared::{Entries, Parts, SharedField, id};
 use crate::records::arrow::{Array, Encoding, Extent, Interner, Kind, Node, Rows, Shape};
@@ -72,9 +75,16 @@ impl<'a> Work<'a, '_> {
         let strings =
             (0..ids.len()).map(|item| held(item).map_or(&[][..], |place| own.get(*place)));
         let is_null = |item: usize| ids[item] == 0 && held(item).is_none();
-        self.mark(node, &Nulls::each(&Picks::Run(0..ids.len()), is_null));
+        if ids.contains(&0) {
+            self.mark(node, &Nulls::each(&Picks::Run(0..ids.len()), is_null));
+        }
         fill(self.make(field.ids, ids.len())?, 8, ids.iter().copied());
         self.spend(ids.len(), 8)?;
+        if own.len() == 0 {
+            return self
+                .make(shape.levels[field.level].counts, ids.len())
+                .map(|lengths| lengths.fill(0));
+        }
         self.strings(field.level, field.bytes, Extent::Offsets(4), strings)
     }
 
@@ -135,11 +145,8 @@ fn address(array: &Array, at: usize) -> usize {
 /// A hash of where a long string lies. Its ends count too, since a host reuses its memory.
 #[inline(always)]
 fn place_hash(string: &[u8]) -> u64 {
-    let [first, last] =
-        [string.first_chunk(), string.last_chunk()].map(|end| *end.unwrap_or(&[0; 8]));
-    rapidhash_v3(
-        [(string.as_ptr().addr() ^ string.len() << 48).to_le_bytes(), first, last].as_flattened(),
-    )
+    let ends = [0, string.len() - 8].map(|at| load_word(string, at));
+    ends.into_iter().fold((string.as_ptr().addr() ^ string.len() << 48) as u64, mix)
 }
 
 /// A batch's dictionary, on its way to a pool.
@@ -244,22 +251,27 @@ impl Dictionary<'_> {
         let shape = field.1.values.as_ref().expect("it is a dictionary");
         interner.pools[field.0].groups[0].whole = false;
         // For each entry in use: the address of its item, unless it has several.
-        let mut uses = RapidHashMap::<usize, Option<usize>>::default();
-        for (index, address) in indexes.iter().zip(addresses).filter(|(index, _)| **index != ABSENT)
-        {
-            uses.entry(*index).and_modify(|only| *only = None).or_insert(Some(address));
-        }
-        let mut used: Vec<_> = uses.keys().copied().collect();
-        used.sort_unstable();
-        let mut found = RapidHashMap::default();
-        each_entry(shape, values, &Picks::Each(used), *scratch, &mut |index, parts| {
-            let hash = field.1.hash(parts);
+        let mut uses = IndexMap::with_capacity_and_hasher(indexes.len(), RandomState::default());
+        let slots = indexes.iter().zip(addresses).map(|(&index, address)| {
+            if index == ABSENT {
+                return ABSENT;
+            }
+            let entry = uses.entry(index);
+            let slot = entry.index();
+            entry.and_modify(|only| *only = None).or_insert(Some(address));
+            slot
+        });
+        let slots: Vec<_> = slots.collect();
+        let (used, mut found) = (uses.keys().copied().collect(), Vec::with_capacity(uses.len()));
+        each_entry(shape, values, &Picks::Each(used), *scratch, &mut |_, parts| {
+            let (hash, only) = (field.1.hash(parts), uses[found.len()]);
             if hash == 0 && !interner.stored {
+                found.push((0, ABSENT));
                 return Ok(true);
             }
-            let repeats = uses[&index].is_none_or(|only| interner.has_seen(memory, hash, only));
+            let repeats = only.is_none_or(|only| interner.has_seen(memory, hash, only));
             let id = interner.find(memory, *field, (parts, hash), repeats)?;
-            found.insert(index, (id, if id == 0 { own.len() } else { ABSENT }));
+            found.push((id, if id == 0 { own.len() } else { ABSENT }));
             if id == 0 {
                 if own.bytes() + parts[1].len() > *scratch {
                     return Err(Stop::TooLarge);
@@ -269,8 +281,7 @@ impl Dictionary<'_> {
             Ok(true)
         })?;
         let ids;
-        (ids, *places) =
-            indexes.iter().map(|index| *found.get(index).unwrap_or(&(0, ABSENT))).unzip();
+        (ids, *places) = slots.iter().map(|slot| *found.get(*slot).unwrap_or(&(0, ABSENT))).unzip();
         Ok(ids)
     }
 }
