@@ -12,7 +12,7 @@ use crate::records::arrow::{Built, Kind, Node, Table};
 
 /// The most that picking takes for an item: its index, its slot in a hash table, its place in a list
 /// that has just doubled, and its rank.
-pub(crate) const SCRATCH_PER_ITEM: usize = 40;
+pub(crate) const SCRATCH_PER_ITEM: usize = 64;
 
 impl Assembler<'_> {
     pub(super) fn union(&self, node: &Node, picks: &Picks, array: &mut Built) -> Step<()> {
