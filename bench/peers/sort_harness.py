@@ -41,7 +41,9 @@ class Sort:
         names = settings["columns"].split(",")
         table = pq.read_table(settings["table"], columns=[name for name in names if name != "zero"])
         table = table.append_column("zero", pa.array(np.zeros(len(table), np.int64)))
-        self.table = table.select(names)[: int(settings["records"])].combine_chunks()
+        types = [pa.string() if table[name].type == pa.string_view() else table[name].type for name in names]
+        table = table.select(names)[: int(settings["records"])]
+        self.table = table.cast(pa.schema(zip(names, types, strict=True))).combine_chunks()
         self.batches = self.table.to_batches(BATCH_ROWS)
         self.sum = int(self.table[0].to_numpy().sum())
 
