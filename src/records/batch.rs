@@ -87,6 +87,28 @@ impl ColumnBuf {
         Ok(())
     }
 
+    #[inline(always)]
+    fn extend<'a>(&mut self, items: impl Iterator<Item = &'a [u8]> + Clone) -> Result<()> {
+        if self.width == Width::Fixed(0) {
+            return Ok(());
+        }
+        let (size, mut end) = (items.clone().map(<[u8]>::len).sum(), self.len);
+        let mut room = self.room(size)?;
+        for item in items.clone() {
+            let slot;
+            (slot, room) = room.split_at_mut(item.len());
+            copy_short(item, slot);
+        }
+        if self.width == Width::Variable {
+            self.offsets.extend(items.map(|item| {
+                end += item.len();
+                end as u32
+            }));
+        }
+        self.len += size;
+        Ok(())
+    }
+
     /// Allocates for `size` more bytes without touching them, or fails.
     pub fn reserve(&mut self, size: usize) -> Result<()> {
         let end = self.len + size;
@@ -190,6 +212,15 @@ impl BatchBuf {
         (self.count, self.collected) = (0, 0);
         self.keys.clear();
         self.values.clear();
+    }
+
+    /// Appends records. If its layout has no keys, theirs are left out.
+    #[inline(always)]
+    pub fn extend(&mut self, records: &[(&[u8], &[u8])]) -> Result<()> {
+        self.keys.extend(records.iter().map(|record| record.0))?;
+        self.values.extend(records.iter().map(|record| record.1))?;
+        self.count += records.len();
+        Ok(())
     }
 
     pub fn remove_first(&mut self, count: usize) {

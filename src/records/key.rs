@@ -110,10 +110,17 @@ impl Key {
     /// Checks that each row of a host's batch holds its key fields.
     #[inline]
     pub fn check_rows(&self, batch: Batch<'_>) -> Result<()> {
-        (0..if self.needs_checks() { batch.count } else { 0 }).try_for_each(|at| {
-            self.check(batch.values.get(at))
-                .map_err(|problem| Error::argument(format_args!("row {at} {problem}")))
-        })
+        let Some((_, end)) = self.slots.filter(|_| self.needs_checks()) else { return Ok(()) };
+        // Numbers lie in their slots, so a row that is long enough holds them.
+        let numbers = self.fields.iter().all(|field| field.kind.width().is_some());
+        for at in 0..batch.count {
+            let row = batch.values.get(at);
+            if !(numbers && row.len() >= end) {
+                self.check(row)
+                    .map_err(|problem| Error::argument(format_args!("row {at} {problem}")))?;
+            }
+        }
+        Ok(())
     }
 
     /// Checks that a row holds its key fields.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::entries::Records;
+use super::words::Records;
 use crate::memory::{Region, Spares, prefetch};
 use crate::records::Record;
 use crate::records::packed::Packing;

@@ -1,17 +1,20 @@
 //! Records waiting to be sorted, combined as they arrive if there is an aggregator.
 
-use super::SortPlan;
 use super::arena::{Arena, INDEX_BYTES, LEAD, MAX_OFFSET, PackedRecords};
 use super::combine::{Combining, visit_live};
-use super::entries::{self, LOOKAHEAD, Records};
+use super::stretch::Stretch;
+use super::words::Records;
+use super::{SortPlan, entries};
 use crate::error::Result;
-use crate::memory::prefetch_record;
+use crate::memory::prefetch;
 use crate::records::packed::{Packing, with_packing};
 use crate::records::{Batch, Record};
 use crate::task::{Canceller, Task};
 
 /// The radix sort counts in 32 bits, and an index may double.
 const MOST_RECORDS: usize = 1 << 30;
+/// How far ahead of a sorted walk records are prefetched.
+const LOOKAHEAD: usize = 40;
 
 pub(super) struct SortBuffer {
     arena: Arena,
@@ -132,20 +135,29 @@ impl SortBuffer {
         entries::sort((entries, scratch), &records, (&plan.order, plan.partitioned), canceller)
     }
 
-    /// The partition and record at `position` in sorted order.
+    /// Adds the records from `position` on in sorted order to an empty `stretch`, and moves past them.
     #[inline(always)]
-    pub fn get(&self, position: usize) -> Option<(u32, Record<'_>)> {
+    pub fn gather<'a>(&'a self, position: &mut usize, stretch: &mut Stretch<'a>) {
         let Arena { packing, records, used, index, count } = &self.arena;
         let records = PackedRecords { packing: *packing, bytes: &records[..*used] };
-        let entries = &bytemuck::cast_slice::<u8, u64>(index)[..*count];
-        let offset = |entry: &u64| *entry as usize & ((1 << records.id_bits()) - 1);
-        let at = offset(entries.get(position)?);
-        let (key, value) = records.at(at);
-        if let Some(ahead) = entries.get(position + LOOKAHEAD) {
-            let size = packing.header() + key.len() + value.len();
-            prefetch_record(records.bytes, offset(ahead), size);
+        let entries = &bytemuck::cast_slice::<u8, u64>(index)[*position..*count];
+        let (id_mask, usual) = ((1 << records.id_bits()) - 1, (*used / (*count).max(1)).min(512));
+        for (at, entry) in entries.iter().take(Stretch::MOST_RECORDS).enumerate() {
+            if let Some(ahead) = entries.get(at + LOOKAHEAD) {
+                let start = *ahead as usize & id_mask;
+                prefetch(records.bytes, start);
+                prefetch(records.bytes, start + usual.saturating_sub(1));
+                for line in 1..usual.div_ceil(64) {
+                    prefetch(records.bytes, start + 64 * line);
+                }
+            }
+            let offset = *entry as usize & id_mask;
+            let partition = if self.partitioned { records.partition(offset) } else { 0 };
+            if !stretch.push(partition, records.at(offset)) {
+                break;
+            }
         }
-        Some((if self.partitioned { records.partition(at) } else { 0 }, (key, value)))
+        *position += stretch.records().len();
     }
 }
 
@@ -153,16 +165,4 @@ impl SortBuffer {
 pub(super) struct Sorted {
     pub buffer: SortBuffer,
     pub position: usize,
-}
-
-impl Sorted {
-    #[inline(always)]
-    pub fn peek(&self) -> Option<(u32, Record<'_>)> {
-        self.buffer.get(self.position)
-    }
-
-    #[inline(always)]
-    pub fn skip(&mut self) {
-        self.position += 1;
-    }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::SortPlan;
 use super::arena::INDEX_BYTES;
 use super::buffer::Sorted;
+use super::stretch::Stretch;
 use crate::codec::frame::{Content, Envelope};
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -99,43 +100,50 @@ impl Cursor {
             if let Some(partitions) = &mut self.partitions {
                 partitions.drain(..taken);
             }
-            let partition = self.read_frame(reader)?;
-            self.source_ended = partition.is_none();
-            if let (Some(partitions), Some(partition)) = (&mut self.partitions, partition) {
-                partitions.resize(self.decoded.count, partition);
-            }
+            let before = self.decoded.count;
+            self.read_frame(reader)?;
+            self.source_ended = self.decoded.count == before;
         }
         Ok(())
     }
 
-    /// Appends some records of one partition, if any are left, and returns that partition.
-    fn read_frame(&mut self, reader: &mut FrameReader) -> Result<Option<u32>> {
+    /// Appends some records, if any are left.
+    fn read_frame(&mut self, reader: &mut FrameReader) -> Result<()> {
         let FrameReader { context, decoder, canceller, scratch } = reader;
         canceller.check()?;
-        let decoded = &mut self.decoded;
+        let Self { decoded, partitions, .. } = self;
         match &mut self.source {
-            Source::Disk(run) => run.next(scratch, |info, bytes| {
-                let envelope = Envelope::parse(bytes)?.filter(|parsed| parsed.len == bytes.len());
-                let Some(envelope @ Envelope { content: Content::Records { count, .. }, .. }) =
-                    envelope
-                else {
-                    return Err(Error::corrupt("a spilled frame is damaged"));
-                };
-                decoder.decode(envelope.open(bytes, context.cipher.as_deref())?, count, decoded)?;
-                decoder.end_segment();
-                Ok(info.partition)
-            }),
+            Source::Disk(run) => run
+                .next(scratch, |info, bytes| {
+                    let envelope =
+                        Envelope::parse(bytes)?.filter(|parsed| parsed.len == bytes.len());
+                    let Some(envelope @ Envelope { content: Content::Records { count, .. }, .. }) =
+                        envelope
+                    else {
+                        return Err(Error::corrupt("a spilled frame is damaged"));
+                    };
+                    decoder.decode(
+                        envelope.open(bytes, context.cipher.as_deref())?,
+                        count,
+                        decoded,
+                    )?;
+                    decoder.end_segment();
+                    partitions.iter_mut().for_each(|all| all.resize(decoded.count, info.partition));
+                    Ok(())
+                })
+                .map(drop),
             Source::Memory(sorted) => {
-                let partition = sorted.peek().map(|(partition, _)| partition);
-                while let Some((own, (key, value))) = sorted.peek()
-                    && Some(own) == partition
+                let Sorted { buffer, position } = &mut **sorted;
+                while *position < buffer.len()
                     && decoded.count < MOST_OFFERED
                     && decoded.bytes() < self.frame_bytes
                 {
-                    decoded.push(key, value)?;
-                    sorted.skip();
+                    let mut stretch = Stretch::new();
+                    buffer.gather(position, &mut stretch);
+                    decoded.extend(stretch.records())?;
+                    partitions.iter_mut().for_each(|all| all.extend(stretch.partitions()));
                 }
-                Ok(partition)
+                Ok(())
             }
         }
     }

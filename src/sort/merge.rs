@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use super::combine::same_key;
 use super::cursor::{Cursor, FrameReader, Source};
-use super::entries::{self, Records};
-use super::{COPIES, SortPlan};
+use super::stretch::Stretch;
+use super::words::Records;
+use super::{COPIES, SortPlan, entries};
 use crate::error::{Error, Result};
 use crate::memory::{LargeRecords, Reservation, try_reserve};
 use crate::records::packed::copy_short;
@@ -110,6 +111,22 @@ impl Merge {
         Ok(Some((cursor.partition(index), cursor.record(index))))
     }
 
+    /// Adds the next records to an empty `stretch`. It takes none only at the end. The plan has no fold.
+    #[inline(always)]
+    pub fn gather<'a>(&'a mut self, plan: &SortPlan, stretch: &mut Stretch<'a>) -> Result<()> {
+        if self.position == self.window.len() {
+            self.next_window(plan)?;
+        }
+        for &id in self.window[self.position..].iter().take(Stretch::MOST_RECORDS) {
+            let (cursor, index) = self.cursors.find(id as usize);
+            if !stretch.push(cursor.partition(index), cursor.record(index)) {
+                break;
+            }
+        }
+        self.position += stretch.records().len();
+        Ok(())
+    }
+
     /// Takes a record and those that follow with its key, as one.
     #[inline(always)]
     fn combine(
@@ -165,7 +182,7 @@ impl Merge {
             return Ok(());
         }
         self.scratch.resize(self.scratch.len().max(self.window.len()), 0);
-        let scratch = &mut self.scratch[..self.window.len()];
+        let scratch = &mut self.scratch[..];
         let order = (&plan.order, plan.partitioned);
         entries::sort((&mut self.window, scratch), &self.cursors, order, &self.reader.canceller)
     }

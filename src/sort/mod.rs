@@ -13,6 +13,8 @@ mod narrow;
 mod radix;
 #[cfg(feature = "arrow")]
 mod replay;
+mod stretch;
+mod words;
 
 use std::ops::Range;
 
@@ -21,6 +23,7 @@ use cursor::{Cursor, Source};
 use merge::Merge;
 #[cfg(feature = "arrow")]
 pub(crate) use replay::Replay;
+use stretch::Stretch;
 
 use crate::error::Result;
 use crate::memory::{LargeRecords, MIN_BUFFER, Room};
@@ -81,16 +84,20 @@ struct Records {
 }
 
 impl Records {
+    /// Gives `take` the next few records and their partitions. False means that none was left.
     #[inline(always)]
-    fn next(&mut self) -> Result<Option<(u32, Record<'_>)>> {
-        match (&mut self.merge, &mut self.position) {
-            (Some(merge), _) => merge.next(&self.plan),
-            (None, Some(position)) => {
-                *position += 1;
-                Ok(self.buffer.get(*position - 1))
-            }
-            (None, None) => Ok(None),
+    fn pass_on(&mut self, take: impl FnOnce(&[Record<'_>], &[u32]) -> Result<()>) -> Result<bool> {
+        if let (Some(merge), Some(_)) = (&mut self.merge, &self.plan.fold) {
+            let Some((partition, record)) = merge.next(&self.plan)? else { return Ok(false) };
+            return take(&[record], &[partition]).map(|()| true);
         }
+        let mut stretch = Stretch::new();
+        match (&mut self.merge, &mut self.position) {
+            (Some(merge), _) => merge.gather(&self.plan, &mut stretch)?,
+            (None, Some(position)) => self.buffer.gather(position, &mut stretch),
+            (None, None) => {}
+        }
+        take(stretch.records(), stretch.partitions()).map(|()| !stretch.records().is_empty())
     }
 
     fn sort(&mut self, task: &Task) -> Result<()> {
@@ -122,9 +129,15 @@ impl Records {
         mut place: impl FnMut(u32) -> u32,
     ) -> Result<()> {
         let mut framer = Framer::new(task, pipe, self.plan.layout, sink);
-        while let Some((partition, (key, value))) = self.next()? {
-            framer.push(place(partition), key, value)?;
-        }
+        while self.pass_on(
+            #[inline(always)]
+            |records, partitions| {
+                for ((key, value), partition) in records.iter().zip(partitions) {
+                    framer.push(place(*partition), key, value)?;
+                }
+                Ok(())
+            },
+        )? {}
         framer.finish()
     }
 }
@@ -246,11 +259,7 @@ impl Sorter {
 
     /// After `finish`: appends the next records to `out`, until it is full or none is left.
     pub fn fill(&mut self, out: &mut BatchBuf, is_full: impl Fn(&BatchBuf) -> bool) -> Result<()> {
-        while !is_full(out)
-            && let Some((_, (key, value))) = self.records.next()?
-        {
-            out.push(key, value)?;
-        }
+        while !is_full(out) && self.records.pass_on(|records, _| out.extend(records))? {}
         Ok(())
     }
 

@@ -40,7 +40,7 @@ impl Spread {
     }
 
     /// Packs each word into its entry, below bit `top` and not below bit `bottom`, and lowers `top`.
-    /// With `by_bytes`, a word that does not fit is cut where the caller can tell.
+    /// The words are not constant. With `by_bytes`, a word that does not fit is cut where the caller can tell.
     pub fn pack(
         self,
         words: &[u64],
@@ -48,11 +48,7 @@ impl Spread {
         (top, bottom): (&mut u32, u32),
         by_bytes: bool,
     ) -> Packed {
-        if self.is_constant() {
-            return Packed::Whole;
-        }
-        // A gap of one bit is not worth another pass.
-        let kept = self.differing | self.differing << 1 & self.differing >> 1;
+        let kept = self.differing;
         // Numbers around zero differ in every bit, but lie close together.
         let distances = (self.most - self.least) | 1 << kept.trailing_zeros();
         let distance_bits = !0 >> distances.leading_zeros() & !0 << kept.trailing_zeros();
