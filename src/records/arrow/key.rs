@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::records::{BatchBuf, KeyField};
 
 /// What comes before a value, and the marks of a null that sorts before or after all values.
-const VALUE: u8 = 2;
+pub(super) const VALUE: u8 = 2;
 const NULL_FIRST: u8 = 1;
 const NULL_LAST: u8 = 3;
 /// Ends a list, which thus sorts before any longer one that it starts.
@@ -24,13 +24,16 @@ impl Table<'_> {
         rows: Range<usize>,
         batch: &mut BatchBuf,
     ) -> Result<()> {
+        if self.append_flat_keys(key, rows.clone(), &mut batch.keys)? {
+            return Ok(());
+        }
         let mut bytes = Vec::new();
         for row in rows {
             bytes.clear();
             for field in key {
                 let node = &self.shape.root.children[field.position as usize];
                 if self.is_null(node, row) {
-                    bytes.push(if field.nulls_last { NULL_LAST } else { NULL_FIRST });
+                    bytes.push(null_mark(field));
                     continue;
                 }
                 bytes.push(VALUE);
@@ -128,12 +131,22 @@ pub(super) fn entry_key<const EXACT: bool>(field: &SharedField, entry: &[u8], ou
 
 #[inline(always)]
 fn number_key<const EXACT: bool>(value: u64, width: usize, sort: Sort, out: &mut Vec<u8>) {
+    put(out, number_rank::<EXACT>(value, width, sort), width)
+}
+
+/// An unsigned number of the same width that sorts as the value does.
+#[inline(always)]
+pub(super) fn number_rank<const EXACT: bool>(value: u64, width: usize, sort: Sort) -> u64 {
     match sort {
-        Sort::Unsigned => put(out, value, width),
-        Sort::Float if !EXACT => put(out, float_rank(value, width), width),
-        Sort::DayTime => [value, value >> 32].into_iter().for_each(|part| signed(out, part, 4)),
-        _ => signed(out, value, width),
+        Sort::Unsigned => value,
+        Sort::Float if !EXACT => float_rank(value, width),
+        Sort::DayTime => value.rotate_left(32) ^ (1 << 63 | 1 << 31),
+        _ => value ^ 1 << (8 * width - 1),
     }
+}
+
+pub(super) fn null_mark(field: &KeyField) -> u8 {
+    if field.nulls_last { NULL_LAST } else { NULL_FIRST }
 }
 
 /// A zero byte is followed by 255, and the end is two zeros.

@@ -13,6 +13,7 @@ mod built;
 mod collect;
 mod compare;
 mod encode;
+mod flat_key;
 mod hash;
 mod key;
 mod nulls;
