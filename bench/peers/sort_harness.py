@@ -1,4 +1,4 @@
-"""Sorts columns of a Parquet file, on the runner's requests. Usage: `duckdb`, or a FUNCTION of c/sort_host.cpp's LIBRARY
+"""Sorts columns of a Parquet file, on the runner's requests. Usage: duckdb|FUNCTION LIBRARY, of c/sort_host.cpp
 
 The column `zero` is a constant. Each reply has the seconds of one sort, whose count and sum were right.
 """

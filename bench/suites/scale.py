@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from runner.harness import Harness
@@ -9,7 +10,7 @@ from runner.measure import Contender
 from runner.paths import ROOT, tool
 from runner.shuffle import VARIABLE, Shuffle, Table
 from runner.shuffler import Shuffler
-from runner.systems import cutdeck, spark
+from runner.systems import cutdeck, host_command, spark
 
 MIB = 2**20
 AMPLE = 4096 * MIB
@@ -17,6 +18,8 @@ NARROW, WIDE = Table("narrow"), Table("wide")
 TERA = Table("terasort", key=10, value=90)
 WORDS = Table("words", key=VARIABLE, value=0)
 PAIRS = Table("pairs", key=8, value=8)
+EVEN, ONE_LARGE = (Table(name, key=10, dataset="large-record") for name in ("even", "one_large"))
+SPILL_RECORDS = "spark.shuffle.spill.numElementsForceSpillThreshold"
 TERASORT = Shuffle(TERA, 16, maps=16, threads=2, operation="sort")
 
 # Each shuffle, with the memory that every system gets.
@@ -38,6 +41,7 @@ SPILLS = {
 TENFOLD = {
     "tenfold-move": (Shuffle(NARROW, 2000, first=6_000_000), 256 * MIB),
     "tenfold-sort": (replace(TERASORT, first=20_000_000), 256 * MIB),
+    "tenfold-large-record": (Shuffle(ONE_LARGE, 1, operation="sort", first=4_400_000), 32 * MIB),
 }
 
 
@@ -59,5 +63,10 @@ def contenders() -> Iterator[Contender]:
         assert shuffle.first
         yield cutdeck(case, shuffle, memory=memory)
         yield cutdeck(case, replace(shuffle, first=shuffle.first // 10), "tenth", memory=memory)
+    yield cutdeck("tenfold-large-record", Shuffle(EVEN, 1, operation="sort"), "without", memory=32 * MIB)
+    host = partial(Harness, host_command, keep_warm=False)
+    for system, spills in (("cutdeck", 32_760), ("tenth", 3276)):
+        options = {SPILL_RECORDS: 100, "spark.cutdeck.threads": 0}
+        yield Shuffler("tenfold-spills", system, host(), Shuffle(EVEN, 5000, first=100 * spills), options)
     yield cutdeck("pool", Shuffle(WIDE, 200), pool=1)
     yield cutdeck("pool", Shuffle(WIDE, 200), "no-pool")

@@ -12,6 +12,7 @@ from runner.paths import ROOT, built
 from runner.shuffle import VARIABLE, Shuffle, Table
 from runner.shuffler import Shuffler
 from runner.systems import SPARK, WRAPPER, host_command, jar, spark_command, spark_memory
+from suites.scale import EVEN, ONE_LARGE, SPILL_RECORDS
 
 MIB = 2**20
 C, CPP, RUST, JAVA, PLUGIN = "cutdeck", "cutdeck-cpp", "cutdeck-rust", "cutdeck-java", "cutdeck-spark"
@@ -88,6 +89,10 @@ CASES = {
     "spill-writer": Case(Shuffle(EVENTS, 1000), memory=8 * MIB, small=None),
     "spill-sort": Case(Shuffle(PAGES, 1, operation="sort"), memory=16 * MIB, small=None),
     "spill-combine": Case(Shuffle(SALES, 16, operation="sum", first=1_000_000), LIBRARIES, memory=8 * MIB, small=None),
+    "one-large-record": Case(
+        Shuffle(ONE_LARGE, 1, operation="sort", first=1_000_000), (C,), memory=32 * MIB, small=None
+    ),
+    "many-spills": Case(Shuffle(EVEN, 5000, first=400_000), (C,), options={SPILL_RECORDS: 400}, small=None),
     **{f"codec-{name}": codec(name) for name in ("columnar-zstd", "lz4", "zstd")},
     "codec-none": Case(Shuffle(EVENTS, 200), options={"spark.shuffle.compress": "false"}, small=None),
     "encryption": Case(Shuffle(EVENTS, 200), encrypted=True),
