@@ -67,7 +67,7 @@ pub(crate) enum Fold {
 
 impl Fold {
     /// Replaces `combined` by its join with `later`.
-    #[inline]
+    #[inline(always)]
     pub fn merge(&self, combined: &mut Vec<u8>, later: &[u8], scratch: &mut Vec<u8>) -> Result<()> {
         match self {
             Self::BuiltIn(built_in) => built_in.merge(combined, first(later)),

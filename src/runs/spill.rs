@@ -116,9 +116,12 @@ pub(crate) struct Spills {
 }
 
 impl Spills {
-    /// Reserves the memory to write a run or the data file, and to join runs.
+    /// What a task must reserve if it joins runs.
+    pub const JOIN_MEMORY: usize = JOIN_BUFFERS;
+
+    /// Reserves the memory to write a run or the data file.
     pub fn new(task: &mut Task, disk: Disk, place: Place) -> Result<Self> {
-        task.memory.require(WRITE_BUFFER + JOIN_BUFFERS, 0, "spilling")?;
+        task.memory.require(WRITE_BUFFER, 0, "spilling")?;
         Ok(Self { disk, place, runs: Vec::new() })
     }
 

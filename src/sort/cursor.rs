@@ -45,7 +45,9 @@ pub(super) struct Cursor {
     partitions: Option<Vec<u32>>,
     frame_bytes: usize,
     /// The decoded records that the merge has taken.
-    pub taken: usize,
+    taken: usize,
+    /// Those that the last window took.
+    pub last_taken: usize,
     source_ended: bool,
 }
 
@@ -63,6 +65,7 @@ impl Cursor {
             partitions: plan.partitioned.then(Vec::new),
             frame_bytes: frame_bytes(plan.layout),
             taken: 0,
+            last_taken: 0,
             source_ended: false,
         }
     }
@@ -80,6 +83,10 @@ impl Cursor {
     /// The records that the next window may take. There are none only at the end of the run.
     pub fn offered(&self) -> Range<usize> {
         self.taken..self.decoded.count.min(self.taken + MOST_OFFERED)
+    }
+
+    pub fn take_until(&mut self, end: usize) {
+        self.last_taken = end - std::mem::replace(&mut self.taken, end);
     }
 
     /// Whether records may follow those that it offers.

@@ -175,7 +175,7 @@ impl Merge {
             };
             let first_id = (run as u64) << self.cursors.index_bits;
             self.window.extend((offered.start..end).map(|index| first_id | index as u64));
-            self.cursors.all[run].taken = end;
+            self.cursors.all[run].take_until(end);
             runs += usize::from(end > offered.start);
         }
         if runs < 2 {
@@ -209,8 +209,9 @@ impl Merge {
         // A combined run has each key once, and all runs' records of a key must meet in one window.
         let takes_ties = run < bound.0 || plan.fold.is_some();
         let mut unknown = self.cursors.all[run].offered();
-        // Runs of input that came in order have nothing for most windows.
-        let mut probe = unknown.start;
+        // A short run, or one of input that came in order, has little or nothing for most windows.
+        let likely_most = 2 * self.cursors.all[run].last_taken;
+        let mut probe = (unknown.start + likely_most).min(unknown.start.midpoint(unknown.end));
         while !unknown.is_empty() {
             match self.compare(plan, (run, probe), bound)? {
                 Ordering::Less => unknown.start = probe + 1,

@@ -53,7 +53,7 @@ impl Partitioned {
         spills: Spills,
     ) -> Result<Self> {
         let pipe = FramePipe::new(task, layout, purpose)?;
-        task.memory.require(0, MIN_BUFFER, "buffering records")?;
+        task.memory.require(Spills::JOIN_MEMORY, MIN_BUFFER, "buffering records")?;
         let later =
             (partitions <= MOST_BUCKETS).then_some(partitions as usize * BYTES_BEFORE_BUCKETS);
         let (pointers, held) = (
