@@ -7,8 +7,8 @@ use super::words::Records;
 use super::{SortPlan, entries};
 use crate::error::Result;
 use crate::memory::prefetch;
-use crate::records::packed::{Packing, with_packing};
 use crate::records::Batch;
+use crate::records::packed::{Packing, with_packing};
 use crate::task::{Canceller, Task};
 
 /// The radix sort counts in 32 bits, and an index may double.
