@@ -12,6 +12,8 @@
   <properties>
     <!-- The oldest supported release. SparkVersions binds what differs in later ones. -->
     <spark.version>3.5.0</spark.version>
+    <!-- Spark names a plan node's fields after its constructor's parameters. -->
+    <maven.compiler.parameters>true</maven.compiler.parameters>
   </properties>
 
   <!-- Only the jars that the compiler reads: the tests run on whole Spark releases. -->

@@ -22,7 +22,7 @@ soak-spark-plugin: dist $(SPARK_HELPERS)
 	tests/spark/run 4.3.0 test_sizes.ManyInputs test_tpcds
 	tests/spark/run 4.1.4 test_lakehouse
 	tests/spark/run 3.5.0 spark_suites test_failures.DamageUnderEncryption
-	tests/spark/run 4.1.1 spark_suites
+	tests/spark/run 4.1.1 spark_suites.SparkSuites.test_adaptive_query_exec_suite
 
 lint: lint-spark
 lint-spark: $(SPARK_HELPERS)

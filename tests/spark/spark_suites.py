@@ -10,15 +10,15 @@ from harness import HERE, HOME, MANAGER, PLUGIN, SHORT_LIVED_JVM, VERSION, tool
 
 ADAPTIVE = "org.apache.spark.sql.execution.adaptive.AdaptiveQueryExecSuite"
 SORTING = {
-    "execution.SortSuite": 0,
-    "JoinSuite": 0,
-    "DataFrameJoinSuite": 0,
-    "execution.joins.InnerJoinSuite": 0,
-    "execution.joins.OuterJoinSuite": 0,
-    "execution.joins.ExistenceJoinSuite": 0,
-    "DataFrameWindowFunctionsSuite": 0,
-    "DataFrameWindowFramesSuite": 0,
-    "execution.SQLWindowFunctionSuite": 0,
+    "execution.SortSuite": 239,
+    "JoinSuite": 53,
+    "DataFrameJoinSuite": 24,
+    "execution.joins.InnerJoinSuite": 75,
+    "execution.joins.OuterJoinSuite": 84,
+    "execution.joins.ExistenceJoinSuite": 117,
+    "DataFrameWindowFunctionsSuite": 44,
+    "DataFrameWindowFramesSuite": 25,
+    "execution.SQLWindowFunctionSuite": 15,
 }
 
 
@@ -30,7 +30,7 @@ class SparkSuites(unittest.TestCase):
         source = HERE / "suites/CutdeckShuffleSuite.java"
         subprocess.run(["javac", "-proc:none", "-cp", cls.path, "-d", HOME / "classes", source], check=True)
 
-    def assert_passes(self, suite, least_tests, least_shuffles):
+    def assert_passes(self, suite, least_tests, least_shuffles, least_sorts=0):
         settings = {"spark.shuffle.manager": MANAGER, "spark.executor.extraJavaOptions": SHORT_LIVED_JVM}
         settings |= {"spark.ui.enabled": "false", "spark.unsafe.exceptionOnMemoryLeak": "true"}
         log = HOME / "suite.log"
@@ -52,6 +52,7 @@ class SparkSuites(unittest.TestCase):
         print(f"{suite}: {passed} passed", file=sys.stderr)
         self.assertGreaterEqual(passed, least_tests)
         self.assertGreaterEqual(log.read_text().count("goes through cutdeck"), least_shuffles)
+        self.assertGreaterEqual(log.read_text().count("A sort is native"), least_sorts)
 
     def test_shuffle_suite(self):
         self.assert_passes("cutdeck.test.CutdeckShuffleSuite", 21, 1)
@@ -62,4 +63,4 @@ class SparkSuites(unittest.TestCase):
     def test_the_suites_of_sorts_joins_and_windows(self):
         for suite, least_tests in SORTING.items():
             with self.subTest(suite):
-                self.assert_passes(f"org.apache.spark.sql.{suite}", least_tests, 0)
+                self.assert_passes(f"org.apache.spark.sql.{suite}", least_tests, 1, least_sorts=1)

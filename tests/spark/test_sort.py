@@ -1,5 +1,7 @@
 """Native sorts give stock Spark's order, in SQL and in RDDs."""
 
+import hashlib
+import json
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +13,10 @@ SEEDS = int(os.environ.get("SEEDS", "4"))
 DIRECTIONS = ("ASC NULLS FIRST", "ASC NULLS LAST", "DESC NULLS FIRST", "DESC NULLS LAST")
 SETTINGS = FEATURES | {"spark.serializer": "org.apache.spark.serializer.KryoSerializer"}
 SUMS = [sum(range(key, 5000, 100)) for key in range(100)]
+
+
+def digest(number):
+    return hashlib.md5(str(number).encode()).hexdigest()
 
 
 class Sorts(SparkCase):
@@ -63,6 +69,34 @@ class Sorts(SparkCase):
         for key in "array(s)", "struct(s)", *(["collate(s, 'UNICODE')"] if VERSION >= (4, 0) else []):
             self.assert_same_order(f"SELECT /*+ REPARTITION(2, id) */ * FROM t SORT BY id % 2, {key}", native_sorts=0)
 
+    def test_a_later_key_that_spark_would_not_compute_raises_no_error(self):
+        self.view(100, [])
+        with self.spark.sql_settings({"spark.sql.ansi.enabled": "true"}):
+            self.assert_same_order("SELECT /*+ REPARTITION(2, id) */ * FROM t SORT BY id, 1 / id", native_sorts=0)
+            self.assert_same_order("SELECT /*+ COALESCE(1) */ * FROM (SELECT * FROM t ORDER BY id % 3, 1 / (id + 1))")
+
+    def test_a_key_with_a_subquery_of_a_cached_table(self):
+        self.view(100, [])
+        self.session.table("t").cache().count()
+        self.assert_same_order(
+            "SELECT /*+ REPARTITION(2, id) */ * FROM t SORT BY abs(id - (SELECT avg(id) FROM t)), id"
+        )
+
+    def test_coalesced_and_split_partitions_of_a_skewed_join(self):
+        self.view(20_000, ["if(id % 10 = 0, id, 1) k", "md5(string(id)) s"])
+        limits = ("skewJoin.skewedPartitionThresholdInBytes", "advisoryPartitionSizeInBytes")
+        adaptive = {f"spark.sql.adaptive.{limit}": "100k" for limit in limits}
+        with self.spark.sql_settings(
+            adaptive | {"spark.sql.adaptive.enabled": True, "spark.sql.shuffle.partitions": 20}
+        ):
+            frame = self.session.sql("SELECT t.*, u.s FROM t JOIN (SELECT id, s FROM t) u ON t.k = u.id")
+            rows = frame.collect()
+        self.assertRegex(
+            final_plan(frame), r"skew=true.*\s+:- CutdeckSort.*\s+: +\+- AQEShuffleRead coalesced and skewed"
+        )
+        wanted = [(n, key, digest(n), digest(key)) for n in range(20_000) for key in [1 if n % 10 else n]]
+        self.assertEqual(sorted(map(tuple, rows)), wanted)
+
     def test_joins_windows_and_sort_aggregates(self):
         self.view(20_000, ["nullif(id % 700, 3) k", "md5(string(id % 900)) s"])
         for query, sorts in (
@@ -82,6 +116,9 @@ class Sorts(SparkCase):
         with self.spark.native():
             rows = numbers(self.session, 3000).selectExpr("*", "id % 3 part").repartition(2, "id")
             rows.write.partitionBy("part").parquet(folder, mode="overwrite")
+        self.spark.tasks()
+        write = self.session._jsparkSession.sharedState().statusStore().executionsList().last()
+        self.assertIn("CutdeckSort", write.physicalPlanDescription())
         self.assertEqual(len(list(Path(folder).rglob("*.parquet"))), 6)
         self.assertEqual(summary(self.session.read.parquet(folder)), expected(3000))
 
@@ -90,6 +127,7 @@ class Sorts(SparkCase):
         self.assertEqual(len(frame.collect()), 50_000)
         sort = frame._jdf.queryExecution().executedPlan()
         self.assertEqual(sort.nodeName(), "CutdeckSort")
+        self.assertIn("sortOrder", json.loads(sort.toJSON())[0])
         self.assertGreater(min(sort.longMetric(name).value() for name in ("sortTime", "peakMemory")), 0)
         tasks = self.spark.tasks()
         self.assertEqual((total(tasks, "recordsRead"), total(tasks, "diskSpilled")), (50_000, 0))

@@ -132,6 +132,7 @@ final class Batches {
         sorter.expect(Blocks.startPartition(id), Blocks.endPartition(id), Decoder.UNKNOWN_LENGTH);
         for (int count; (count = bytes.read(input)) >= 0; ) {
           sorter.feed(ByteBuffer.wrap(input, 0, count));
+          settings.spillIfOverThreshold(sorter);
         }
         sorter.endBlock();
       } catch (CutdeckException.Corrupt damage) {

@@ -77,7 +77,7 @@ final class CodecSampler implements AutoCloseable {
     Sizes latest = compress(whole ? Long.MAX_VALUE : size);
     Sizes seen = latest;
     while (!standsForRest(seen, cold.plus(seen)) && !standsForRest(latest, cold.plus(seen))) {
-      Sizes gap = decode(seen.serialized / 2, null);
+      Sizes gap = decode(Math.max(1, seen.serialized / 2), null);
       latest = block.serializedLeft > 0 ? compress(step) : Sizes.NONE;
       seen = seen.plus((latest.serialized > 0 ? latest : seen).extrapolate(gap.serialized, gap.stored)).plus(latest);
     }
@@ -124,7 +124,7 @@ final class CodecSampler implements AutoCloseable {
         write(values, index, out);
       }
     }
-    block.serializedLeft -= taken;
+    block.serializedLeft = taken < size ? 0 : block.serializedLeft - taken;
     return new Sizes(taken, storedBefore - block.storedLeft, 0);
   }
 

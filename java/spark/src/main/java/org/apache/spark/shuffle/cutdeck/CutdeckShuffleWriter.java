@@ -118,9 +118,7 @@ final class CutdeckShuffleWriter<K, V> extends ShuffleWriter<K, V> {
     writer.write(new Batch(batch.count(), batch.keys(), batch.values(), partitions));
     totals.add(batch, partitions);
     metrics.incRecordsWritten(batch.count());
-    if (settings.spillBytes != Long.MAX_VALUE && writer.memoryReserved() > settings.spillBytes) {
-      writer.spill();
-    }
+    settings.spillIfOverThreshold(writer);
   }
 
   private OutputWriter.Summary finish(OutputWriter writer) {

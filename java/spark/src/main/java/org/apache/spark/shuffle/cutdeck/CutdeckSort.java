@@ -24,8 +24,8 @@ public final class CutdeckSort extends SortExec implements SortNode {
 
   private SortFunction function;
 
-  public CutdeckSort(Seq<SortOrder> order, boolean global, SparkPlan child, int testSpillFrequency) {
-    super(order, global, child, testSpillFrequency);
+  public CutdeckSort(Seq<SortOrder> sortOrder, boolean global, SparkPlan child, int testSpillFrequency) {
+    super(sortOrder, global, child, testSpillFrequency);
   }
 
   /** Not a constructor, since Spark copies a node by whichever constructor fits. */

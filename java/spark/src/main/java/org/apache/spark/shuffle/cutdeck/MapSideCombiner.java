@@ -41,6 +41,7 @@ final class MapSideCombiner<K, V, C> extends Spillable<SizeTrackingAppendOnlyMap
       }
       spill(combined);
       context.taskMetrics().incPeakExecutionMemory(peakMemory);
+      context.taskMetrics().incMemoryBytesSpilled(memoryBytesSpilled());
     } finally {
       releaseMemory();
     }

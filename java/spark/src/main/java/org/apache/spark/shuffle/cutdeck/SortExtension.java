@@ -46,7 +46,7 @@ public final class SortExtension extends AbstractFunction1<SparkSessionExtension
 
     @Override
     public boolean isDefinedAt(SparkPlan node) {
-      if (node.getClass() != SortExec.class || ((SortExec) node).testSpillFrequency() > 0) {
+      if (node.getClass() != SortExec.class) {
         return false;
       }
       CutdeckShuffleManager manager = CutdeckShuffleManager.current();
@@ -56,11 +56,12 @@ public final class SortExtension extends AbstractFunction1<SparkSessionExtension
     @Override
     public SparkPlan apply(SparkPlan stock) {
       SortNode sort = (SortNode) Reflection.call(() -> REPLACING.invoke(null, stock));
-      String obstacle = SortKeys.obstacle(sort.keys());
+      String obstacle = SortKeys.obstacle(sort.keys(), stock.outputPartitioning());
       if (obstacle != null) {
         LOG.info("A sort runs Spark's own code: {}", obstacle);
         return stock;
       }
+      LOG.info("A sort is native");
       return (SparkPlan) sort;
     }
 

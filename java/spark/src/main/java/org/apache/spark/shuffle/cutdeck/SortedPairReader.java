@@ -13,7 +13,6 @@ import org.cutdeck.Batch;
 import org.cutdeck.Column;
 import org.cutdeck.Dependency;
 import org.cutdeck.KeyField;
-import org.cutdeck.Sorter;
 import scala.Product2;
 import scala.collection.Iterator;
 import scala.math.Ordering;
@@ -61,13 +60,12 @@ final class SortedPairReader<K, C> implements ShuffleReader<K, C> {
         .keyFields(NaturalOrder.isAscending(dependency.keyOrdering().get()) ? key : key.descending())
         .orderBy(Dependency.Ordering.KEY);
     TaskSorter sorter = new TaskSorter(engine, order, context);
-    sorter.sort(into -> copyRecords(encoder, into));
+    sorter.sort(into -> copyRecords(encoder, sorter.staging(true)));
     return new InterruptibleIterator<>(context, deserialize(new RecordStream(sorter::next, false)));
   }
 
   /** The sorter's key is the encoded key, and its value the whole serialized record. */
-  private void copyRecords(BiConsumer<Object, Staging> encoder, Sorter into) {
-    Staging staging = new Staging(true, (batch, partitions) -> into.write(batch));
+  private void copyRecords(BiConsumer<Object, Staging> encoder, Staging staging) {
     for (Batch batch; (batch = next()) != null; ) {
       try (DeserializationStream keys = keysOf(batch)) {
         for (int index = 0; index < batch.count(); index++) {

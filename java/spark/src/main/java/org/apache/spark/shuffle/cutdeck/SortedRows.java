@@ -17,12 +17,11 @@ import org.apache.spark.unsafe.Platform;
 import org.apache.spark.util.LongAccumulator;
 import org.cutdeck.Batch;
 import org.cutdeck.Column;
-import org.cutdeck.Sorter;
 import scala.collection.AbstractIterator;
 import scala.collection.Iterator;
 
 /**
- * One partition of a {@link CutdeckSort}. It sorts when its first row is asked for, and {@link #run} ends it early.
+ * One partition of a {@link CutdeckSort}. It sorts when its first row is asked for, and {@link #run} then ends it early.
  * Its constructor and interfaces use only types that a second copy of this jar knows too.
  */
 public final class SortedRows extends AbstractIterator<InternalRow> implements Runnable {
@@ -34,7 +33,7 @@ public final class SortedRows extends AbstractIterator<InternalRow> implements R
   /** Both null, unless a key must be computed. It is then sorted as a further field of each row. */
   private final UnsafeProjection addKeys;
   private final UnsafeProjection dropKeys;
-  /** Null once they have been sorted, or are not wanted. */
+  /** Null once they have been sorted. */
   private Iterator<InternalRow> input;
   /** The same input as blocks, if it has that form. */
   private RowReader<?, ?>.Rows exchange;
@@ -80,7 +79,7 @@ public final class SortedRows extends AbstractIterator<InternalRow> implements R
     if (input != null) {
       sort();
     }
-    Batch batch = sorter == null ? null : sorter.next();
+    Batch batch = sorter.next();
     if (batch == null) {
       return false;
     }
@@ -95,7 +94,7 @@ public final class SortedRows extends AbstractIterator<InternalRow> implements R
     Engine engine = CutdeckShuffleManager.current().engine;
     engine.startForTask(loadFailures);
     sorter = new TaskSorter(engine, keys.dependency(exchange == null ? 1 : exchange.partitions()), context);
-    sorter.sort(exchange == null ? this::copyRows : exchange::feed);
+    sorter.sort(exchange == null ? into -> copyRows() : exchange::feed);
     input = null;
     exchange = null;
     plan.longMetric("sortTime").add(TimeUnit.NANOSECONDS.toMillis(sorter.nanos));
@@ -103,8 +102,8 @@ public final class SortedRows extends AbstractIterator<InternalRow> implements R
     plan.longMetric("spillSize").add(sorter.spilledBytes);
   }
 
-  private void copyRows(Sorter into) {
-    Staging staging = new Staging(false, (batch, partitions) -> into.write(batch));
+  private void copyRows() {
+    Staging staging = sorter.staging(false);
     while (input.hasNext()) {
       InternalRow next = input.next();
       Records.copyRow(addKeys == null ? (UnsafeRow) next : addKeys.apply(next), staging);
@@ -115,9 +114,8 @@ public final class SortedRows extends AbstractIterator<InternalRow> implements R
 
   @Override
   public void run() {
-    input = null;
-    index = count;
     if (sorter != null) {
+      index = count;
       sorter.release();
     }
   }

@@ -3,6 +3,7 @@ package org.apache.spark.shuffle.cutdeck;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.memory.MemoryManager;
 import org.apache.spark.memory.MemoryMode;
+import org.cutdeck.Task;
 
 /** What Spark's own writer and reader look up in every task, read once. */
 final class TaskSettings {
@@ -13,8 +14,8 @@ final class TaskSettings {
   /** How far back Spark's codec looks for repeats: a block's size, or a window that slides over the stream. */
   final long codecWindow;
   final boolean codecWindowSlides;
-  /** The most bytes, and records, that a writer may hold before it spills. */
-  final long spillBytes;
+  /** The most bytes, and records, that a writer or sorter may hold before it spills. */
+  private final long spillBytes;
   private final long spillRecords;
   final long maxBytesInFlight;
   final int maxRequestsInFlight;
@@ -43,6 +44,12 @@ final class TaskSettings {
     detectCorrupt = settings.isOn("spark.shuffle.detectCorrupt");
     checkEarly = settings.isOn("spark.shuffle.detectCorrupt.useExtraMemory");
     oldProtocol = settings.isOn("spark.shuffle.useOldFetchProtocol");
+  }
+
+  void spillIfOverThreshold(Task task) {
+    if (spillBytes != Long.MAX_VALUE && task.memoryReserved() > spillBytes) {
+      task.spill();
+    }
   }
 
   /** Whether one of Spark's sorters could not have held this much. Only then does a temporary file show as a spill. */

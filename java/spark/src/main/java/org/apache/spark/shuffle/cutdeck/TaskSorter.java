@@ -39,6 +39,15 @@ final class TaskSorter implements TaskCompletionListener {
     context.addTaskCompletionListener(this);
   }
 
+  /** For records that come one at a time. */
+  Staging staging(boolean hasKeys) {
+    TaskSettings settings = engine.taskSettings();
+    return new Staging(hasKeys, (batch, partitions) -> {
+      sorter.write(batch);
+      settings.spillIfOverThreshold(sorter);
+    });
+  }
+
   /** Sorts what {@code input} gives the sorter. */
   void sort(Consumer<Sorter> input) {
     Future<?> watch = engine.cancelOnKill(context, sorter);
