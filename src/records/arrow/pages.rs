@@ -2,6 +2,7 @@
 //!
 //! A host frees a whole batch at once, which makes the allocator return that memory to the system and
 //! fault it in again for the next. That costs more than decoding, so the budget keeps a few MiB of it.
+//! Pages too large to keep are mappings, which grow without copying and fault in 2 MiB at a time.
 
 use std::ops::{Deref, Range};
 use std::ptr::NonNull;
@@ -10,7 +11,7 @@ use std::sync::{Arc, Weak};
 use arrow_buffer::Buffer;
 
 use crate::error::Result;
-use crate::memory::{Budget, LARGEST_SPARE, allocate};
+use crate::memory::{Budget, LARGEST_SPARE, Region, allocate};
 
 const SMALLEST: usize = 64;
 /// The allocator is quicker than the budget's spares up to this size.
@@ -58,21 +59,22 @@ impl From<Bytes> for Buffer {
 pub(super) struct SparePages(pub Arc<Budget>);
 
 /// Bytes that are aligned for any Arrow type. They are junk until they are written.
-struct Page {
-    words: Vec<u128>,
-    home: Weak<Budget>,
+enum Page {
+    Small { words: Vec<u128>, home: Weak<Budget> },
+    Large(Region),
 }
 
 impl SparePages {
     fn page(&self, least: usize) -> Result<Page> {
-        let (mut size, mut words) = (least + least / 4, Vec::new());
-        if least <= LARGEST_SPARE {
-            size = least.max(SMALLEST).next_power_of_two();
-            words = self.0.take_page(size).unwrap_or_default();
+        if least > LARGEST_SPARE {
+            let mut region = Region::default();
+            return region.grow(least).map(|()| Page::Large(region));
         }
+        let size = least.max(SMALLEST).next_power_of_two();
+        let mut words = self.0.take_page(size).unwrap_or_default();
         allocate(size, || words.try_reserve_exact(size.div_ceil(16) - words.len()))?;
         words.resize(size.div_ceil(16), 0);
-        Ok(Page { words, home: Arc::downgrade(&self.0) })
+        Ok(Page::Small { words, home: Arc::downgrade(&self.0) })
     }
 
     /// A buffer of the `len` bytes that `fill` writes.
@@ -91,18 +93,26 @@ impl SparePages {
 
 impl Page {
     fn bytes(&self) -> &[u8] {
-        bytemuck::cast_slice(&self.words)
+        match self {
+            Self::Small { words, .. } => bytemuck::cast_slice(words),
+            Self::Large(region) => region,
+        }
     }
 
     fn bytes_mut(&mut self) -> &mut [u8] {
-        bytemuck::cast_slice_mut(&mut self.words)
+        match self {
+            Self::Small { words, .. } => bytemuck::cast_slice_mut(words),
+            Self::Large(region) => region,
+        }
     }
 }
 
 impl Drop for Page {
     fn drop(&mut self) {
-        if let Some(budget) = self.home.upgrade() {
-            budget.keep_page(&mut self.words);
+        if let Self::Small { words, home } = self
+            && let Some(budget) = home.upgrade()
+        {
+            budget.keep_page(words);
         }
     }
 }
@@ -147,13 +157,22 @@ impl Queue {
                 && self.end + size <= page.bytes().len()
         };
         if !self.page.as_ref().is_some_and(usable) {
-            let mut page =
-                self.spares.page((self.len() + size).max(self.expected.min(LARGEST_SPARE)))?;
-            page.bytes_mut()[..self.len()].copy_from_slice(self.bytes());
-            (self.page, self.start, self.end) = (Some(Arc::new(page)), 0, self.len());
+            self.make_room(size)?;
         }
         let page = self.page.as_mut().and_then(Arc::get_mut).expect("no batch shares it");
         Ok(&mut page.bytes_mut()[self.end..][..size])
+    }
+
+    fn make_room(&mut self, size: usize) -> Result<()> {
+        if let (0, Some(Page::Large(region))) =
+            (self.start, self.page.as_mut().and_then(Arc::get_mut))
+        {
+            return region.grow(self.end + size);
+        }
+        let mut page = self.spares.page((self.len() + size).max(self.expected))?;
+        page.bytes_mut()[..self.len()].copy_from_slice(self.bytes());
+        (self.page, self.start, self.end) = (Some(Arc::new(page)), 0, self.len());
+        Ok(())
     }
 
     #[inline]
