@@ -2,7 +2,8 @@
 
 fn main() {
     let major = env!("CARGO_PKG_VERSION_MAJOR");
-    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libcutdeck.so.{major}");
+    // Cargo would pass a `cdylib-link-arg` on to the Python module, which must not have this name.
+    println!("cargo::rustc-link-arg=-Wl,-soname,libcutdeck.so.{major}");
     // A thread or a release callback may still need the code.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     // object_store turns on the C functions of crc-fast, which would join our exports.

@@ -52,6 +52,8 @@ mod report;
 mod runs;
 mod sort;
 mod store;
+#[cfg(feature = "arrow")]
+pub mod stream;
 mod task;
 mod thread;
 mod tracker;

@@ -19,6 +19,11 @@ cargo install --quiet --locked --git "$url" --root cargo cutdeck-cli
 cargo/bin/cutdeck verify --help >/dev/null
 echo "ok cargo install"
 
+python3 -m venv venv
+venv/bin/pip install --quiet --disable-pip-version-check "git+$url"
+venv/bin/cutdeck verify --help >/dev/null
+echo "ok pip install"
+
 cargo new --quiet --vcs none engine
 cd engine
 cargo add --quiet --git "$url" --no-default-features cutdeck

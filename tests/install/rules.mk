@@ -1,9 +1,11 @@
 .PHONY: test-install soak-install
 
 test: test-install
-test-install: tarball jni
+test-install: tarball jni wheel
 	tests/install/built.sh $(VERSION)
+	tests/install/wheel.sh $(WHEEL) 4.3.0
 
 soak: soak-install
-soak-install:
+soak-install: wheel
+	tests/install/wheel.sh $(WHEEL) 3.5.10
 	tests/install/from_git.sh

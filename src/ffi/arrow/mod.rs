@@ -3,6 +3,8 @@
 #[cfg(feature = "arrow")]
 mod export;
 #[cfg(feature = "arrow")]
+pub(crate) mod foreign;
+#[cfg(feature = "arrow")]
 mod import;
 #[cfg(feature = "arrow")]
 mod lend;
@@ -10,6 +12,8 @@ mod lend;
 mod lend_schema;
 #[cfg(not(feature = "arrow"))]
 mod missing;
+#[cfg(feature = "arrow")]
+pub(crate) mod producer;
 mod structs;
 
 pub(super) use import::{dependency, sample_ranges};

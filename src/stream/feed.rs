@@ -1,0 +1,59 @@
+//! A reader on a thread of its own, which stays a few batches ahead of its consumer.
+
+use crossbeam::channel::{Receiver, RecvTimeoutError, bounded};
+
+use super::PATIENCE;
+use crate::error::{Error, Result};
+use crate::metrics::task::Figures;
+use crate::read::arrow::check_rows;
+use crate::read::{Next, Reader};
+use crate::records::arrow::Built;
+use crate::task::{Canceller, TaskControl};
+use crate::thread::{Process, Thread};
+
+pub(super) struct Feed {
+    // Declared first, so that the thread finds it gone and ends before it is joined.
+    batches: Receiver<(Result<Next<Built>>, Figures)>,
+    _thread: Thread,
+    canceller: Canceller,
+    process: Process,
+}
+
+impl Feed {
+    /// Starts reading batches of `rows` rows, of which `ahead` may wait.
+    pub fn start(mut reader: Reader, rows: usize, ahead: usize) -> Result<Self> {
+        check_rows(rows)?;
+        let ((sender, batches), canceller) = (bounded(ahead), reader.canceller());
+        let _thread = Thread::spawn("read", move || {
+            loop {
+                let next = reader.next_for_export(rows);
+                let last = !matches!(next, Ok(Next::Records(_)));
+                if sender.send((next, reader.figures())).is_err() || last {
+                    return;
+                }
+            }
+        })?;
+        Ok(Self { batches, _thread, canceller, process: Process::current() })
+    }
+
+    /// Waits a moment for the next batch, and then gives [`Next::WouldBlock`].
+    pub fn poll(&self, figures: &mut Figures) -> Result<Next<Built>> {
+        if self.process.is_known_ancestor() {
+            return Err(Error::state("a forked process cannot use its parent's reader"));
+        }
+        match self.batches.recv_timeout(PATIENCE) {
+            Ok((next, latest)) => {
+                *figures = latest;
+                next
+            }
+            Err(RecvTimeoutError::Timeout) => Ok(Next::WouldBlock),
+            Err(RecvTimeoutError::Disconnected) => Err(Error::state("the reader has ended")),
+        }
+    }
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        self.canceller.cancel();
+    }
+}

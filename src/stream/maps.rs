@@ -1,0 +1,82 @@
+//! Runs a stream's maps on every core.
+//!
+//! The caller's thread pulls batches, since some sources work on no other, and hands a run of them to each
+//! worker. Runs are numbered in order, so a partition keeps the order of the input.
+
+use std::sync::Arc;
+
+use super::job::{Job, Progress};
+use super::outputs::Outputs;
+use super::ranges::place_in_ranges;
+use super::runs::Runs;
+use super::shuffled::Shuffled;
+use super::{Arrangement, ForeignBatch, ForeignSchema, Partitioning};
+use crate::error::Result;
+use crate::manager::Manager;
+use crate::memory::default_budget;
+use crate::options::{MEMORY_BUDGET, MEMORY_STRICT, Options, THREADS};
+
+/// Longer runs are no faster, and leave cores idle at the end.
+const LONGEST_RUN: usize = 64 << 20;
+/// With less memory for each, more threads only make smaller blocks and more spills.
+const MEMORY_PER_THREAD: usize = 16 << 20;
+const LEAST_BUDGET: usize = 4 << 20;
+
+/// The rows to shuffle.
+pub struct Input<'a> {
+    /// Their schema. A batch may differ from it as far as any writer allows.
+    pub schema: &'a ForeignSchema,
+    /// Gives the next batch, or `None` at the end.
+    pub source: &'a mut dyn FnMut() -> Result<Option<ForeignBatch>>,
+    /// Whether the batches stay in memory anyway, so that holding them costs nothing.
+    pub resident: bool,
+}
+
+/// Shuffles a stream on up to `threads` threads, by default one for each core. The memory budget of
+/// `options` also covers the batches that wait for a thread. `report` is the interrupt.
+pub fn shuffle(
+    input: Input<'_>,
+    arrangement: &Arrangement,
+    options: &Options,
+    threads: Option<usize>,
+    report: &mut dyn FnMut(Progress) -> Result<()>,
+) -> Result<Arc<Shuffled>> {
+    let dependency = arrangement.dependency(input.schema, None)?;
+    let memory = options.optional(MEMORY_BUDGET).map_or_else(default_budget, |size| size as usize);
+    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+    let threads = threads.unwrap_or_else(cores).min(memory / MEMORY_PER_THREAD).max(1);
+    // A quarter of the memory is for batches: waiting runs now, and those read ahead later.
+    let (for_batches, manager) = (memory / 4, manager(options, memory - memory / 4)?);
+    let longest = if input.resident { LONGEST_RUN } else { for_batches / (threads + 1) };
+    let mut runs = Runs::new(input.source, dependency.shape()?, threads, longest.min(LONGEST_RUN));
+
+    let job = Job::new(threads);
+    let interrupt = &mut || report(job.progress());
+    let outputs = if arrangement.partitioning == Partitioning::Range {
+        let room = if input.resident { usize::MAX } else { memory / 4 };
+        place_in_ranges(&job, &manager, &dependency, &mut runs, room, interrupt)?
+    } else {
+        let outputs = Outputs::register(&manager, 0, dependency.clone())?;
+        job.for_each(
+            |interrupt| runs.next(interrupt),
+            interrupt,
+            |map, run| outputs.write_map(map, |writer| job.write_run(writer, &run, &job.placed)),
+        )?;
+        outputs
+    };
+    interrupt()?;
+    outputs.seal(outputs.maps())?;
+    Ok(Shuffled::new(outputs, job.progress().placed, threads, for_batches))
+}
+
+fn manager(options: &Options, budget: usize) -> Result<Arc<Manager>> {
+    let mut options = options.clone();
+    options.set(MEMORY_BUDGET.key, &budget.max(LEAST_BUDGET).to_string())?;
+    // The workers fill every core, and a large row should cost memory rather than the job.
+    for (setting, value) in [(THREADS, "0"), (MEMORY_STRICT, "false")] {
+        if !options.is_set(setting) {
+            options.set(setting.key, value)?;
+        }
+    }
+    Manager::new(&options).map(Arc::new)
+}

@@ -1,0 +1,35 @@
+//! Shuffles of whole Arrow streams, for hosts that hold streams and run no tasks of their own.
+//!
+//! [`shuffle`] cuts its input into runs of rows, writes each as a map on some core, and returns the
+//! partitions as streams. The rest lets a host feed a writer from a stream, and take a reader as one.
+//!
+//! Calls that wait take an *interrupt*: a function that they call now and then on the caller's thread,
+//! and whose error ends them.
+
+mod batches;
+mod feed;
+mod files;
+mod job;
+mod keys;
+mod maps;
+mod outputs;
+mod ranges;
+mod runs;
+mod sample;
+mod shuffled;
+mod write;
+
+use std::time::Duration;
+
+pub use batches::Batches;
+pub use files::Extent;
+pub use job::Progress;
+pub use keys::{Arrangement, Key, Partitioning};
+pub use maps::{Input, shuffle};
+pub use shuffled::Shuffled;
+pub use write::{Destination, interruptibly};
+
+pub use crate::ffi::arrow::foreign::{ForeignBatch, ForeignSchema, ForeignStream};
+
+/// How often a waiting call consults its interrupt.
+const PATIENCE: Duration = Duration::from_millis(50);

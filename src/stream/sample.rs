@@ -1,0 +1,82 @@
+//! A uniform sample of a stream's keys, from which range bounds are chosen.
+//!
+//! Each row draws a lot from its number, and the rows with the lowest lots are kept. So the sample does
+//! not depend on how the stream was cut into batches, or on which thread saw which rows first.
+
+use std::collections::BinaryHeap;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use super::ForeignBatch;
+use super::runs::Run;
+use crate::error::Result;
+use crate::lock::lock;
+use crate::records::{Dependency, Partitioner};
+
+/// With this many keys for each, a partition's size is typically within 6% of the mean.
+const KEYS_PER_PARTITION: usize = 256;
+const LEAST_KEYS: usize = 4096;
+/// More are kept only to give each partition a few.
+const AMPLE_KEYS: usize = 1 << 17;
+/// Keys sort as bytes, so the start of one is a bound too.
+const LONGEST_BOUND: usize = 1024;
+
+pub(super) struct Sample<'a> {
+    dependency: &'a Dependency,
+    size: usize,
+    /// Lots and keys, with the highest lot on top.
+    kept: Mutex<BinaryHeap<(u64, Vec<u8>)>>,
+}
+
+impl<'a> Sample<'a> {
+    pub fn new(dependency: &'a Dependency) -> Self {
+        let partitions = dependency.partitions as usize;
+        let size = (KEYS_PER_PARTITION * partitions).clamp(LEAST_KEYS, AMPLE_KEYS);
+        Self { dependency, size: size.max(8 * partitions), kept: Mutex::default() }
+    }
+
+    /// Offers a run's rows, and returns how many it has.
+    pub fn add_run(&self, run: &Run) -> Result<u64> {
+        run.pieces.iter().try_fold(0, |before, (batch, rows)| {
+            self.add(batch, rows.clone(), run.first_row + before)?;
+            Ok(before + rows.len() as u64)
+        })
+    }
+
+    /// Offers some rows of a batch, the first of which has the number `first_row` in its stream.
+    pub fn add(&self, batch: &ForeignBatch, rows: Range<usize>, first_row: u64) -> Result<()> {
+        let highest = {
+            let kept = lock(&self.kept);
+            kept.peek().filter(|_| kept.len() == self.size).map_or(u64::MAX, |(lot, _)| *lot)
+        };
+        let lots = (first_row..).map(|row| fastrand::Rng::with_seed(row).u64(..));
+        let mut drawn: Vec<_> = lots.zip(rows).filter(|(lot, _)| *lot < highest).collect();
+        if drawn.len() > self.size {
+            drawn.select_nth_unstable(self.size);
+            drawn.truncate(self.size);
+            drawn.sort_unstable_by_key(|(_, row)| *row);
+        }
+        let array = batch.borrow(self.dependency.shape()?)?;
+        let mut keys = Vec::with_capacity(drawn.len());
+        self.dependency.keys_of_rows(&array, drawn.iter().map(|(_, row)| *row), |key| {
+            keys.push(key[..key.len().min(LONGEST_BOUND)].to_vec());
+        })?;
+        let mut kept = lock(&self.kept);
+        kept.extend(drawn.iter().map(|(lot, _)| *lot).zip(keys));
+        while kept.len() > self.size {
+            kept.pop();
+        }
+        Ok(())
+    }
+
+    /// The dependency, with bounds that split the sample evenly.
+    pub fn into_ranges(self) -> Dependency {
+        let mut keys: Vec<_> = lock(&self.kept).drain().map(|(_, key)| key).collect();
+        keys.sort_unstable();
+        let ranges = keys.len().min(self.dependency.partitions as usize);
+        let bounds = (1..ranges).map(|bound| keys[bound * keys.len() / ranges - 1].clone());
+        let mut dependency = self.dependency.clone();
+        dependency.partitioner = Partitioner::Range(bounds.collect());
+        dependency
+    }
+}

@@ -1,0 +1,109 @@
+"""What a Dask shuffle does with files, ports and failures."""
+
+import gc
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import cutdeck
+import dask
+import dask.dataframe as dd
+import psutil
+import pytest
+from cutdeck.dask._chunks import ChunkReader, ChunkWriter
+from distributed import Security
+from frames import loopback_client, orders
+from pandas.testing import assert_frame_equal
+
+
+@pytest.fixture(autouse=True)
+def enabled():
+    with cutdeck.dask.enable():
+        yield
+
+
+def eventually(condition):
+    while not condition():
+        time.sleep(0.02)
+
+
+@pytest.mark.parametrize("scheduler", ["threads", "sync", "processes"])
+def test_a_local_scheduler_leaves_no_files(tmp_path, scheduler):
+    frame, seen = dd.from_pandas(orders(), 4), tmp_path / "seen"
+
+    def look(part):
+        if list(tmp_path.glob("temporary/dask-cutdeck-*/*/*")):
+            seen.touch()
+        return part
+
+    with dask.config.set(temporary_directory=str(tmp_path / "temporary"), num_workers=2):
+        query = frame.drop_duplicates("key").map_partitions(look, meta=frame._meta)
+        result = query.compute(scheduler=scheduler)
+    assert result.sort_index().row.tolist() == orders().drop_duplicates("key").row.tolist()
+    gc.collect()
+    assert seen.exists()
+    assert not list((tmp_path / "temporary").iterdir())
+
+
+def test_inputs_in_any_order_and_repeated_are_read_once_and_in_order(tmp_path):
+    frame, manager = orders(1000).assign(to=lambda frame: frame.key % 3), cutdeck.Manager()
+    reader = ChunkReader(3, range(3))
+    for numbers in ([4, 0, 4, 2], [3, 2, 1, 0], [1, 4]):
+        writer = ChunkWriter(manager, str(tmp_path), 3, "to", keep_column=True)
+        chunks = [chunk for at in numbers for chunk in writer.add(frame[200 * at : 200 * at + 200], at, None)]
+        for chunk in chunks + writer.flush():
+            reader.add(chunk)
+    for partition in range(3):
+        ((part, _),) = reader.read(manager, partition, list)
+        assert_frame_equal(part, frame[frame.to == partition], check_index_type=False)
+
+
+def test_a_tls_cluster_opens_no_port_survives_a_killed_worker_and_cleans_up(tmp_path):
+    certificate, key, go = tmp_path / "certificate.pem", tmp_path / "key.pem", tmp_path / "go"
+    make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost", "-days", "2"]
+    subprocess.run([*make, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    roles = ("client", "scheduler", "worker")
+    files = {f"tls_{role}_{kind}": str(path) for role in roles for kind, path in (("cert", certificate), ("key", key))}
+    security = Security(require_encryption=True, tls_ca_file=str(certificate), **files)
+    left, right = orders(60_000), orders(30_000, seed=1)
+
+    def ports():
+        return sorted(each.laddr for each in psutil.Process().net_connections() if not each.raddr)
+
+    def hold_the_last(part):
+        while len(part) and part.row.iloc[-1] == len(left) - 1 and not go.exists():
+            time.sleep(0.02)
+        return part
+
+    with loopback_client(threads=2, protocol="tls", security=security, local_directory=tmp_path / "workers") as client:
+        listening = client.run(ports)
+        held = dd.from_pandas(left, 8)
+        joined = held.map_partitions(hold_the_last, meta=held._meta).merge(dd.from_pandas(right, 8), on="key").persist()
+        eventually(lambda: len(list(tmp_path.glob("workers/**/shuffle-*/*"))) > 4)
+        assert client.run(ports) == listening
+        os.kill(next(iter(client.run(os.getpid).values())), signal.SIGKILL)
+        go.touch()
+        rows = ["row_x", "row_y"]
+        expected = left.merge(right, on="key").sort_values(rows, ignore_index=True)
+        assert_frame_equal(joined.compute().sort_values(rows, ignore_index=True), expected, check_dtype=False)
+        assert "cutdeckhashjoin" in str(list(client.who_has()))
+        del joined
+        directories = client.run(lambda dask_worker: dask_worker.local_directory).values()
+        eventually(lambda: not any(list(Path(each).glob("shuffle-*")) for each in directories))
+
+
+def test_a_failed_write_fails_the_shuffle_even_if_its_task_is_retried(monkeypatch):
+    write, calls = cutdeck.FileWriter.write, []
+
+    def fail_once(writer, *arguments):
+        calls.append(None)
+        if len(calls) == 3:
+            raise cutdeck.IoError("No space left on device")
+        write(writer, *arguments)
+
+    monkeypatch.setattr(cutdeck.FileWriter, "write", fail_once)
+    with loopback_client(workers=1, processes=False) as client, pytest.raises(RuntimeError) as caught:
+        client.compute(dd.from_pandas(orders(), 6).shuffle("key"), retries=3).result()
+    assert "No space left" in str(caught.value.__cause__)
