@@ -17,9 +17,19 @@ def python(script: str) -> list[str | Path]:
     return [tool("venv", "bench") / "bin/python", ROOT / "bench/peers" / script]
 
 
+def with_package(script: str) -> list[str | Path]:
+    """Runs a script that imports the Python package."""
+    package = f"PYTHONPATH={built('target/python/cutdeck').parent}"
+    return ["env", package, tool("venv", "python") / "bin/python", ROOT / "bench/peers" / script]
+
+
 def arrow_command(function: str) -> list[str | Path]:
     built("library")
     return [*python("arrow_harness.py"), built("target/bench/arrow_host.so"), function]
+
+
+def package_command(batch_rows: int) -> list[str | Path]:
+    return [*with_package("package_harness.py"), str(batch_rows)]
 
 
 class BatchShuffler(Contender):
