@@ -70,7 +70,7 @@ def contenders() -> Iterator[Contender]:
         for system, way in (("cutdeck", "sort_batches"), ("duckdb", "duckdb"), ("cutdeck-rows", "sort_rows")):
             yield Sort(case, system, way, CARRIED + key, key)
     for case, way in (("sort-constant-key", "sort_batches"), ("sorter-constant-key", "sort_rows")):
-        columns = (*CARRIED, "zero", *TWO_LONGS)
+        columns: tuple[str, ...] = (*CARRIED, "zero", *TWO_LONGS)
         yield Sort(case, "cutdeck", way, columns, ("zero", *TWO_LONGS))
         yield Sort(case, "without", way, columns, TWO_LONGS)
     # About what a sorter has under Spark's default memory overhead.
