@@ -1,25 +1,26 @@
-"""cutdeck's C functions, for tests that hold pyarrow batches."""
+"""cutdeck's C functions, as cffi reads them from the header, for tests that hold pyarrow batches."""
 
-import ctypes as c
 import os
+import re
+import subprocess
 import tempfile
 import threading
 from contextlib import ExitStack
 from pathlib import Path
 
+import cffi
 import pyarrow as pa
 
-library = c.CDLL(os.path.abspath(os.environ.get("CUTDECK_LIBRARY", "target/release/libcutdeck.so")))
-library.cutdeck_error_message.restype = c.c_char_p
-capsule_pointer = c.pythonapi.PyCapsule_GetPointer
-capsule_pointer.restype, capsule_pointer.argtypes = c.c_void_p, [c.py_object, c.c_char_p]
+HEADER = re.sub("#include.*", "", (Path(__file__).parents[2] / "include/cutdeck.h").read_text())
+DEFINES = dict(re.findall(r"#define CUTDECK_(\w+) (\S+)", HEADER))
 
-HEADER = (Path(__file__).parents[2] / "include/cutdeck.h").read_text().splitlines()
-DEFINES = {words[1]: words[2] for line in HEADER if len(words := line.split()) == 3 and words[0] == "#define"}
+ffi = cffi.FFI()
+ffi.cdef(subprocess.check_output(["cc", "-E", "-P", "-"], input=HEADER, text=True))
+library = ffi.dlopen(os.path.abspath(os.environ.get("CUTDECK_LIBRARY", "target/release/libcutdeck.so")))
 
 
 def constant(name):
-    return int(DEFINES[f"CUTDECK_{name}"], 0)
+    return int(DEFINES[name], 0)
 
 
 class Failure(Exception):
@@ -29,35 +30,42 @@ class Failure(Exception):
 
 
 def call(function, *arguments):
-    error = c.c_void_p()
-    status = getattr(library, f"cutdeck_{function}")(*arguments, c.byref(error))
+    """`None` stands for NULL."""
+    error, arguments = ffi.new("cutdeck_error **"), (ffi.NULL if each is None else each for each in arguments)
+    status = getattr(library, f"cutdeck_{function}")(*arguments, error)
     if status < 0:
-        message = library.cutdeck_error_message(error).decode()
-        library.cutdeck_error_free(error)
+        message = ffi.string(library.cutdeck_error_message(error[0])).decode()
+        library.cutdeck_error_free(error[0])
         raise Failure(status, message)
     return status
 
 
-class Bytes(c.Structure):
-    _fields_ = (("data", c.c_void_p), ("len", c.c_size_t))
+def made(kind, function, *arguments):
+    """The object that a function gives in its last argument."""
+    out = ffi.new(f"cutdeck_{kind} **")
+    call(function, *arguments, out)
+    return out[0]
 
 
-class Dependency(c.Structure):
-    _fields_ = (
-        ("struct_size", c.c_size_t),
-        *((name, c.c_uint32) for name in ("partitions", "layout", "key_width", "value_width", "row_fields")),
-        *((name, c.c_uint32) for name in ("partitioner", "ordering", "aggregator", "flags", "num_key_fields")),
-        *((name, c.c_void_p) for name in ("key_fields", "samples", "sample_options", "schema", "arrow_samples")),
-    )
+def sized(kind, **fields):
+    return ffi.new(f"cutdeck_{kind} *", {"struct_size": ffi.sizeof(f"cutdeck_{kind}"), **fields})
+
+
+def address(pointer):
+    return int(ffi.cast("uintptr_t", pointer))
+
+
+def new_struct(kind):
+    """One of Arrow's structs, which is released when it goes."""
+    return ffi.gc(ffi.new(f"struct Arrow{kind} *"), lambda struct: struct.release and struct.release(struct))
 
 
 class Exported:
     """A batch as C structs, which last as long as this object."""
 
     def __init__(self, batch):
-        self.capsules = batch.__arrow_c_array__()
-        self.schema = c.c_void_p(capsule_pointer(self.capsules[0], b"arrow_schema"))
-        self.array = c.c_void_p(capsule_pointer(self.capsules[1], b"arrow_array"))
+        self.schema, self.array = new_struct("Schema"), new_struct("Array")
+        batch._export_to_c(address(self.array), address(self.schema))
 
 
 class Shuffle(ExitStack):
@@ -69,66 +77,65 @@ class Shuffle(ExitStack):
     def __init__(self, schema, partitions, maps=1, *, partitioner="GIVEN", key=(), ordered=False, **more):
         super().__init__()
         self.schema, self.partitions = schema, partitions
-        options, self.handle = more.get("options", {}), Bytes()
+        options, self.handle = more.get("options", {}), ffi.new("cutdeck_bytes *")
         self.manager, self.directory = self.worker, _ = self.start(options)
         if more.get("remote"):
             self.worker, self.directory = self.start(options | {"spark.cutdeck.server.address": "127.0.0.1:0"})
 
-        fields = (c.c_uint32 * (3 * len(key)))(*(word for place, flags in key for word in (place, 0, flags)))
-        capsule = schema.__arrow_c_schema__()
-        samples = Exported(more["samples"]) if "samples" in more else None
-        self._kept = fields, capsule, samples
-        self.dependency = Dependency(
-            struct_size=c.sizeof(Dependency),
-            partitions=partitions,
+        fields = ffi.new("cutdeck_key_field[]", [{"position": place, "flags": flags} for place, flags in key])
+        exported, samples = new_struct("Schema"), Exported(more["samples"]) if "samples" in more else None
+        schema._export_to_c(address(exported))
+        self._kept = fields, exported, samples
+        self.dependency = sized(
+            "dependency",
+            num_partitions=partitions,
             layout=constant("LAYOUT_ARROW"),
             partitioner=constant(f"PARTITIONER_{partitioner}"),
             ordering=constant("ORDERING_KEY") if ordered else 0,
             flags=more.get("flags", 0),
             num_key_fields=len(key),
-            key_fields=c.addressof(fields),
-            schema=capsule_pointer(capsule, b"arrow_schema"),
-            arrow_samples=samples and samples.array,
+            key_fields=fields,
+            arrow_schema=exported,
+            arrow_samples=samples.array if samples else ffi.NULL,
         )
         try:
-            call("register_shuffle", self.manager, 0, maps, c.byref(self.dependency), c.byref(self.handle))
+            call("register_shuffle", self.manager, 0, maps, self.dependency, self.handle)
         except Failure:
             self.close()
             raise
-        self.callback(library.cutdeck_bytes_free, c.byref(self.handle))
+        self.callback(library.cutdeck_bytes_free, self.handle)
 
     def start(self, settings):
         """Gives a new manager, and its directory."""
         directory = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        options, manager, whole = c.c_void_p(), c.c_void_p(), c.c_size_t(-1)
-        call("options_new", c.byref(options))
+        options, whole = made("options", "options_new"), ffi.cast("size_t", -1)
         for name, value in {"spark.local.dir": directory, **settings}.items():
             call("options_set", options, name.encode(), whole, str(value).encode(), whole)
-        call("manager_new", options, c.byref(manager))
+        manager = made("manager", "manager_new", options)
         library.cutdeck_options_free(options)
         self.callback(library.cutdeck_manager_free, manager)
         return manager, directory
 
     def writer(self, map_index=0, map_id=None, options=None):
-        writer, map_id = c.c_void_p(), c.c_uint64(map_index if map_id is None else map_id)
-        call("get_writer", self.worker, c.byref(self.handle), map_index, map_id, options, c.byref(writer))
+        map_id = map_index if map_id is None else map_id
+        writer = made("writer", "get_writer", self.worker, self.handle, map_index, map_id, options)
         self.callback(library.cutdeck_writer_free, writer)
         return writer
 
     def write(self, writer, batch, ids=None, first=0):
         """Gives the status, and the number of rows taken."""
-        exported, taken = Exported(batch), c.c_size_t()
-        ids = None if ids is None else (c.c_uint32 * len(ids))(*ids)
-        status = call("write_arrow", writer, exported.schema, exported.array, ids, c.c_size_t(first), c.byref(taken))
-        return status, taken.value
+        exported, taken = Exported(batch), ffi.new("size_t *")
+        ids = None if ids is None else ffi.new("uint32_t[]", list(ids))
+        status = call("write_arrow", writer, exported.schema, exported.array, ids, first, taken)
+        return status, taken[0]
 
     def commit(self, writer):
         """Gives the tracker's outcome."""
-        status, outcome = Bytes(), c.c_uint32()
-        call("writer_commit", writer, c.byref(status))
-        call("commit_map_status", self.manager, c.byref(status), c.byref(outcome))
-        library.cutdeck_bytes_free(c.byref(status))
-        return outcome.value
+        status, outcome = ffi.new("cutdeck_bytes *"), ffi.new("uint32_t *")
+        call("writer_commit", writer, status)
+        call("commit_map_status", self.manager, status, outcome)
+        library.cutdeck_bytes_free(status)
+        return outcome[0]
 
     def run_map(self, batches, ids=None, map_index=0):
         """Gives the writer, for its figures."""
@@ -139,9 +146,8 @@ class Shuffle(ExitStack):
         return writer
 
     def reader(self, start, end=None):
-        reader, end = c.c_void_p(), start + 1 if end is None else end
-        call("open_reader", self.manager, c.byref(self.handle), 0, 2**31 - 1, start, end, None, c.byref(reader))
-        return reader
+        end = start + 1 if end is None else end
+        return made("reader", "open_reader", self.manager, self.handle, 0, 2**31 - 1, start, end, None)
 
     def read(self, start, end=None, rows=8192):
         """The batches of some partitions, through a stream that outlives its reader."""
@@ -158,13 +164,13 @@ class Shuffle(ExitStack):
 
     def read_with_waker(self, partition, rows):
         """The batches of a partition, from a reader that never waits."""
-        reader, array, batches, woken = self.reader(partition), (c.c_void_p * 10)(), [], threading.Semaphore(0)
-        waker = c.CFUNCTYPE(None, c.c_void_p)(lambda _: woken.release())
+        reader, array, batches, woken = self.reader(partition), new_struct("Array"), [], threading.Semaphore(0)
+        waker = ffi.callback("void(void *)", lambda _: woken.release())
         try:
             call("reader_set_waker", reader, waker, None)
-            while (status := call("reader_next_arrow", reader, c.c_size_t(rows), array)) != constant("DONE"):
+            while (status := call("reader_next_arrow", reader, rows, array)) != constant("DONE"):
                 if status == constant("OK"):
-                    batches.append(pa.RecordBatch._import_from_c(c.addressof(array), self.schema))
+                    batches.append(pa.RecordBatch._import_from_c(address(array), self.schema))
                     batches[-1].validate(full=True)
                 else:
                     assert woken.acquire(timeout=60), "the reader was never woken"
@@ -174,15 +180,15 @@ class Shuffle(ExitStack):
 
 
 def stream_of(reader, rows):
-    stream = (c.c_void_p * 5)()
-    call("reader_arrow_stream", reader, c.c_size_t(rows), stream)
-    return pa.RecordBatchReader._import_from_c(c.addressof(stream))
+    stream = new_struct("ArrayStream")
+    call("reader_arrow_stream", reader, rows, stream)
+    return pa.RecordBatchReader._import_from_c(address(stream))
 
 
 def figure(writer, name):
-    figures = (c.c_uint64 * (constant(f"FIGURE_{name}") + 1))()
-    call("writer_figures", writer, figures, c.c_size_t(len(figures)))
-    return figures[-1]
+    figures = ffi.new("uint64_t[]", constant(f"FIGURE_{name}") + 1)
+    call("writer_figures", writer, figures, len(figures))
+    return figures[len(figures) - 1]
 
 
 def rows_of(batches):

@@ -1,11 +1,10 @@
 """A dictionary comes back as it was written, sorts by its order, and is stored once for a segment."""
 
-import ctypes as c
 import random
 import unittest
 
 import pyarrow as pa
-from host import Failure, Shuffle, call, constant, figure, library, rows_of
+from host import Failure, Shuffle, call, constant, ffi, figure, library, made, new_struct, rows_of
 
 LEVELS = ["low", "unused", "medium", "high"]
 
@@ -77,7 +76,7 @@ class Dictionaries(unittest.TestCase):
         with Shuffle(batch.schema, 1) as shuffle:
             writer = shuffle.writer()
             for value in (70_000, -1):
-                c.c_int64.from_address(entries.buffers()[1].address + 8 * 70_000).value = value
+                ffi.cast("int64_t *", entries.buffers()[1].address)[70_000] = value
                 shuffle.write(writer, batch, [0])
             shuffle.commit(writer)
             self.assertEqual(column(shuffle.read(0)), [70_000, -1])
@@ -161,7 +160,7 @@ class Dictionaries(unittest.TestCase):
                 writer = shuffle.writer(0, attempt)
                 shuffle.write(writer, pa.record_batch({"level": values}))
                 results.append((shuffle.commit(writer), [column(shuffle.read(id)) for id in range(4)]))
-                call("report_lost_output", shuffle.manager, c.byref(shuffle.handle), c.c_uint64(attempt), None)
+                call("report_lost_output", shuffle.manager, shuffle.handle, attempt, None)
         self.assertTrue(all(result == results[1] for result in results[2:]))
 
     def test_repeated_values_take_no_more_than_arrow_ipc(self):
@@ -234,15 +233,15 @@ class Dictionaries(unittest.TestCase):
                 self.assertTrue(column(shuffle.read(0)) == expected)
 
     def test_a_block_that_is_cut_after_its_dictionary_is_not_whole(self):
-        batch, decoder, array = levels(["low"]), c.c_void_p(), (c.c_void_p * 10)()
+        batch, array = levels(["low"]), new_struct("Array")
         with Shuffle(batch.schema, 1, options={"spark.cutdeck.codec": "none"}) as shuffle:
             shuffle.run_map([batch], [[0]])
             data = next(shuffle.directory.rglob("*.data")).read_bytes()
             cut = data + data[: 4 + data[3] + 4]
-            call("open_decoder", shuffle.manager, c.byref(shuffle.dependency), c.byref(decoder))
+            decoder = made("decoder", "open_decoder", shuffle.manager, shuffle.dependency)
             shuffle.callback(library.cutdeck_decoder_free, decoder)
-            call("decoder_expect", decoder, 0, 1, c.c_uint64(len(cut)))
-            call("decoder_feed", decoder, cut, c.c_size_t(len(cut)), c.byref(c.c_size_t()))
+            call("decoder_expect", decoder, 0, 1, len(cut))
+            call("decoder_feed", decoder, cut, len(cut), ffi.new("size_t *"))
             call("decoder_end_block", decoder)
             with self.assertRaisesRegex(Failure, "cut short"):
-                call("decoder_next_arrow", decoder, c.c_size_t(10), array)
+                call("decoder_next_arrow", decoder, 10, array)

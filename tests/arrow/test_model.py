@@ -3,7 +3,6 @@
 Every budget holds what the docs say that the job needs, so any refusal fails the test, as a panic does.
 """
 
-import ctypes as c
 import os
 import random
 import unittest
@@ -11,7 +10,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 from arrays import BINARIES, LEAVES, STRINGS, random_array, random_type
-from host import Shuffle, call, library
+from host import Shuffle, call, ffi, library
 from test_placement import by_key
 
 SEEDS = range(int(os.environ.get("CUTDECK_SEEDS", 150)) // 2)
@@ -159,16 +158,16 @@ class Job:
         scarce = {"spark.cutdeck.memory.budget": "4m", "spark.cutdeck.memory.strict": "false"}
         settings = self.settings | {"options": self.settings["options"] | scarce}
         with Shuffle(self.schema, self.partitions, **settings) as shuffle:
-            writer, sizes = shuffle.writer(), [c.c_size_t(), c.c_size_t()]
-            call("writer_memory", writer, None, c.byref(sizes[0]))
+            writer, sizes = shuffle.writer(), ffi.new("size_t[2]")
+            call("writer_memory", writer, None, sizes)
             shuffle.write(
                 writer, self.maps[0][0][:1], [0][: len(self.maps[0][0])] if self.partitioner == "GIVEN" else None
             )
             shuffle.commit(writer)
             reader = shuffle.reader(0, self.partitions)
-            call("reader_memory", reader, None, c.byref(sizes[1]))
+            call("reader_memory", reader, None, sizes + 1)
             library.cutdeck_reader_free(reader)
-        return max(size.value for size in sizes) + MIB * self.settings["remote"]
+        return max(sizes) + MIB * self.settings["remote"]
 
     def in_order(self, rows, order):
         """Sorted, with ties as they were."""

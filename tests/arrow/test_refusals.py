@@ -1,18 +1,18 @@
 """A bad batch gets an error that names its field, writes nothing, and leaves the writer at work."""
 
-import ctypes as c
 import struct
 import unittest
 
 import pyarrow as pa
-from host import Exported, Failure, Shuffle, call, constant, library, stream_of
+from host import Exported, Failure, Shuffle, call, constant, ffi, library, new_struct, stream_of
 
 INVALID = constant("INVALID_ARGUMENT")
 
 
 def spoil(buffer, at, form, value):
     """Overwrites a number in a buffer, which pyarrow would not build so."""
-    c.memmove(buffer.address + at * struct.calcsize(form), struct.pack(form, value), struct.calcsize(form))
+    size = struct.calcsize(form)
+    ffi.memmove(ffi.cast("char *", buffer.address) + at * size, struct.pack(form, value), size)
 
 
 class Refusals(unittest.TestCase):
@@ -76,7 +76,7 @@ class Refusals(unittest.TestCase):
             with self.subTest(column.type), Shuffle(batch.schema, 1) as shuffle:
                 writer, exported = shuffle.writer(), Exported(batch)
                 spoil(column.buffers()[buffer], at, form, value)
-                arguments = exported.schema, exported.array, (c.c_uint32 * rows)(), c.c_size_t(0), None
+                arguments = exported.schema, exported.array, [0] * rows, 0, None
                 self.fails(INVALID, text, call, "write_arrow", writer, *arguments)
                 self.fails(INVALID, 'field "bad', call, "write_arrow", writer, *arguments)
                 shuffle.commit(writer)
@@ -84,16 +84,15 @@ class Refusals(unittest.TestCase):
 
     def test_damaged_structs_are_refused(self):
         batch = pa.record_batch({"word": ["a", "b"]})
-        length, offset, buffers, children, release = 0, 2, 3, 4, 8
-        cases = [(length, -1, "impossible"), (offset, 2**62, "impossible"), (buffers, 7, "7 buffers")]
-        cases += [(children, 0, "children"), (length, 3, "shorter than"), (release, 0, "released")]
+        cases = [("length", -1, "impossible"), ("offset", 2**62, "impossible"), ("n_buffers", 7, "7 buffers")]
+        cases += [("n_children", 0, "children"), ("length", 3, "shorter than"), ("release", ffi.NULL, "released")]
         with Shuffle(batch.schema, 1, partitioner="ROUND_ROBIN") as shuffle:
             writer, exported = shuffle.writer(), Exported(batch)
-            for word, value, text in cases:
-                copy = (c.c_int64 * 10).from_buffer_copy(c.string_at(exported.array, 80))
-                copy[word] = value
-                self.fails(INVALID, text, call, "write_arrow", writer, exported.schema, copy, None, c.c_size_t(0), None)
-            self.fails(INVALID, "NULL", call, "write_arrow", writer, None, exported.array, None, c.c_size_t(0), None)
+            for field, value, text in cases:
+                copy = ffi.new("struct ArrowArray *", exported.array[0])
+                setattr(copy, field, value)
+                self.fails(INVALID, text, call, "write_arrow", writer, exported.schema, copy, None, 0, None)
+            self.fails(INVALID, "NULL", call, "write_arrow", writer, None, exported.array, None, 0, None)
             for first in (1, 2, 3):
                 self.fails(INVALID, "first_row", shuffle.write, writer, batch, first=first)
             self.fails(INVALID, "partition ids", shuffle.write, writer, batch, [0, 0])
@@ -114,11 +113,11 @@ class Refusals(unittest.TestCase):
         batch = pa.record_batch({"blob": [b"small", bytes(20 << 20)]})
         with Shuffle(batch.schema, 1, options={"spark.cutdeck.memory.budget": "16m"}) as shuffle:
             writer = shuffle.writer()
-            before, after = c.c_size_t(), c.c_size_t()
-            call("writer_memory", writer, None, c.byref(before))
+            before, after = ffi.new("size_t *"), ffi.new("size_t *")
+            call("writer_memory", writer, None, before)
             self.fails(constant("OUT_OF_MEMORY"), "memory.budget", shuffle.write, writer, batch, [0, 0])
-            call("writer_memory", writer, None, c.byref(after))
-            self.assertEqual(after.value, before.value)
+            call("writer_memory", writer, None, after)
+            self.assertEqual(after[0], before[0])
             shuffle.write(writer, batch.slice(0, 1), [0])
             shuffle.commit(writer)
             self.assertEqual(shuffle.read(0), [batch.slice(0, 1)])
@@ -134,5 +133,5 @@ class Refusals(unittest.TestCase):
             self.fails(INVALID, "at least one row", stream_of, reader, 0)
             with self.assertRaisesRegex(OSError, "cannot read partition 0 of map 0"):
                 stream_of(reader, 100).read_all()
-            arguments = reader, c.c_size_t(1), (c.c_void_p * 10)()
+            arguments = reader, 1, new_struct("Array")
             self.fails(constant("FETCH_FAILED"), "checksum", call, "reader_next_arrow", *arguments)

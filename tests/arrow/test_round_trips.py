@@ -1,13 +1,12 @@
 """What readers deliver is what pyarrow sees in the batches that were written."""
 
-import ctypes as c
 import os
 import random
 import unittest
 
 import pyarrow as pa
 from arrays import LEAVES, random_batch, random_schema
-from host import Shuffle, call, constant, figure, library, rows_of
+from host import Shuffle, address, call, constant, ffi, figure, library, made, new_struct, rows_of, sized
 
 SEEDS = range(int(os.environ.get("CUTDECK_SEEDS", 150)))
 OPTIONS = [
@@ -178,33 +177,33 @@ class RoundTrips(unittest.TestCase):
 
     def test_a_writer_with_host_memory_goes_on_after_each_grant(self):
         batch, ids = sales(300_000), [n % 5 for n in range(300_000)]
-        options = (c.c_size_t * 2)(16, constant("TASK_HOST_MEMORY"))
+        options = sized("task_options", flags=constant("TASK_HOST_MEMORY"))
         with Shuffle(batch.schema, 5000) as shuffle:
-            writer, first, needed, grants = shuffle.writer(options=options), 0, c.c_size_t(), 0
+            writer, first, needed, grants = shuffle.writer(options=options), 0, ffi.new("size_t *"), 0
             while (answer := shuffle.write(writer, batch, ids, first))[0] == constant("NEED_MEMORY"):
                 first, grants = first + answer[1], grants + 1
-                call("writer_memory", writer, c.byref(needed), None)
-                call("writer_grant", writer, needed) if grants % 3 else call("writer_spill", writer, None)
+                call("writer_memory", writer, needed, None)
+                call("writer_grant", writer, needed[0]) if grants % 3 else call("writer_spill", writer, None)
             shuffle.commit(writer)
             self.assertGreater(grants, 3)
             expected = pa.table(batch).take(list(range(2, 300_000, 5)))
             self.assertTrue(pa.Table.from_batches(shuffle.read(2)).equals(expected))
 
     def test_a_decoder_gives_the_rows_of_a_data_file_fed_in_pieces(self):
-        batch, decoder, taken, batches = sales(20_000), c.c_void_p(), c.c_size_t(), []
+        batch, taken, batches = sales(20_000), ffi.new("size_t *"), []
         with Shuffle(batch.schema, 1) as shuffle:
             shuffle.run_map([batch], [[0] * len(batch)])
             data = next(shuffle.directory.rglob("*.data")).read_bytes()
-            call("open_decoder", shuffle.manager, c.byref(shuffle.dependency), c.byref(decoder))
+            decoder = made("decoder", "open_decoder", shuffle.manager, shuffle.dependency)
             shuffle.callback(library.cutdeck_decoder_free, decoder)
-            call("decoder_expect", decoder, 0, 1, c.c_uint64(len(data)))
-            array = (c.c_void_p * 10)()
-            while (status := call("decoder_next_arrow", decoder, c.c_size_t(3000), array)) != constant("DONE"):
+            call("decoder_expect", decoder, 0, 1, len(data))
+            array = new_struct("Array")
+            while (status := call("decoder_next_arrow", decoder, 3000, array)) != constant("DONE"):
                 if status == constant("OK"):
-                    batches.append(pa.RecordBatch._import_from_c(c.addressof(array), batch.schema))
+                    batches.append(pa.RecordBatch._import_from_c(address(array), batch.schema))
                 elif data:
-                    call("decoder_feed", decoder, data, c.c_size_t(min(len(data), 999)), c.byref(taken))
-                    data = data[taken.value :]
+                    call("decoder_feed", decoder, data, min(len(data), 999), taken)
+                    data = data[taken[0] :]
                 else:
                     call("decoder_end_block", decoder)
         self.assertEqual([len(each) for each in batches], [3000] * 6 + [2000])
@@ -224,6 +223,6 @@ class RoundTrips(unittest.TestCase):
                         call("writer_spill", writer, None)
                 outcomes.append(shuffle.commit(writer))
                 shuffle.read(0)
-                call("report_lost_output", shuffle.manager, c.byref(shuffle.handle), c.c_uint64(attempt), None)
+                call("report_lost_output", shuffle.manager, shuffle.handle, attempt, None)
             self.assertEqual(outcomes[1], outcomes[0])
             self.assertNotEqual(outcomes[2], outcomes[0])

@@ -1,6 +1,5 @@
 """The deepest types fit the stack that docs/arrow.md asks for. An overflow ends the test's process."""
 
-import ctypes as c
 import os
 import threading
 import unittest
@@ -9,7 +8,7 @@ from unittest import mock
 
 import host
 import pyarrow as pa
-from test_interface import Array, Release, Schema, Stream
+from host import new_struct
 
 STACK = int(os.environ.get("CUTDECK_STACK_KIB", 256)) << 10
 # With the struct of columns, and a dictionary's values.
@@ -38,15 +37,16 @@ def on_a_small_stack(function):
 
 def read(shuffle):
     """The number of rows. Only cutdeck's code handles the structs, so that pyarrow's needs are not measured."""
-    reader, stream, schema, array, rows = shuffle.reader(0, 2), Stream(), Schema(), Array(), 0
-    host.call("reader_arrow_stream", reader, c.c_size_t(10), c.byref(stream))
+    reader, rows = shuffle.reader(0, 2), 0
+    stream, schema, array = map(new_struct, ("ArrayStream", "Schema", "Array"))
+    host.call("reader_arrow_stream", reader, 10, stream)
     host.library.cutdeck_reader_free(reader)
-    assert stream.get_schema(c.byref(stream), c.byref(schema)) == 0
-    while stream.get_next(c.byref(stream), c.byref(array)) == 0 and array.release:
+    assert stream.get_schema(stream, schema) == 0
+    while stream.get_next(stream, array) == 0 and array.release:
         rows += array.length
-        Release(array.release)(c.byref(array))
+        array.release(array)
     for struct in (schema, stream):
-        Release(struct.release)(c.byref(struct))
+        struct.release(struct)
     return rows
 
 
