@@ -42,7 +42,7 @@ def of_partitions(frames, meta=None):
 
 
 def pieces(frame, count=6):
-    return [frame[at * len(frame) // count : (at + 1) * len(frame) // count] for at in range(count)]
+    return [frame.iloc[at * len(frame) // count : (at + 1) * len(frame) // count] for at in range(count)]
 
 
 @contextmanager
