@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -93,7 +93,7 @@ impl Manager {
             encrypted: self.context.cipher.is_some(),
             lease: lifetimes.lease,
             mergers: if dependency.barrier { Vec::new() } else { self.context.network.mergers() },
-            dependency,
+            dependency: Arc::new(dependency),
         };
         let network = &self.context.network;
         let registered = (handle.check().and_then(|()| self.tracker.register(&handle)))
@@ -127,6 +127,7 @@ impl Manager {
             disk,
             data_place,
             spill_place: self.context.spill_place(),
+            registered: Arc::downgrade(&handle.dependency),
         };
         let output = OutputWriter::new(&self.context, &handle.dependency, options, plan)?;
         Ok(Writer::new(
@@ -319,6 +320,7 @@ impl Manager {
             },
             data_place: Place::Given(files.data),
             spill_place: Place::GivenSpill(files.spill),
+            registered: Weak::new(),
         };
         OutputWriter::new(&self.context, dependency, options, plan)
     }

@@ -3,40 +3,27 @@
 use std::sync::{Arc, Mutex, Weak};
 
 use super::order::{Order, Record};
+use super::{Dependency, Partitioner};
 use crate::error::Result;
 use crate::lock::lock;
 use crate::memory::{Budget, Reservation};
 
 /// Keys in order, each of which ends a partition.
 pub(crate) struct Bounds {
-    data: Vec<u8>,
-    /// Zero, and then where each bound ends.
-    offsets: Vec<usize>,
+    /// It has the keys, and is the handle's own where there is a handle.
+    owner: Arc<Dependency>,
     prefixes: Vec<u64>,
     _memory: Reservation,
 }
 
 impl Bounds {
-    fn new(order: &Order, keys: &[Vec<u8>], budget: &Arc<Budget>) -> Result<Self> {
-        let bytes = keys.iter().map(|key| key.len() + size_of::<(usize, u64)>()).sum();
-        let mut memory = Reservation::new(budget, false);
-        memory.require(bytes, 0, "a copy of the range bounds")?;
-        let mut offsets = vec![0; keys.len() + 1];
-        keys.iter().enumerate().for_each(|(at, key)| offsets[at + 1] = offsets[at] + key.len());
-        let prefixes = keys.iter().map(|key| order.prefix((key, key))).collect();
-        Ok(Self { data: keys.concat(), offsets, prefixes, _memory: memory })
-    }
-
     #[inline(always)]
-    fn get(&self, at: usize) -> &[u8] {
-        &self.data[self.offsets[at]..self.offsets[at + 1]]
+    fn keys(&self) -> &[Vec<u8>] {
+        if let Partitioner::Range(keys) = &self.owner.partitioner { keys } else { &[] }
     }
 
     fn matches(&self, order: &Order, keys: &[Vec<u8>]) -> bool {
-        let is_same = |(at, key): (usize, &Vec<u8>)| {
-            self.get(at) == key && self.prefixes[at] == order.prefix((key, key))
-        };
-        self.prefixes.len() == keys.len() && keys.iter().enumerate().all(is_same)
+        self.keys() == keys && prefixes(order, keys).eq(self.prefixes.iter().copied())
     }
 
     /// The number of bounds that are before `record`.
@@ -47,9 +34,8 @@ impl Bounds {
         let mut high = if prefixes.get(low) == Some(&prefix) { prefixes.len() } else { low };
         while low < high {
             let middle = low.midpoint(high);
-            if prefixes[middle] == prefix
-                && order.compare((self.get(middle), self.get(middle)), record)?.is_lt()
-            {
+            let bound = &self.keys()[middle];
+            if prefixes[middle] == prefix && order.compare((bound, bound), record)?.is_lt() {
                 low = middle + 1;
             } else {
                 high = middle;
@@ -59,15 +45,21 @@ impl Bounds {
     }
 }
 
+fn prefixes(order: &Order, keys: &[Vec<u8>]) -> impl Iterator<Item = u64> {
+    keys.iter().map(|key| order.prefix((key, key)))
+}
+
 /// The bounds that open writers hold. They are found by content, since each task may parse its own handle.
 #[derive(Default)]
 pub(crate) struct BoundsInUse(Mutex<Vec<Weak<Bounds>>>);
 
 impl BoundsInUse {
+    /// `owner` gives a dependency that has these `keys`, and is called only if no writer holds them yet.
     pub fn share(
         &self,
         order: &Order,
         keys: &[Vec<u8>],
+        owner: impl FnOnce() -> Arc<Dependency>,
         budget: &Arc<Budget>,
     ) -> Result<Arc<Bounds>> {
         let mut in_use = lock(&self.0);
@@ -76,8 +68,34 @@ impl BoundsInUse {
         if let Some(bounds) = held.find(|bounds| bounds.matches(order, keys)) {
             return Ok(bounds);
         }
-        let bounds = Arc::new(Bounds::new(order, keys, budget)?);
+        let bytes = keys.iter().map(|key| key.len() + size_of::<(Vec<u8>, u64)>()).sum();
+        let mut memory = Reservation::new(budget, false);
+        memory.require(bytes, 0, "the range bounds")?;
+        let prefixes = prefixes(order, keys).collect();
+        let bounds = Arc::new(Bounds { owner: owner(), prefixes, _memory: memory });
         in_use.push(Arc::downgrade(&bounds));
         Ok(bounds)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::records::{Callbacks, Layout, Placer, Width};
+
+    #[test]
+    fn a_placer_reads_the_bounds_where_its_handle_has_them() {
+        let layout = Layout::Bytes { key: Width::Variable, value: Width::Variable };
+        let mut dependency = Dependency::new(3, layout);
+        dependency.partitioner = Partitioner::Range(vec![vec![1; 100], vec![2; 100]]);
+        let (shared, budget) = (Arc::new(dependency), Budget::new(1 << 20, false));
+        let (callbacks, in_use) = (Callbacks::default(), BoundsInUse::default());
+        let placer = shared.placer(&callbacks, Some(Arc::clone(&shared)), &in_use, &budget);
+        let (Ok(Placer::Range { bounds, .. }), Partitioner::Range(keys)) =
+            (placer, &shared.partitioner)
+        else {
+            panic!("it places by ranges");
+        };
+        assert!(std::ptr::eq(bounds.keys(), keys.as_slice()));
     }
 }

@@ -308,9 +308,11 @@ impl Dependency {
         Ok(())
     }
 
+    /// `shared` is this dependency, if the placer may keep that in place of a copy of its range bounds.
     pub(crate) fn placer(
         &self,
         callbacks: &Callbacks,
+        shared: Option<Arc<Self>>,
         in_use: &BoundsInUse,
         budget: &Arc<Budget>,
     ) -> Result<Placer> {
@@ -327,7 +329,8 @@ impl Dependency {
                         return Err(Error::argument("the range bounds are out of order"));
                     }
                 }
-                Placer::Range { bounds: in_use.share(&order, bounds, budget)?, order }
+                let owner = || shared.unwrap_or_else(|| Arc::new(self.clone()));
+                Placer::Range { bounds: in_use.share(&order, bounds, owner, budget)?, order }
             }
         })
     }

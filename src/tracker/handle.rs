@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::wire::Message;
 use super::{Access, Token};
@@ -78,7 +79,9 @@ pub struct Handle {
     pub(crate) maps: u32,
     pub(crate) writer: WriterKind,
     pub(crate) encrypted: bool,
-    pub(crate) dependency: Dependency,
+    /// Writers share it, for its range bounds.
+    #[serde(serialize_with = "shared_out", deserialize_with = "shared_in")]
+    pub(crate) dependency: Arc<Dependency>,
     /// How long its output stays without word from the driver.
     pub(crate) lease: Duration,
     /// The block servers that its maps push to.
@@ -94,6 +97,14 @@ pub(crate) struct Terms {
     /// The driver's thread that renews the lease, unless the output is kept.
     pub holder: Option<Holder>,
     pub token: Token,
+}
+
+fn shared_out<S: Serializer>(dependency: &Arc<Dependency>, out: S) -> Result<S::Ok, S::Error> {
+    Dependency::serialize(dependency, out)
+}
+
+fn shared_in<'de, D: Deserializer<'de>>(rest: D) -> Result<Arc<Dependency>, D::Error> {
+    Dependency::deserialize(rest).map(Arc::new)
 }
 
 fn unless_ended<'de, D: Deserializer<'de>>(rest: D) -> Result<Option<Terms>, D::Error> {
@@ -140,7 +151,7 @@ impl Handle {
     /// A copy for those that place no records, and so need not hold range bounds.
     pub(crate) fn without_bounds(&self) -> Self {
         Self {
-            dependency: self.dependency.without_bounds(),
+            dependency: Arc::new(self.dependency.without_bounds()),
             mergers: self.mergers.clone(),
             ..*self
         }

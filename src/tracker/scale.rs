@@ -18,7 +18,7 @@ fn the_tracker_holds_a_block_in_about_one_byte() {
         maps,
         writer: WriterKind::Serialized,
         encrypted: false,
-        dependency: Dependency::new(PARTITIONS, Layout::Rows { fields: 1 }),
+        dependency: Dependency::new(PARTITIONS, Layout::Rows { fields: 1 }).into(),
         lease: Duration::from_secs(3600),
         mergers: Vec::new(),
         terms: None,

@@ -1,5 +1,7 @@
 //! One map task's records, from the host's batches to a data file, through the writer that was chosen.
 
+use std::sync::Weak;
+
 use super::data_file::{BYTES_PER_PARTITION, DataFile, OutputSummary};
 use super::partitioned::Partitioned;
 use crate::error::{Error, Result};
@@ -24,6 +26,8 @@ pub(crate) struct WritePlan {
     pub disk: Disk,
     pub data_place: Place,
     pub spill_place: Place,
+    /// The dependency as its handle holds it, so that range bounds need no copy.
+    pub registered: Weak<Dependency>,
 }
 
 pub(super) enum Store {
@@ -81,7 +85,8 @@ impl Engine {
             }
         };
         let key = dependency.key()?;
-        let placer = dependency.placer(callbacks, &task.context.bounds, &task.context.budget)?;
+        let (in_use, budget) = (&task.context.bounds, &task.context.budget);
+        let placer = dependency.placer(callbacks, plan.registered.upgrade(), in_use, budget)?;
         #[cfg(feature = "arrow")]
         let digests = plan.digest.is_some();
         Ok(Self {

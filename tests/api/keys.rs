@@ -72,7 +72,7 @@ fn writers_share_one_copy_of_equal_bounds_inside_the_budget() {
     }
     let shared =
         site.memory_reserved() - writers.iter().map(Writer::memory_reserved).sum::<usize>();
-    assert_eq!(shared, 2 * 9_999 * (100 + 16));
+    assert_eq!(shared, 2 * 9_999 * (100 + 32));
     let key = [Record { pair: (format!("{:0100}", 50).into_bytes(), vec![]), partition: 0 }];
     for ((handle, mut writer), partition) in handles.iter().zip(writers).zip([50, 49]) {
         let handle = Handle::from_bytes(handle).unwrap();
