@@ -77,8 +77,11 @@ impl Client {
                 Ok(reply) => {
                     let (status, text) = (reply.status(), String::from_utf8_lossy(reply.body()));
                     let problem = format!("the server answered {status}: {}", text.trim());
-                    let is_fetch = matches!(call.action, Action::FetchBlocks | Action::FetchMerged);
-                    if status == StatusCode::UNAUTHORIZED && !is_fetch {
+                    // A shuffle that 1.0 registered is forbidden by a server that has no secret.
+                    let is_about_secret = status == StatusCode::UNAUTHORIZED
+                        || status == StatusCode::FORBIDDEN && call.access.token.is_none();
+                    // No merger may fail a job.
+                    if is_about_secret && !matches!(call.action, Action::FetchMerged) {
                         return Err(Error::new(ErrorKind::InvalidOption, problem));
                     }
                     let passing = [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS];

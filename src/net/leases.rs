@@ -71,7 +71,7 @@ impl Network {
         let answer = Answer::awaited_for(FIRST_ANSWER_TIME);
         let (server, shared, id) = (location.to_owned(), Arc::clone(&answer), handle.key.id);
         let renewal = self.runtime()?.spawn(async move {
-            let mut failing = false;
+            let (mut failing, mut was_taken) = (false, false);
             loop {
                 let due = tokio::time::sleep(lease / Lease::RENEWALS);
                 let call = Call::new(&server, access, Action::Renew(lease))?;
@@ -79,8 +79,11 @@ impl Network {
                 if let (Err(cause), false) = (&outcome, failing) {
                     log::warn!("cannot renew the lease of shuffle {id} at {server}: {cause}");
                 }
-                failing = outcome.is_err();
-                *lock(&shared.latest) = Some(unless_refused(&server, &outcome));
+                (failing, was_taken) = (outcome.is_err(), was_taken || outcome.is_ok());
+                // A refusal of a secret that was once taken comes from another server, and readers
+                // must get to find out whether that has the output.
+                let answer = if was_taken { Ok(()) } else { unless_refused(&server, &outcome) };
+                *lock(&shared.latest) = Some(answer);
                 shared.arrived.notify_all();
                 due.await;
             }

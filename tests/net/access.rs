@@ -1,6 +1,7 @@
 //! Only a job reaches its blocks, and a driver that cannot is told so.
 
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
 
 use cutdeck::*;
 
@@ -122,4 +123,28 @@ fn a_refusal_that_comes_late_fails_the_plan() {
     proxy.state.stalled.store(false, SeqCst);
     eventually(|| driver.plan_read(&job.handle, 0..1, 0..1).is_err());
     assert_names_the_secret(driver.plan_read(&job.handle, 0..1, 0..1));
+}
+
+#[test]
+fn output_is_lost_when_another_jobs_server_takes_the_place_of_its_own() {
+    let servers = [SECRET, (SECRET.0, "another")].map(|secret| Node::new(&[LISTEN, secret]));
+    let address = Arc::new(Mutex::new(servers[0].address().to_owned()));
+    let shared = Arc::clone(&address);
+    let proxy = Proxy::to(move || shared.lock().unwrap().clone());
+    let url = proxy.url();
+    let worker =
+        Node::new(&[("spark.cutdeck.server.url", &url), ("spark.local.dir", servers[0].path())]);
+    let driver = Node::new(&[SECRET, NO_WAIT, ("spark.cutdeck.lease", "1s")]);
+    let job = Job::new(&driver, 1, 1, 10);
+    job.run_all(&[&worker]);
+    let renewals =
+        || proxy.state.heard.lock().unwrap().windows(6).filter(|it| it == b"/renew").count();
+    eventually(|| renewals() >= 3);
+
+    let [ours, theirs] = servers;
+    *address.lock().unwrap() = theirs.address().to_owned();
+    drop(ours.manager);
+    eventually(|| theirs.server_metric("unauthorizedRequests") >= 2);
+    failure(job.open_all(&driver), "has nothing of shuffle 7");
+    driver.unregister_shuffle(&job.handle).unwrap();
 }

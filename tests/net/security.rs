@@ -54,7 +54,9 @@ fn only_holders_of_the_secret_get_blocks_and_it_is_never_sent_or_logged() {
     job.check_all(&driver);
     let heard = proxy.state.heard.lock().unwrap().clone();
     for stranger in [Node::new(&[]), Node::new(&[(SECRET.0, "wrong")])] {
-        failure(job.open_all(&stranger), "401 Unauthorized: the request is not signed");
+        let error = drain(&mut job.open_all(&stranger)).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidOption, "{error}");
+        assert!(error.to_string().contains(SECRET.0), "{error}");
     }
     assert_eq!(find(&heard, SECRET.1.as_bytes()), None);
     let log = LOG.0.lock().unwrap().clone();

@@ -108,8 +108,10 @@ impl Routes {
             let signature = credentials(&head.headers, SCHEME)?;
             secret.verify(&head.method, target, signature).map(str::to_owned)
         });
-        let signed_digest =
-            signed_digest.map(|digest| digest.ok_or_else(Refusal::unauthorized)).transpose()?;
+        let signed_digest = match signed_digest {
+            Some(None) => return Err(self.refuse_unsigned(target, &head.headers).await),
+            digest => digest.flatten(),
+        };
         let (key, action) = Action::parse(target).ok_or_else(|| {
             Error::new(ErrorKind::NotFound, "version 1 of the block API has no such request")
         })?;
@@ -131,6 +133,23 @@ impl Routes {
             (!forged).then(|| routes.act(key, action, &body, head.extensions.get())).transpose()
         };
         joined(tokio::task::spawn_blocking(work).await)?.ok_or_else(Refusal::unauthorized)
+    }
+
+    /// Another job's server may have taken the port of a dead one. A client must learn that its output
+    /// is not here, and not that its secret is wrong.
+    async fn refuse_unsigned(&self, target: &str, headers: &HeaderMap) -> Refusal {
+        if let Some((key, Action::FetchBlocks | Action::Drop)) = Action::parse(target)
+            && key.has_token()
+            && self.check_token(key, headers).is_ok()
+        {
+            let dirs = self.shuffles.dirs(key);
+            let is_here = move || dirs.iter().flat_map(ShuffleDir::parts).any(|part| part.exists());
+            if !tokio::task::spawn_blocking(is_here).await.unwrap_or(true) {
+                let text = format!("this server has nothing of shuffle {}", key.id);
+                return Refusal::new(StatusCode::NOT_FOUND, text);
+            }
+        }
+        Refusal::unauthorized()
     }
 
     /// Anyone can learn a shuffle's name, and a secret may be another job's. Only its own has its token.
