@@ -60,6 +60,21 @@ public class ShuffleTest extends Fixture {
   }
 
   @Test
+  public void mapOrderPutsARemoteMapBeforeALocalOne() throws IOException {
+    Map<String, String> settings = new HashMap<>();
+    settings.put("spark.local.dir", folder.newFolder().getPath());
+    settings.put("spark.cutdeck.server.address", "127.0.0.1:0");
+    ShuffleHandle handle = manager.registerShuffle(0, 2, HASHED);
+    try (Manager remote = new Manager(settings); MapWriter writer = remote.getWriter(handle, 0, 0)) {
+      writer.write(batch(HASHED, Arrays.asList("key=remote")));
+      manager.commitMapStatus(writer.commit());
+      manager.commitMapStatus(runMap(handle, 1, 1, batch(HASHED, Arrays.asList("key=local"))));
+      assertEquals(Arrays.asList("key=local", "key=remote"), readAll(handle, TaskOptions.DEFAULT));
+      assertEquals(Arrays.asList("key=remote", "key=local"), readAll(handle, TaskOptions.DEFAULT.mapOrder()));
+    }
+  }
+
+  @Test
   public void fixedWidthsComeFromThePositionOfAHeapBuffer() {
     ByteBuffer numbers = ByteBuffer.allocate(40).order(ByteOrder.nativeOrder());
     numbers.asLongBuffer().put(new long[] {99, 98, 5, -3, 5});
