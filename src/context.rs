@@ -53,12 +53,12 @@ impl Context {
         let mode = options.number(options::FILE_MODE) as u32;
         let disk = Disk { mode, sync: options.switch(options::SYNC), quota: None };
         let roots = Arc::new(roots(options, &disk)?);
-        let sweeper = Arc::new(Sweeper::new(Arc::clone(&roots)));
+        let sweeper = Arc::new(Sweeper::new(Arc::clone(&roots), options.duration(options::LEASE)));
         sweeper.sweep_if_due();
         let network = Network::new(options, &roots, &sweeper, &disk)?;
         let temporary = (!options.is_set(options::LOCAL_DIRS)).then(|| roots.first_choice(0).dir());
         Ok(Self {
-            lifetimes: Lifetimes::new(options, &disk, temporary),
+            lifetimes: Lifetimes::new(options, &roots, &disk, temporary),
             sweeper,
             indexes: Indexes::new(budget),
             network,

@@ -1,7 +1,7 @@
 //! How long a manager's shuffles stay in directories: it renews their leases while it lives, and takes
-//! those in the temporary directory with it.
+//! those in the temporary directory with it. A worker renews them for a driver that has yet to.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
@@ -12,7 +12,7 @@ use indexmap::IndexSet;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::lock;
 use crate::options::{KEEP_OUTPUT, LEASE, Options};
-use crate::store::{Disk, Holder, Lease, Standing};
+use crate::store::{Disk, Holder, Lease, Roots, ShuffleDir, Standing};
 use crate::thread::{Process, Thread};
 use crate::tracker::{Access, Handle, ShuffleKey};
 
@@ -22,34 +22,55 @@ const REMEMBERED: usize = 1024;
 pub(crate) struct Lifetimes {
     pub lease: Duration,
     keeps_output: bool,
-    disk: Disk,
     /// The local directory, if the host named none.
     temporary: Option<PathBuf>,
     process: Process,
-    registered: Arc<Mutex<Registered>>,
+    leases: Arc<Leases>,
     /// Closing the channel ends the thread.
     renewer: Mutex<Option<(mpsc::Sender<()>, Thread)>>,
     /// Latest first, each with whether this manager was its driver.
     unregistered: Mutex<VecDeque<(Access, bool)>>,
 }
 
+/// What the manager shares with the thread that renews its leases.
+struct Leases {
+    own_roots: Arc<Roots>,
+    disk: Disk,
+    length: Duration,
+    held: Mutex<Held>,
+}
+
 #[derive(Default)]
-struct Registered {
-    /// The directories that each shuffle is known to have output under.
-    roots: HashMap<ShuffleKey, IndexSet<String>>,
-    /// The thread that renews the leases. It ends when it finds no shuffle.
+struct Held {
+    /// The shuffles registered here, each with the directories that it is known to have output under.
+    registered: HashMap<ShuffleKey, IndexSet<String>>,
+    /// Other drivers' shuffles, each with a directory where that driver may not have renewed yet.
+    unclaimed: HashMap<(ShuffleKey, String), Arc<WritersLease>>,
+    /// The thread that renews the leases. It ends when it finds none.
     holder: Option<Holder>,
 }
 
+/// A lease that a worker renews in its driver's name. Each open writer has a reference to it.
+pub(crate) struct WritersLease {
+    lease: Lease,
+    /// A driver reaches a block server as soon as it has a status, but may never reach a worker's disk.
+    outlasts_writers: bool,
+}
+
 impl Lifetimes {
-    pub fn new(options: &Options, disk: &Disk, temporary: Option<&Path>) -> Self {
+    pub fn new(
+        options: &Options,
+        roots: &Arc<Roots>,
+        disk: &Disk,
+        temporary: Option<&Path>,
+    ) -> Self {
+        let (own_roots, disk, length) = (Arc::clone(roots), disk.clone(), options.duration(LEASE));
         Self {
-            lease: options.duration(LEASE),
+            lease: length,
             keeps_output: options.switch(KEEP_OUTPUT),
-            disk: disk.clone(),
             temporary: temporary.map(Path::to_owned),
             process: Process::current(),
-            registered: Arc::default(),
+            leases: Arc::new(Leases { own_roots, disk, length, held: Mutex::default() }),
             renewer: Mutex::default(),
             unregistered: Mutex::default(),
         }
@@ -60,26 +81,28 @@ impl Lifetimes {
         if self.keeps_output {
             return Ok(None);
         }
-        let mut registered = lock(&self.registered);
-        if registered.holder.is_none() {
-            registered.holder = Some(self.start_renewer()?);
-        }
-        registered.roots.insert(key, IndexSet::new());
-        Ok(registered.holder)
+        let mut held = lock(&self.leases.held);
+        self.start_renewer(&mut held)?;
+        held.registered.insert(key, IndexSet::new());
+        Ok(held.holder)
     }
 
-    fn start_renewer(&self) -> Result<Holder> {
+    fn start_renewer(&self, held: &mut Held) -> Result<()> {
+        if held.holder.is_some() {
+            return Ok(());
+        }
         let ((stop, stopped), (ready, readiness)) = (mpsc::channel(), mpsc::channel());
-        let (registered, disk, length) =
-            (Arc::clone(&self.registered), self.disk.clone(), self.lease);
+        let leases = Arc::clone(&self.leases);
         let thread = Thread::spawn("lease", move || {
             let _ = ready.send(Holder::current());
-            while stopped.recv_timeout(length / Lease::RENEWALS) == Err(RecvTimeoutError::Timeout)
-                && renew_all(&registered, &disk, length)
+            let pause = leases.length / Lease::RENEWALS;
+            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout)
+                && leases.renew_all()
             {}
         })?;
         *lock(&self.renewer) = Some((stop, thread));
-        readiness.recv().map_err(|cause| Error::new(ErrorKind::Panic, cause))
+        held.holder = Some(readiness.recv().map_err(|cause| Error::new(ErrorKind::Panic, cause))?);
+        Ok(())
     }
 
     /// The lease that a writer begins.
@@ -94,17 +117,36 @@ impl Lifetimes {
 
     /// Renews the lease under `root` from now on, if the shuffle is registered here.
     pub fn hold(&self, key: ShuffleKey, root: &str) {
-        let mut registered = lock(&self.registered);
-        let roots = registered.roots.get_mut(&key).filter(|roots| !roots.contains(root));
-        let holder = roots.map(|roots| roots.insert(root.to_owned())).and(registered.holder);
-        drop(registered);
+        let mut held = lock(&self.leases.held);
+        let roots = held.registered.get_mut(&key).filter(|roots| !roots.contains(root));
+        let holder = roots.map(|roots| roots.insert(root.to_owned())).and(held.holder);
+        drop(held);
         if let Some(holder) = holder {
-            renew(key, root, &self.disk, Lease::Renewed(self.lease, holder));
+            self.leases.renew(key, root, Lease::Renewed(self.lease, holder));
         }
     }
 
+    /// Renews a writer's `lease` under `root` until the driver does, if a sweep could not see that driver alive.
+    pub fn hold_for_driver(
+        &self,
+        key: ShuffleKey,
+        root: &str,
+        lease: Option<Lease>,
+        outlasts_writers: bool,
+    ) -> Result<Option<Arc<WritersLease>>> {
+        let Some(lease @ Lease::Begun(_, driver)) = lease else { return Ok(None) };
+        if matches!(driver.is_alive(), Ok(Some(_))) {
+            return Ok(None);
+        }
+        let mut held = lock(&self.leases.held);
+        self.start_renewer(&mut held)?;
+        let entry = held.unclaimed.entry((key, root.to_owned()));
+        let begun = entry.or_insert_with(|| Arc::new(WritersLease { lease, outlasts_writers }));
+        Ok(Some(Arc::clone(begun)))
+    }
+
     pub fn unregister(&self, access: Access, is_driver: bool) {
-        lock(&self.registered).roots.remove(&access.key);
+        lock(&self.leases.held).registered.remove(&access.key);
         let mut unregistered = lock(&self.unregistered);
         unregistered.truncate(REMEMBERED - 1);
         unregistered.push_front((access, is_driver));
@@ -121,23 +163,59 @@ impl Lifetimes {
     }
 }
 
-fn renew(key: ShuffleKey, root: &str, disk: &Disk, lease: Lease) {
-    if let Err(cause) = key.dir(Path::new(root)).renew(disk, lease) {
-        log::warn!("the lease of shuffle {} may run out: {cause}", key.id);
+impl Leases {
+    fn renew(&self, key: ShuffleKey, root: &str, lease: Lease) {
+        if let Err(cause) = key.dir(Path::new(root)).renew(&self.disk, lease) {
+            log::warn!("the lease of shuffle {} may run out: {cause}", key.id);
+        }
     }
-}
 
-/// Says whether there is any shuffle. If not, the thread that holds the leases must end.
-fn renew_all(registered: &Mutex<Registered>, disk: &Disk, length: Duration) -> bool {
-    let mut registered = lock(registered);
-    let shuffles = registered.roots.clone();
-    registered.holder = registered.holder.filter(|_| !shuffles.is_empty());
-    let Some(holder) = registered.holder else { return false };
-    drop(registered);
-    for (key, roots) in shuffles {
-        roots.iter().for_each(|root| renew(key, root, disk, Lease::Renewed(length, holder)));
+    /// Says whether there is any lease. If not, the thread that holds them must end.
+    fn renew_all(&self) -> bool {
+        let mut held = lock(&self.held);
+        let (registered, unclaimed) = (held.registered.clone(), held.unclaimed.clone());
+        held.holder = held.holder.filter(|_| !registered.is_empty() || !unclaimed.is_empty());
+        let Some(holder) = held.holder else { return false };
+        drop(held);
+        // Workers that share this manager's directories may have written there before any status came.
+        let own: IndexSet<_> = self.own_roots.iter().map(|root| root.path.clone()).collect();
+        for (key, named) in &registered {
+            for root in named.union(&own) {
+                self.renew(*key, root, Lease::Renewed(self.length, holder));
+            }
+        }
+        unclaimed.into_iter().for_each(|(place, begun)| self.renew_unclaimed(place, begun));
+        if !registered.is_empty() {
+            for root in registered.values().flatten().chain(&own).collect::<HashSet<_>>() {
+                let removed = self.remove_ended(holder, Path::new(root));
+                removed.unwrap_or_else(|cause| log::debug!("a sweep {cause}"));
+            }
+        }
+        true
     }
-    true
+
+    fn renew_unclaimed(&self, place: (ShuffleKey, String), begun: Arc<WritersLease>) {
+        let is_unclaimed = place.0.dir(Path::new(&place.1)).is_unclaimed().unwrap_or(true);
+        if is_unclaimed {
+            self.renew(place.0, &place.1, begun.lease);
+        }
+        let mut held = lock(&self.held);
+        // One reference is the table's, and one is this call's.
+        let has_writers = Arc::strong_count(&begun) > 2;
+        if !(has_writers || is_unclaimed && begun.outlasts_writers) {
+            held.unclaimed.remove(&place);
+        }
+    }
+
+    /// Removes what late maps wrote of shuffles that are over, which no sweep would while `holder` lives.
+    fn remove_ended(&self, holder: Holder, root: &Path) -> Result<()> {
+        // Listed first, so that a shuffle that is registered meanwhile is not taken for one that is over.
+        let found = ShuffleDir::held_by(holder, root)?;
+        let path_of = |key: &ShuffleKey| key.dir(root).path().to_owned();
+        let live: HashSet<_> = lock(&self.held).registered.keys().map(path_of).collect();
+        let ended = found.iter().filter(|dir| !live.contains(dir.path()));
+        ended.map(ShuffleDir::remove).fold(Ok(()), Result::and)
+    }
 }
 
 impl Drop for Lifetimes {
@@ -146,7 +224,7 @@ impl Drop for Lifetimes {
         if self.process.is_ancestor() {
             return std::mem::forget(self.renewer.get_mut().map(Option::take));
         }
-        let keys: Vec<_> = lock(&self.registered).roots.keys().copied().collect();
+        let keys: Vec<_> = lock(&self.leases.held).registered.keys().copied().collect();
         for dir in self.temporary.iter().flat_map(|root| keys.iter().map(|key| key.dir(root))) {
             if dir.standing().is_ok_and(|standing| standing != Standing::Kept) {
                 let removed = dir.remove().and_then(|()| dir.remove_served());
@@ -154,6 +232,6 @@ impl Drop for Lifetimes {
             }
         }
         // Readers in other processes get a whole lease in which to finish.
-        renew_all(&self.registered, &self.disk, self.lease);
+        self.leases.renew_all();
     }
 }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::lifetime::WritersLease;
 use crate::lock::lock;
 use crate::metrics::task::Figures;
 use crate::net::{is_object_store, is_url};
@@ -117,7 +118,7 @@ impl Manager {
         self.context.check_not_unregistered(handle.key)?;
         self.context.sweeper.sweep_if_due();
         let disk = self.disk(handle, Some(map_index));
-        let (root, data_place) = self.place_map(handle, map_id, &disk)?;
+        let (root, data_place, lease) = self.place_map(handle, map_id, &disk)?;
         let dir = handle.key.dir(Path::new(&root));
         let location = self.context.network.location().map_or(root, str::to_owned);
         let plan = WritePlan {
@@ -130,17 +131,24 @@ impl Manager {
             registered: Arc::downgrade(&handle.dependency),
         };
         let output = OutputWriter::new(&self.context, &handle.dependency, options, plan)?;
-        Ok(Writer::new(
-            output,
-            Target { handle: Box::new(handle.without_bounds()), map_id, location, dir },
-        ))
+        let handle = Box::new(handle.without_bounds());
+        Ok(Writer::new(output, Target { handle, map_id, location, dir, _lease: lease }))
     }
 
-    /// The local directory of a map's output, and the place of its files until their commit.
-    fn place_map(&self, handle: &Handle, map_id: u64, disk: &Disk) -> Result<(String, Place)> {
+    /// The local directory of a map's output, the place of its files until their commit, and its lease.
+    fn place_map(
+        &self,
+        handle: &Handle,
+        map_id: u64,
+        disk: &Disk,
+    ) -> Result<(String, Place, Option<Arc<WritersLease>>)> {
         let Context { network, roots, lifetimes, .. } = &*self.context;
         if network.location().is_some_and(is_object_store) {
-            return Ok((self.context.local_dir(map_id).to_owned(), self.context.spill_place()));
+            return Ok((
+                self.context.local_dir(map_id).to_owned(),
+                self.context.spill_place(),
+                None,
+            ));
         }
         let lease = lifetimes.writers_lease(handle).map(|lease| match lease {
             Lease::Begun(length, own) if handle.driver == self.id => Lease::Renewed(length, own),
@@ -150,7 +158,9 @@ impl Manager {
         roots.place_map(map_id, dir_in, |root| {
             let place = dir_in(root.dir()).prepare(disk, root, map_id, lease)?;
             lifetimes.hold(handle.key, &root.path);
-            Ok((root.path.clone(), place))
+            let is_unserved = network.location().is_none();
+            let held = lifetimes.hold_for_driver(handle.key, &root.path, lease, is_unserved)?;
+            Ok((root.path.clone(), place, held))
         })
     }
 

@@ -7,6 +7,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{fmt, fs, io};
 
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
 
 use super::disk::unless_absent;
@@ -28,17 +30,26 @@ impl Holder {
         read("/proc/thread-self/stat").ok().flatten().unwrap_or_default()
     }
 
-    /// `None` if it is in another container, on another machine or from another boot.
-    pub(super) fn is_alive(self) -> Result<Option<bool>> {
+    /// `None` if it is in another container, on another machine, from another boot, or hidden.
+    pub fn is_alive(self) -> Result<Option<bool>> {
         if self == Self::default() {
             return Ok(None);
         }
         let path = format!("/proc/{}/stat", self.thread);
         let look_up = || match unless_absent(scope().map(Some))? == Some(self.scope) {
-            true => Ok(Some(unless_absent(read(&path))? == Some(self))),
+            true => Ok(match unless_absent(read(&path))? {
+                None if self.is_another_accounts() => None,
+                found => Some(found == Some(self)),
+            }),
             false => Ok(None),
         };
         look_up().map_err(|cause| Error::io("read", Path::new(&path), cause))
+    }
+
+    /// A `/proc` that is mounted with `hidepid` does not show such a thread.
+    fn is_another_accounts(self) -> bool {
+        let id = i32::try_from(self.thread).ok().and_then(Pid::from_raw);
+        id.is_some_and(|id| test_kill_process(id) == Err(Errno::PERM))
     }
 
     /// Reads what `Display` gives.

@@ -11,11 +11,12 @@ use std::time::Duration;
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
 
+use super::dir::PREFIX;
 use super::disk::{self, step, unless_absent};
 use super::{Disk, Holder, ShuffleDir};
 use crate::error::Result;
 
-/// How long output waits for a driver that has not been seen in its directory, and may yet be alive.
+/// How long output waits for a driver that cannot be looked up and has never renewed a lease on it.
 const UNCLAIMED_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,12 +61,19 @@ impl Lease {
         }
     }
 
+    fn holder(self) -> Option<Holder> {
+        match self {
+            Self::Begun(_, holder) | Self::Renewed(_, holder) => Some(holder),
+            Self::Kept => None,
+        }
+    }
+
     fn runs(self, age: Duration, is_claimed: bool) -> Result<bool> {
         Ok(match self {
             Self::Kept => true,
             Self::Renewed(length, holder) => age <= length || holder.is_alive()? == Some(true),
             Self::Begun(length, driver) => {
-                age <= length || age <= UNCLAIMED_TIME && driver.is_alive()?.unwrap_or(!is_claimed)
+                age <= length || driver.is_alive()?.unwrap_or(!is_claimed && age <= UNCLAIMED_TIME)
             }
         })
     }
@@ -116,6 +124,26 @@ impl ShuffleDir {
             }
         }
         Ok(())
+    }
+
+    /// The shuffles under `root` that have a lease in the name of `holder`.
+    pub fn held_by(holder: Holder, root: &Path) -> Result<Vec<Self>> {
+        // Threads that cannot be looked up all have the same name.
+        let is_held = |lease: Lease| holder != Holder::default() && lease.holder() == Some(holder);
+        let held = |name: &String| {
+            let (dir, _) = Self::parse(root, name).filter(|(_, extension)| extension.is_empty())?;
+            // One that cannot be listed is another user's.
+            let leases = dir.leases().ok()?;
+            leases.into_iter().any(|(_, lease)| lease.is_some_and(is_held)).then_some(dir)
+        };
+        Ok(disk::list(root, PREFIX)?.iter().filter_map(held).collect())
+    }
+
+    /// Whether it has leases, but only from writers.
+    pub fn is_unclaimed(&self) -> Result<bool> {
+        let leases = self.leases()?;
+        let is_begun = |(_, lease): &(_, Option<Lease>)| matches!(lease, Some(Lease::Begun(..)));
+        Ok(!leases.is_empty() && leases.iter().all(is_begun))
     }
 
     pub fn standing(&self) -> Result<Standing> {

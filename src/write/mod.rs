@@ -18,6 +18,7 @@ pub(crate) use engine::WritePlan;
 
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::lifetime::WritersLease;
 use crate::metrics::task::Figure;
 use crate::net::Commit;
 use crate::records::refused::Refused;
@@ -126,6 +127,7 @@ pub(crate) struct Target {
     pub map_id: u64,
     pub location: String,
     pub dir: ShuffleDir,
+    pub _lease: Option<Arc<WritersLease>>,
 }
 
 task_control!(Writer, output.running);
@@ -143,7 +145,7 @@ impl Writer {
     /// Publishes the output, and returns its status for the driver. If this map id was committed
     /// before, that output stands, and the status describes it.
     pub fn commit(&mut self) -> Result<MapStatus> {
-        let Target { handle, map_id, location, dir } = &self.target;
+        let Target { handle, map_id, location, dir, .. } = &self.target;
         let context = Arc::clone(&self.output.running.lock().task.context);
         let (canceller, shuffle) = (self.canceller(), &handle.key);
         let committed = self.output.finish_with(|plan, file, summary| {

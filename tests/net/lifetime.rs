@@ -40,8 +40,8 @@ fn output_goes_a_lease_after_its_driver_whether_or_not_that_heard_of_it() {
         if is_heard {
             driver.commit_map_status(status).unwrap();
         }
-        // As after a night's sleep of the machine.
-        assert!(outlasts(worker.dir.path(), 12 * HOUR));
+        // As after a long sleep of the machine.
+        assert!(outlasts(worker.dir.path(), 30 * 24 * HOUR));
         drop(driver);
         assert!(outlasts(worker.dir.path(), HOUR / 2));
         assert!(!outlasts(worker.dir.path(), 2 * HOUR));
@@ -64,6 +64,62 @@ fn output_waits_a_week_for_a_driver_on_another_machine_to_hear_of_it() {
     }
 }
 
+/// Waits until a lease in `dir` whose name starts with `kind` has been renewed twice.
+fn await_renewals(dir: &Path, job: &Job, kind: &str) {
+    let leases = dir.join(job.path().replace("/v1/shuffles/", "cutdeck-") + "/leases");
+    let is_fresh = |name: &String| {
+        let renewed = leases.join(name).metadata().unwrap().modified().unwrap();
+        name.starts_with(kind) && renewed.elapsed().unwrap_or_default() < HOUR
+    };
+    for _ in 0..2 {
+        set_age(&leases, 2 * HOUR);
+        eventually(|| entries_of(&leases).iter().any(is_fresh));
+    }
+}
+
+#[test]
+fn a_worker_renews_for_a_driver_on_another_machine_until_that_does() {
+    for is_served in [false, true] {
+        let server = is_served.then_some(LISTEN);
+        let worker = Node::new(&[&[SHORT_LEASE], server.as_slice()].concat());
+        let driver = Node::new(&[SHORT_LEASE]);
+        let mut job = Job::new(&driver, 1, 1, 10);
+        job.handle = from_another_machine(&job.handle);
+        let mut writer = job.writer(&worker, 0, 0, 0);
+        await_renewals(worker.dir.path(), &job, "begun-");
+        let status = writer.commit().unwrap();
+        drop(writer);
+        if !is_served {
+            await_renewals(worker.dir.path(), &job, "begun-");
+        }
+        driver.commit_map_status(status).unwrap();
+        await_renewals(worker.dir.path(), &job, "renewed-");
+        drop(driver);
+        eventually(|| {
+            Node::new(&[("spark.local.dir", worker.path())]);
+            entries_of(&worker.dir).is_empty()
+        });
+    }
+}
+
+#[test]
+fn a_driver_looks_after_a_shared_directory_with_no_status() {
+    let driver = Node::new(&[SHORT_LEASE]);
+    let worker = Node::new(&[("spark.local.dir", driver.path())]);
+    let ended = Job::new(&driver, 1, 1, 10);
+    let _keeps_the_thread = driver.register_shuffle(8, 1, dependency(1)).unwrap();
+    driver.unregister_shuffle(&ended.handle).unwrap();
+    let live = Job::new(&driver, 1, 1, 10);
+    let status = live.writer(&worker, 0, 0, 0).commit().unwrap();
+    // The driver may remove its directory at any moment.
+    let late = worker.get_writer(&ended.handle, 0, 0, &Default::default());
+    let _ = late.and_then(|mut writer| writer.commit());
+    eventually(|| entries_of(&driver.dir).len() == 1);
+    await_renewals(driver.dir.path(), &live, "renewed-");
+    driver.commit_map_status(status).unwrap();
+    live.check_all(&driver);
+}
+
 #[test]
 fn drivers_and_servers_renew_the_lease_in_every_directory_with_output() {
     let dirs = [(); 2].map(|()| TempDir::new().unwrap());
@@ -73,18 +129,7 @@ fn drivers_and_servers_renew_the_lease_in_every_directory_with_output() {
         let driver = Node::new(&[SHORT_LEASE]);
         let job = Job::new(&driver, 2, 1, 10);
         job.run_all(&[&worker]);
-        for dir in &dirs {
-            let leases =
-                dir.path().join(job.path().replace("/v1/shuffles/", "cutdeck-") + "/leases");
-            let is_fresh = |name: &String| {
-                let renewed = leases.join(name).metadata().unwrap().modified().unwrap();
-                name.starts_with("renewed-1000-") && renewed.elapsed().unwrap_or_default() < HOUR
-            };
-            for _ in 0..2 {
-                set_age(&leases, 2 * HOUR);
-                eventually(|| entries_of(&leases).iter().any(is_fresh));
-            }
-        }
+        dirs.iter().for_each(|dir| await_renewals(dir.path(), &job, "renewed-1000-"));
     }
 }
 
