@@ -26,8 +26,9 @@ LOCAL, CLUSTER = "local[2]", "local-cluster[2,1,1024]"
 LOCAL_DIR = HOME / "volume/spark-new/executor-new"
 PLAIN, ENCRYPTED = 0x10, 0x12
 LOG_DESCRIPTOR = 3
-# A test module may add to it as it is imported.
+# A test module may add to these as it is imported.
 DRIVER_JARS = [PLUGIN, HELPERS]
+DRIVER_SETTINGS = {"spark.driver.extraJavaOptions": SHORT_LIVED_JVM}
 
 DEFAULTS = {
     "spark.app.name": "test",
@@ -68,7 +69,7 @@ def jvm():
     if SparkContext._gateway is None:
         conf = SparkConf(loadDefaults=False)
         conf.set("spark.driver.extraClassPath", ":".join(map(str, DRIVER_JARS)))
-        conf.set("spark.driver.extraJavaOptions", SHORT_LIVED_JVM)
+        conf.setAll(DRIVER_SETTINGS.items())
         SparkContext._ensure_initialized(gateway=launch_gateway(conf, {"stderr": LOG_DESCRIPTOR}))
     return SparkContext._jvm
 

@@ -18,7 +18,7 @@ SORTING = {
     "execution.joins.ExistenceJoinSuite": 117,
     "DataFrameWindowFunctionsSuite": 44,
     "DataFrameWindowFramesSuite": 25,
-    "execution.SQLWindowFunctionSuite": 15,
+    "execution.SQLWindowFunctionSuite": 12,
 }
 
 
