@@ -140,11 +140,13 @@ fn a_commit_that_waits_for_the_disk() {
 fn large_records_and_a_merge_in_several_passes() {
     alone(|| {
         let site = site_on(Platform::Actual, &[(SPILL_RECORDS, "1"), (BUDGET, "8m"), KEY]);
-        let input = [records(1, 1, 200_000, 0..1), records(2, 9, 4, 0..4)].concat();
+        let (large, len) = (12, 300_000);
+        let input = [records(1, large, len, 0..2), records(2, 3, 4, 0..4)].concat();
         let handle = Job::Sort.register(&site, 1);
-        let spills = site.figures()[Figure::Spills];
         Job::Sort.run(&site, &site, &handle, 0, &input);
-        assert!(site.figures()[Figure::Spills] - spills > input.len() as u64);
+        // Noise does not shrink, so these are more bytes than one pass spills.
+        let spilled = site.figures()[Figure::DiskBytesSpilled] as usize;
+        assert!(spilled > (large + 1) * len, "{spilled}");
         site.end(&handle);
         for fault in [Fault::Disk(DiskFault::Full), Fault::Memory] {
             for job in [Job::Bypass, Job::Sort] {
