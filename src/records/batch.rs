@@ -200,6 +200,7 @@ impl BatchBuf {
         }
     }
 
+    #[cfg_attr(not(feature = "arrow"), expect(dead_code))]
     #[inline(always)]
     pub fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         self.keys.push(key)?;
