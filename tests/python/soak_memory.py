@@ -5,6 +5,7 @@ import sys
 import cutdeck
 import dask.dataframe as dd
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 from frames import loopback_client
 
@@ -14,7 +15,11 @@ WORKERS, LIMIT = 2, 600 * 2**20
 def main(path):
     def read(at):
         file = pq.ParquetFile(path)
-        return file.read_row_group(at % file.num_row_groups).to_pandas(types_mapper=pd.ArrowDtype)
+        # Dask cannot handle string views.
+        types = [(each.name, pa.string() if each.type == pa.string_view() else each.type) for each in file.schema_arrow]
+        return (
+            file.read_row_group(at % file.num_row_groups).cast(pa.schema(types)).to_pandas(types_mapper=pd.ArrowDtype)
+        )
 
     def peak():
         with open("/proc/self/status") as status:
