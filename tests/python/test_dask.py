@@ -37,7 +37,7 @@ def every_dtype():
 
 
 def of_partitions(frames, meta=None):
-    meta = frames[0][:0] if meta is None else meta
+    meta = frames[0].iloc[:0] if meta is None else meta
     return dd.from_map(lambda at: frames[at], range(len(frames)), meta=meta, enforce_metadata=False)
 
 
