@@ -103,8 +103,9 @@ static void spills_from_other_threads_finish_and_are_charged_to_their_owner(void
     for (map_task *task = tasks; task < tasks + 2; task++) {
         uint64_t figures[CUTDECK_FIGURE_COUNT], bytes = 100 * task->input.count;
         OK(writer_figures, task->writer, figures, COUNT_OF(figures));
+        // So many spills are joined on the way, which writes their bytes a second time.
         CHECK(figures[CUTDECK_FIGURE_DISK_BYTES_SPILLED] >= bytes &&
-              figures[CUTDECK_FIGURE_DISK_BYTES_SPILLED] < 2 * bytes);
+              figures[CUTDECK_FIGURE_DISK_BYTES_SPILLED] < 3 * bytes);
         commit_map(manager, task->writer);
     }
     CHECK_SAME(read_partitions(manager, &handle, 0, 4, NULL),

@@ -25,7 +25,8 @@ static void thousands_of_spills_need_few_descriptors(void) {
         write_all(writer, &input, &dependency);
         OK(writer_figures, writer, figures, COUNT_OF(figures));
         CHECK_EQ(figures[CUTDECK_FIGURE_SPILLS], spills);
-        CHECK_EQ(open_descriptors(), before + 1);
+        // Past 1,024 spills, a second file holds those that have been joined.
+        CHECK_EQ(open_descriptors(), before + (spills > 1024 ? 2 : 1));
         commit_map(manager, writer);
         CHECK_SAME(read_partitions(manager, &handle, 0, 5000, NULL), ordering ? sorted(due, by_key) : due);
         free_records(&input);

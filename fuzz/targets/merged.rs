@@ -61,8 +61,12 @@ impl Merged {
     fn post(&mut self, action: &str, body: &[u8]) -> u16 {
         let shuffle = self.file.parent().unwrap().file_stem().unwrap().to_str().unwrap();
         let path = shuffle.replace("cutdeck-", "/v1/shuffles/");
-        let head =
-            format!("POST {path}/{action} HTTP/1.1\r\ncontent-length: {}\r\n\r\n", body.len());
+        let handle = self.served.handle.to_bytes();
+        let token = handle[handle.len() - 20..][..16].try_into().map(u128::from_be_bytes).unwrap();
+        let head = format!(
+            "POST {path}/{action} HTTP/1.1\r\ncutdeck-token: {token:032x}\r\ncontent-length: {}\r\n\r\n",
+            body.len()
+        );
         self.connection.get_mut().write_all(&[head.as_bytes(), body].concat()).unwrap();
         let lines = self.connection.by_ref().lines().map(|line| line.unwrap());
         let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
