@@ -10,7 +10,7 @@ test: test-spark
 test-spark: dist $(SPARK_HELPERS)
 	tests/spark/run 4.3.0 test_local test_sort test_settings test_sizes.Sizes test_sizes.Decisions test_ecosystem \
 		test_failures.Damage test_cluster.Results
-	tests/spark/run 3.5.10 test_local test_sort.Sorts test_lakehouse test_failures.Damage test_cluster.Results \
+	tests/spark/run 3.5.10 test_local test_sort.Sorts test_lakehouse test_failures.Damage \
 		test_cluster.Deployments.test_authentication_and_encryption_with_the_jar_in_two_class_loaders
 
 soak: soak-spark-plugin

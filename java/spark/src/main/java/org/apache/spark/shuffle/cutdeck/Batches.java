@@ -43,7 +43,7 @@ final class Batches {
 
   Batches(Engine engine, Dependency layout, Blocks blocks, TaskContext context, ShuffleReadMetricsReporter metrics) {
     settings = engine.taskSettings();
-    decoder = new BlockDecoder(engine, layout, context);
+    decoder = new BlockDecoder(engine.manager(), layout, context);
     BlockManager manager = SparkEnv.get().blockManager();
     boolean inBatches = blocks.batchable && !settings.oldProtocol;
     boolean diagnoses = settings.checksums && !(inBatches && SparkVersions.FAILS_TO_DIAGNOSE_BATCHES);

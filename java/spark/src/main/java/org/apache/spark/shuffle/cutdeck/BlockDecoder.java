@@ -12,6 +12,7 @@ import org.cutdeck.BatchBuffer;
 import org.cutdeck.CutdeckException;
 import org.cutdeck.Decoder;
 import org.cutdeck.Dependency;
+import org.cutdeck.Manager;
 
 /**
  * Decodes the blocks that Spark fetches for one reader, one after another. Damage is an
@@ -21,7 +22,7 @@ final class BlockDecoder implements TaskCompletionListener {
   private static final int FIRST_READ = 4 << 10;
   private static final int LARGEST_READ = 64 << 10;
 
-  private final Engine engine;
+  private final Manager manager;
   private final Dependency layout;
   private final TaskContext context;
   private ByteBuffer input = ByteBuffer.allocate(FIRST_READ);
@@ -31,8 +32,8 @@ final class BlockDecoder implements TaskCompletionListener {
   /** Whether the decoder may have records for the bytes that it was fed. */
   private boolean fed;
 
-  BlockDecoder(Engine engine, Dependency layout, TaskContext context) {
-    this.engine = engine;
+  BlockDecoder(Manager manager, Dependency layout, TaskContext context) {
+    this.manager = manager;
     this.layout = layout;
     this.context = context;
     context.addTaskCompletionListener(this);
@@ -91,7 +92,7 @@ final class BlockDecoder implements TaskCompletionListener {
       throw new IllegalStateException("the task has ended");
     }
     closeDecoder();
-    decoder = engine.manager().openDecoder(layout);
+    decoder = manager.openDecoder(layout);
   }
 
   /** Gives back all memory after the last block, since the task may go on to thousands of other readers. */

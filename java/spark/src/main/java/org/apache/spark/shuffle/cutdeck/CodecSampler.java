@@ -56,7 +56,7 @@ final class CodecSampler implements AutoCloseable {
     for (int partition = 0; partition < lengths.length; partition++) {
       offsets[partition + 1] = offsets[partition] + lengths[partition];
     }
-    decoder = new BlockDecoder(engine, handle.layout(), context);
+    decoder = new BlockDecoder(engine.samplingManager(), handle.layout(), context);
     file = new RandomAccessFile(data, "r");
   }
 

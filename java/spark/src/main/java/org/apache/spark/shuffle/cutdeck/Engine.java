@@ -26,6 +26,8 @@ final class Engine {
     return thread;
   });
   private volatile Manager manager;
+  /** Its own, so that reading samples back does not count in the metrics as reading a shuffle. */
+  private Manager samplingManager;
   private TaskSettings taskSettings;
 
   Engine(Settings settings) {
@@ -64,10 +66,16 @@ final class Engine {
         }
         options.put(Settings.PREFIX + "encryption.key", hex.toString());
       }
+      samplingManager = open(options);
       manager = open(options);
       source.show(manager);
     }
     return manager;
+  }
+
+  synchronized Manager samplingManager() {
+    manager();
+    return samplingManager;
   }
 
   synchronized TaskSettings taskSettings() {
@@ -91,6 +99,7 @@ final class Engine {
     source.close();
     if (manager != null) {
       manager.close();
+      samplingManager.close();
     }
   }
 

@@ -27,7 +27,8 @@ final class SerializedReader extends SerializerManager {
   static <K, C> ShuffleReader<K, C> open(Engine engine, CutdeckShuffleHandle<K, ?, C> handle, Blocks blocks,
       TaskContext context, ShuffleReadMetricsReporter metrics) {
     SparkEnv spark = SparkEnv.get();
-    SerializedReader streams = new SerializedReader(spark, new BlockDecoder(engine, handle.layout(), context));
+    SerializedReader streams =
+        new SerializedReader(spark, new BlockDecoder(engine.manager(), handle.layout(), context));
     ShuffleReader<K, C> reader = new BlockStoreShuffleReader<>(handle, blocks.byAddress, context, metrics, streams,
         spark.blockManager(), spark.mapOutputTracker(), blocks.batchable);
     return () -> finishing(reader.read(), streams.decoder);
