@@ -16,7 +16,7 @@ RELEASE_OPTIONS = --release --locked $(if $(FEATURES),--features "$(addprefix cu
 CARGO_RELEASE = cargo build $(RELEASE_OPTIONS) -p cutdeck -p cutdeck-cli
 CARGO_TEST = cargo test --locked --workspace --features fault-injection
 
-.PHONY: all library header test test-tools test-rust test-header lint lint-rust lint-imports lint-python soak clean
+.PHONY: all library header test test-tools test-rust test-header lint lint-rust lint-imports lint-python soak soak-codec clean
 
 all: library
 
@@ -52,12 +52,16 @@ lint-rust:
 	cargo clippy --locked --no-default-features -- -D warnings
 
 lint-imports:
-	python3 tools/imports.py
+	python3 tools/checks/imports.py
 
 lint-python:
 	bin=$$(tools/venv lint)/bin && "$$bin/ruff" check && "$$bin/ruff" format --check && "$$bin/mypy"
 
-soak:
+soak: soak-codec
+
+# The codec's property tests, with fifty times the seeds.
+soak-codec:
+	CUTDECK_SEEDS=50 $(CARGO_TEST) --lib records::payload
 
 clean:
 	rm -rf target dist

@@ -43,7 +43,7 @@ target/bench/harness.jar: $(wildcard bench/jvm/*.java)
 
 test: test-bench
 test-bench: library target/bench/host
-	PYTHONPATH=bench python3 -m unittest discover tests/bench
+	PYTHONPATH=bench python3 -m unittest discover tests/bench_runner
 
 lint: lint-bench
 lint-bench: target/bench/arrow_host.so target/bench/sort_host.so target/bench/cpp_host

@@ -1,4 +1,4 @@
-//! Rows and hashes that real Spark made. `tests/data/README.md` describes them.
+//! Rows and hashes that real Spark made. `tests/spark_fixtures/README.md` describes them.
 
 use cutdeck::KeyType::*;
 use cutdeck::*;
@@ -6,7 +6,7 @@ use cutdeck::*;
 use crate::support::*;
 
 fn table(name: &str) -> (Layout, Vec<Record>) {
-    let path = format!("{}/tests/data/{name}", env!("CARGO_MANIFEST_DIR"));
+    let path = format!("{}/tests/spark_fixtures/{name}", env!("CARGO_MANIFEST_DIR"));
     let fields = std::fs::read_to_string(format!("{path}.fields")).unwrap().trim().parse().unwrap();
     let bytes = std::fs::read(format!("{path}.rows")).unwrap();
     let (mut rest, mut rows) = (&bytes[..], Vec::new());

@@ -6,7 +6,7 @@ version=${1:?usage: built.sh VERSION}
 tar --extract --file "dist/cutdeck-$version-linux-$(uname -m).tar.gz" --directory "$work"
 prefix=$work/moved
 mv "$work"/cutdeck-* "$prefix"
-ffi-tests/check_library.sh "$prefix/lib/libcutdeck.so"
+tools/checks/library.sh "$prefix/lib/libcutdeck.so"
 newest=$(objdump -T "$prefix/lib/libcutdeck.so" "$prefix/bin/cutdeck" | grep -o 'GLIBC_[0-9.]*' | sort -V | tail -n 1)
 [ "$(printf '%s\n' "$newest" GLIBC_2.17 | sort -V | tail -n 1)" = GLIBC_2.17 ] || { echo "the tarball needs $newest" >&2; exit 1; }
 check_prefix "$prefix"

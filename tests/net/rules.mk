@@ -4,7 +4,7 @@
 test: test-s3
 test-s3:
 	cargo test --locked --features s3 --lib --test net objects
-	ffi-tests/check_library.sh target/debug/deps/libcutdeck.so
+	tools/checks/library.sh target/debug/deps/libcutdeck.so
 
 lint: lint-s3
 lint-s3:

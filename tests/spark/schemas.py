@@ -3,8 +3,9 @@
 import itertools
 import random
 
-from generate import FIXED, NESTED, RESERVED, VARIABLE
 from harness import VERSION
+
+from make_fixtures import FIXED, NESTED, RESERVED, VARIABLE
 
 SINCE = {"collated": (4, 0), "variant": (4, 0), "time": (4, 1), "point": (4, 3), "nanos": (4, 3)}
 TYPES = [

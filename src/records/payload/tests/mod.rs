@@ -90,7 +90,7 @@ fn size(layout: Layout, codec: Codec, records: &[Record]) -> usize {
 }
 
 fn fixture(name: &str) -> (Layout, Vec<Record>) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data").join(name);
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/spark_fixtures").join(name);
     let fields = std::fs::read_to_string(path.with_extension("fields")).unwrap();
     let file = std::fs::read(path.with_extension("rows")).unwrap();
     let (mut rest, mut records) = (&file[..], Vec::new());

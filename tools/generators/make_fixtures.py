@@ -1,4 +1,4 @@
-"""Has Spark write rows of every SQL type, and the hashes of typed keys. See tests/data/README.md."""
+"""Has Spark write rows of every SQL type, and the hashes of typed keys. See tests/spark_fixtures/README.md."""
 
 import itertools
 import sys

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 PAGE = "docs/architecture.md"
 COMMENT = re.compile(r"^\s*//.*", re.MULTILINE)
 PATH = re.compile(r"\b(crate::|(?:super::)+)(\w+|[{*])")
