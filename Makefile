@@ -61,7 +61,7 @@ soak: soak-codec
 
 # The codec's property tests, with fifty times the seeds.
 soak-codec:
-	CUTDECK_SEEDS=50 $(CARGO_TEST) --lib records::payload
+	CUTDECK_SEEDS=50 $(CARGO_TEST) --lib layout::rows
 
 clean:
 	rm -rf target dist

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use crate::error::{Error, Result};
-use crate::store::{ShuffleDir, Standing};
+use crate::store::{LeaseState, ShuffleDir};
 
 /// Whether a shuffle's output is still wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,12 +61,12 @@ impl StoredShuffle {
             dir.parts().iter().try_for_each(|part| extent.add(part))?;
             let is_old = extent.written.elapsed().unwrap_or_default() >= idle;
             total += extent.bytes;
-            state = state.max(match dir.standing()? {
-                Standing::Kept => State::Kept,
-                Standing::Running => State::Leased,
+            state = state.max(match dir.lease_state()? {
+                LeaseState::Kept => State::Kept,
+                LeaseState::Running => State::Leased,
                 _ if dir.is_served()? => State::Leased,
-                Standing::Unleased if !is_old && dir.path().exists() => State::Recent,
-                Standing::Unleased | Standing::RunOut => State::Abandoned,
+                LeaseState::Unleased if !is_old && dir.path().exists() => State::Recent,
+                LeaseState::Unleased | LeaseState::RunOut => State::Abandoned,
             });
         }
         Ok((state, total))

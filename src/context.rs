@@ -9,11 +9,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lifetime::Lifetimes;
 use crate::memory::{Budget, Spares, default_budget};
 use crate::metrics::task::Totals;
+use crate::model::BoundsInUse;
 use crate::net::{Network, is_url};
 use crate::options::{self, Options};
-use crate::pool::Pool;
-use crate::records::BoundsInUse;
-use crate::store::{ChecksumAlgorithm, Disk, Indexes, Place, Roots, Sweeper};
+use crate::store::{ChecksumAlgorithm, Disk, FileTarget, Indexes, Roots, Sweeper};
+use crate::thread_pool::ThreadPool;
 use crate::tracker::{Access, Handle, ShuffleKey};
 
 pub(crate) struct Context {
@@ -33,7 +33,7 @@ pub(crate) struct Context {
     pub budget: Arc<Budget>,
     pub spares: Arc<Spares>,
     pub bounds: BoundsInUse,
-    pub pool: Pool,
+    pub pool: ThreadPool,
     pub network: Network,
     /// After the network, so that its server has stopped when this removes what it served.
     pub lifetimes: Lifetimes,
@@ -74,7 +74,7 @@ impl Context {
             disk_limit: options.optional(options::DISK_LIMIT).map(|limit| limit as u64),
             budget: Budget::new(budget, options.switch(options::MEMORY_STRICT)),
             spares: Arc::new(Spares::for_budget(budget)),
-            pool: Pool::new(
+            pool: ThreadPool::new(
                 options.optional(options::THREADS).map_or_else(spare_cores, |count| count as usize),
             ),
             totals: Arc::default(),
@@ -87,8 +87,8 @@ impl Context {
         &self.roots.first_choice(map_id).path
     }
 
-    pub fn spill_place(&self) -> Place {
-        Place::Spill(Arc::clone(&self.roots))
+    pub fn spill_target(&self) -> FileTarget {
+        FileTarget::Spill(Arc::clone(&self.roots))
     }
 
     /// Fails if this manager, or its block server, has been told that the shuffle is over.

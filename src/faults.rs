@@ -77,7 +77,7 @@ mod armed {
         COUNTDOWNS[point as usize].load(SeqCst) > 0
     }
 
-    pub(crate) fn strikes(point: Point) -> bool {
+    pub(crate) fn fires(point: Point) -> bool {
         COUNTDOWNS[point as usize].fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)) == Ok(1)
     }
 
@@ -86,7 +86,7 @@ mod armed {
         if IS_FULL.load(SeqCst) && ["create", "write", "sync", "publish"].contains(&action) {
             return fail(libc::ENOSPC);
         }
-        match strikes(Point::Disk).then(|| *DISK_FAULT.lock().unwrap()) {
+        match fires(Point::Disk).then(|| *DISK_FAULT.lock().unwrap()) {
             None => run(),
             Some(DiskFault::Fails(number)) => fail(number),
             Some(DiskFault::FailsAfterwards) => run().and(fail(libc::EIO)),
@@ -115,7 +115,7 @@ mod armed {
     }
 
     #[inline(always)]
-    pub(crate) fn strikes(_: Point) -> bool {
+    pub(crate) fn fires(_: Point) -> bool {
         false
     }
 
@@ -126,9 +126,9 @@ mod armed {
 
 #[cfg(feature = "fault-injection")]
 pub use armed::{DiskFault, arm, choose, pretend};
-pub(crate) use armed::{disk, is_armed, platform, strikes};
+pub(crate) use armed::{disk, fires, is_armed, platform};
 
 #[inline(always)]
 pub(crate) fn maybe_panic(point: Point) {
-    assert!(!strikes(point), "injected fault");
+    assert!(!fires(point), "injected fault");
 }

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use crate::codec::frame::{Content, Envelope};
 use crate::error::{Error, ErrorKind, Result};
-pub use crate::records::payload::ColumnReport;
-use crate::records::payload::Survey;
-use crate::records::{Layout, MAX_PARTITIONS};
+pub use crate::layout::rows::ColumnReport;
+use crate::layout::rows::Survey;
+use crate::model::{Layout, MAX_PARTITIONS};
 use crate::store::{ChecksumAlgorithm, SegmentChecksum};
 
 const READ_BYTES: u64 = 256 << 10;

@@ -35,43 +35,44 @@ pub mod faults;
 mod faults;
 #[doc(hidden)]
 pub mod ffi;
+mod frames;
 pub mod inspect;
+mod layout;
 mod lifetime;
 mod lock;
 mod manager;
 mod memory;
 pub mod metrics;
+mod model;
 #[cfg_attr(not(feature = "net"), path = "net/absent.rs")]
 mod net;
 mod options;
-mod pool;
 mod random;
 mod read;
-mod records;
-mod report;
-mod runs;
 mod sort;
 mod store;
 #[cfg(feature = "arrow")]
 pub mod stream;
 mod task;
 mod thread;
+mod thread_pool;
 mod tracker;
 mod write;
 
 pub use error::{Error, ErrorKind, FailedBlock, Result};
 pub use manager::{Manager, OutputFiles};
+pub use metrics::config::Section;
+pub use metrics::sinks::Sink;
+pub use metrics::sources::executor::{ExecutorSource, FileSystemReport, TaskReport};
+pub use metrics::system::{Findings, MetricsSystem};
 pub use metrics::task::{Figure, Figures};
-pub use options::{Options, Setting};
-pub use read::{Decoder, Next, Reader, Sorter};
-pub use records::{
+pub use model::{
     Aggregator, Batch, BatchBuffers, Callbacks, Column, ColumnBuffer, Combiner, Comparator,
     Dependency, KeyField, KeyOrdering, KeyType, Layout, MAX_FIELDS, MAX_MAPS, MAX_PARTITIONS,
     MAX_RECORD_BYTES, Number, Partitioner, Width,
 };
-pub use report::{
-    ExecutorSource, FileSystemReport, Findings, MetricsSystem, Section, Sink, TaskReport,
-};
+pub use options::{Options, Setting};
+pub use read::{Decoder, Next, Reader, Sorter};
 pub use task::{Canceller, TaskControl, TaskOptions};
 pub use tracker::{ALL_MAPS, BlockList, CommitOutcome, Handle, Loss, MapStatus, WriterKind};
 pub use write::{OutputSummary, OutputWriter, Writer};

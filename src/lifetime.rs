@@ -12,7 +12,7 @@ use indexmap::IndexSet;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::lock;
 use crate::options::{KEEP_OUTPUT, LEASE, Options};
-use crate::store::{Disk, Holder, Lease, Roots, ShuffleDir, Standing};
+use crate::store::{Disk, Holder, Lease, LeaseState, Roots, ShuffleDir};
 use crate::thread::{Process, Thread};
 use crate::tracker::{Access, Handle, ShuffleKey};
 
@@ -226,7 +226,7 @@ impl Drop for Lifetimes {
         }
         let keys: Vec<_> = lock(&self.leases.held).registered.keys().copied().collect();
         for dir in self.temporary.iter().flat_map(|root| keys.iter().map(|key| key.dir(root))) {
-            if dir.standing().is_ok_and(|standing| standing != Standing::Kept) {
+            if dir.lease_state().is_ok_and(|standing| standing != LeaseState::Kept) {
                 let removed = dir.remove().and_then(|()| dir.remove_served());
                 removed.unwrap_or_else(|cause| log::warn!("{cause}"));
             }

@@ -7,17 +7,17 @@ use std::sync::{Arc, Mutex, Weak};
 
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::frames::DigestKind;
 use crate::lifetime::WritersLease;
 use crate::lock::lock;
+use crate::metrics::system::MetricsSystem;
 use crate::metrics::task::Figures;
+use crate::model::Dependency;
 use crate::net::{is_object_store, is_url};
 use crate::options::{ENCRYPTION_KEY, Options};
 use crate::random::random_bytes;
 use crate::read::{Decoder, Reader, Sorter};
-use crate::records::Dependency;
-use crate::report::MetricsSystem;
-use crate::runs::DigestKind;
-use crate::store::{Disk, Lease, Place, Quota};
+use crate::store::{Disk, FileTarget, Lease, Quota};
 use crate::task::TaskOptions;
 use crate::tracker::{
     BlockList, CommitOutcome, Handle, Loss, MapStatus, ShuffleKey, Terms, Token, Tracker,
@@ -127,7 +127,7 @@ impl Manager {
             digest: (!handle.dependency.deterministic).then_some(DigestKind::Native),
             disk,
             data_place,
-            spill_place: self.context.spill_place(),
+            spill_target: self.context.spill_target(),
             registered: Arc::downgrade(&handle.dependency),
         };
         let output = OutputWriter::new(&self.context, &handle.dependency, options, plan)?;
@@ -141,12 +141,12 @@ impl Manager {
         handle: &Handle,
         map_id: u64,
         disk: &Disk,
-    ) -> Result<(String, Place, Option<Arc<WritersLease>>)> {
+    ) -> Result<(String, FileTarget, Option<Arc<WritersLease>>)> {
         let Context { network, roots, lifetimes, .. } = &*self.context;
         if network.location().is_some_and(is_object_store) {
             return Ok((
                 self.context.local_dir(map_id).to_owned(),
-                self.context.spill_place(),
+                self.context.spill_target(),
                 None,
             ));
         }
@@ -187,15 +187,15 @@ impl Manager {
         if !is_url(&location[0]) {
             lifetimes.hold(key, &location[0]);
         }
-        self.discard_beaten(key, Some(map_index));
+        self.discard_superseded(key, Some(map_index));
         Ok(outcome)
     }
 
     /// Under a disk limit, makes room by removing this manager's outputs that were lost or did not win.
-    fn discard_beaten(&self, key: ShuffleKey, map_index: Option<u32>) {
+    fn discard_superseded(&self, key: ShuffleKey, map_index: Option<u32>) {
         let Some(quota) = lock(&self.quotas).get(&key).cloned() else { return };
         let _ = self.tracker.with(key, |outputs| {
-            quota.discard(map_index, |map_index, map_id| outputs.is_beaten(map_index, map_id));
+            quota.discard(map_index, |map_index, map_id| outputs.is_superseded(map_index, map_id));
             Ok(())
         });
     }
@@ -226,7 +226,7 @@ impl Manager {
         };
         let lost = self.tracker.with(handle.key, |outputs| Ok(outputs.lose(loss)))?;
         if lost > 0 {
-            self.discard_beaten(handle.key, None);
+            self.discard_superseded(handle.key, None);
         }
         Ok(lost)
     }
@@ -289,12 +289,12 @@ impl Manager {
         self.check_usable(handle)?;
         blocks.check(handle)?;
         blocks.token = handle.access().token;
-        let spill_place = || (self.disk(handle, None), self.context.spill_place());
+        let spill_target = || (self.disk(handle, None), self.context.spill_target());
         let on_driver = self.tracker.with(handle.key, |outputs| Ok(outputs.watch(&blocks)));
         let (losses, outdated) = on_driver.ok().unzip();
         let dependency = &handle.dependency;
         let mut reader =
-            Reader::new(&self.context, dependency, blocks, losses, options, spill_place)?;
+            Reader::new(&self.context, dependency, blocks, losses, options, spill_target)?;
         outdated.flatten().into_iter().for_each(|error| reader.fail(error));
         Ok(reader)
     }
@@ -328,8 +328,8 @@ impl Manager {
                 quota: self.context.disk_limit.map(Quota::new),
                 ..self.context.disk.clone()
             },
-            data_place: Place::Given(files.data),
-            spill_place: Place::GivenSpill(files.spill),
+            data_place: FileTarget::Given(files.data),
+            spill_target: FileTarget::GivenSpill(files.spill),
             registered: Weak::new(),
         };
         OutputWriter::new(&self.context, dependency, options, plan)
@@ -353,8 +353,8 @@ impl Manager {
         self.check_metrics_options()?;
         dependency.check()?;
         let quota = self.context.disk_limit.map(Quota::new);
-        let given = spill.map(|path| Place::GivenSpill(path.to_owned()));
-        let place = given.unwrap_or_else(|| self.context.spill_place());
+        let given = spill.map(|path| FileTarget::GivenSpill(path.to_owned()));
+        let place = given.unwrap_or_else(|| self.context.spill_target());
         let disk = Disk { quota, ..self.context.disk.clone() };
         Sorter::new(&self.context, dependency, options, (disk, place))
     }

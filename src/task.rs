@@ -12,9 +12,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lock::lock;
 use crate::memory::{Reservation, Room, Spillable};
 use crate::metrics::task::{Figure, Figures};
-use crate::records::{Callbacks, Dependency};
+use crate::model::{Callbacks, Dependency};
 #[cfg(feature = "arrow")]
-use crate::records::{Layout, arrow::Shape, arrow::Usage};
+use crate::{layout::arrow::Shape, layout::arrow::Usage, model::Layout};
 
 /// How one writer or reader runs.
 #[derive(Clone, Default)]
@@ -193,7 +193,7 @@ impl<S> Working<S> {
 
     /// Spills for the sake of another task. A failure ends this one, and its next call reports it.
     #[cold]
-    fn give_way(&mut self) {
+    fn yield_memory(&mut self) {
         self.task.memory.yielding = true;
         let _ = self.spill();
         self.task.memory.yielding = false;
@@ -203,7 +203,7 @@ impl<S> Working<S> {
 impl<S: Send> Spillable for Mutex<Working<S>> {
     fn spill_if_idle(&self) {
         if let Ok(mut working) = self.try_lock() {
-            working.give_way();
+            working.yield_memory();
         }
     }
 }
@@ -262,7 +262,7 @@ impl<S> Running<S> {
         working.task.memory_needed = 0;
         let result = working.run(work);
         if working.task.memory.must_yield() {
-            working.give_way();
+            working.yield_memory();
         }
         result
     }

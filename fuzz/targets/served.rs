@@ -8,7 +8,7 @@ use crate::samples::{Site, drain};
 pub const MAPS: u32 = 3;
 
 /// No timeout may strike while a fuzzer is stopped or starved.
-const PATIENT: [(&str, &str); 3] = [
+const LONG_TIMEOUTS: [(&str, &str); 3] = [
     ("spark.shuffle.io.maxRetries", "0"),
     ("spark.network.timeout", "1d"),
     ("spark.shuffle.push.results.timeout", "1d"),
@@ -25,7 +25,7 @@ impl Served {
     /// Also gives a list that was planned before the merge was finalized.
     pub fn new() -> (Self, BlockList) {
         let listen = [("spark.cutdeck.server.address", "127.0.0.1:0")];
-        let server = Site::new(&[&PATIENT[..], &listen].concat());
+        let server = Site::new(&[&LONG_TIMEOUTS[..], &listen].concat());
         let manager = &server.manager;
         let url = manager.server_url().unwrap().to_owned();
         manager.set_mergers(&url).unwrap();
@@ -37,7 +37,7 @@ impl Served {
         }
         let unmerged = manager.plan_read(&handle, 0..MAPS, 0..PARTITIONS).unwrap();
         assert_eq!(manager.finalize_merge(&handle).unwrap(), 3);
-        (Self { reducer: Site::new(&PATIENT), server, handle, url }, unmerged)
+        (Self { reducer: Site::new(&LONG_TIMEOUTS), server, handle, url }, unmerged)
     }
 
     pub fn plan(&self, partitions: std::ops::Range<u32>) -> BlockList {

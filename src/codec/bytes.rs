@@ -61,7 +61,7 @@ pub(crate) fn low_bytes(count: usize) -> u64 {
     MASKS[count.min(8)]
 }
 
-/// The bytes that a number below `bound` takes in [`Sink::patch`] and [`Source::below`].
+/// The bytes that a number below `bound` takes in [`OutBuf::patch`] and [`Source::below`].
 pub(crate) fn bytes_below(bound: usize) -> usize {
     (usize::BITS - bound.leading_zeros()).div_ceil(8) as usize
 }
@@ -95,12 +95,12 @@ pub(crate) fn take_varint(bytes: &mut &[u8]) -> Result<Option<u64>> {
 
 /// An output buffer whose spare room stays initialized, so that kernels may write past their end.
 #[derive(Default)]
-pub(crate) struct Sink {
+pub(crate) struct OutBuf {
     buffer: Vec<u8>,
     len: usize,
 }
 
-impl Sink {
+impl OutBuf {
     #[inline(always)]
     pub fn len(&self) -> usize {
         self.len
@@ -211,7 +211,7 @@ impl<'a> Source<'a> {
         Ok(size as usize)
     }
 
-    /// A number that filled a [`Sink::gap`].
+    /// A number that filled a [`OutBuf::gap`].
     pub fn below(&mut self, bound: usize) -> Result<usize> {
         let bytes = self.take(bytes_below(bound))?;
         Ok(bytes.iter().rfold(0, |value, &byte| value << 8 | byte as usize))

@@ -2,7 +2,7 @@
 
 use zstd::zstd_safe::{self, CCtx, DCtx};
 
-use super::bytes::{Sink, Source, malformed, require};
+use super::bytes::{OutBuf, Source, malformed, require};
 use crate::error::{Error, ErrorKind, Result};
 
 /// The most bytes that are compressed in one piece.
@@ -54,10 +54,10 @@ impl Compressor {
 
     /// Appends `input` as `method` stores it, and says whether that is shorter.
     /// If it is not, appends nothing.
-    pub fn shrink(&mut self, method: Method, input: &[u8], out: &mut Sink) -> Result<bool> {
+    pub fn shrink(&mut self, method: Method, input: &[u8], out: &mut OutBuf) -> Result<bool> {
         let size = match method {
             Method::Stored => input.len(),
-            Method::NonZero => super::nonzero::squeeze(input, out),
+            Method::NonZero => super::nonzero::suppress_zeros(input, out),
             Method::Lz4 => {
                 let room = out.room(lz4_flex::block::get_maximum_output_size(input.len()));
                 lz4_flex::block::compress_into(input, room).expect("room for the worst case")
@@ -78,7 +78,7 @@ impl Compressor {
     }
 
     /// Appends a block: `input` with its method and stored length, for a reader who knows its length.
-    pub fn block(&mut self, method: Method, input: &[u8], out: &mut Sink) -> Result<()> {
+    pub fn block(&mut self, method: Method, input: &[u8], out: &mut OutBuf) -> Result<()> {
         let start = out.len();
         out.byte(method as u8);
         let gap = out.gap(input.len());
@@ -115,7 +115,7 @@ impl Decompressor {
                 out.copy_from_slice(input);
                 out.len()
             }
-            Method::NonZero => return super::nonzero::swell(input, out),
+            Method::NonZero => return super::nonzero::restore_zeros(input, out),
             Method::Lz4 => lz4_flex::block::decompress_into(input, out)
                 .map_err(|cause| malformed(format_args!("LZ4: {cause}")))?,
             Method::Zstd => {
@@ -147,7 +147,7 @@ mod tests {
     fn zstd_stays_within_its_stated_memory() {
         let input: Vec<u8> = (0..MAX_BLOCK_BYTES).map(|at| (at * at / 977) as u8).collect();
         for level in -7..=22 {
-            let (mut compressor, mut out) = (Compressor::new(level), Sink::default());
+            let (mut compressor, mut out) = (Compressor::new(level), OutBuf::default());
             for size in [4 << 10, 16 << 10, MAX_BLOCK_BYTES] {
                 out.truncate(0);
                 compressor.block(Method::Zstd, &input[..size], &mut out).unwrap();

@@ -1,6 +1,7 @@
 //! Frames, column encodings and general compressors. Nothing here knows of files or layouts.
 
 mod avx2;
+pub(crate) mod backoff;
 pub(crate) mod bytes;
 pub(crate) mod cipher;
 pub(crate) mod column;
@@ -8,7 +9,6 @@ pub(crate) mod float_mode;
 pub(crate) mod frame;
 pub(crate) mod general;
 mod nonzero;
-pub(crate) mod review;
 pub(crate) mod simd;
 
 /// How the records of a frame are compressed.

@@ -2,17 +2,17 @@
 //! not zero, a bitmap of the bytes of each such word that are not zero, and those bytes.
 
 use super::avx2;
-use super::bytes::{Sink, load_word, require, store_word};
+use super::bytes::{OutBuf, load_word, require, store_word};
 use crate::error::Result;
 
-/// The most that 64 bytes become, and a word for kernels to spoil.
+/// The most that 64 bytes become, and a word for kernels to overwrite.
 const WINDOW: usize = 1 + 8 + 64 + 8;
 
 /// Writes the form of `input` into the room of `out` and gives its size, or a larger one than the input's.
-pub(super) fn squeeze(input: &[u8], out: &mut Sink) -> usize {
+pub(super) fn suppress_zeros(input: &[u8], out: &mut OutBuf) -> usize {
     let out = out.room(input.len() + WINDOW);
-    avx2::squeeze(input, out).unwrap_or_else(|| {
-        squeeze_with(input, out, |word| {
+    avx2::suppress_zeros(input, out).unwrap_or_else(|| {
+        suppress_zeros_with(input, out, |word| {
             word.to_le_bytes().into_iter().rfold((0, 0), |(mask, kept), byte| {
                 let marked = u8::from(byte != 0);
                 (mask << 1 | marked, kept << (8 * marked) | u64::from(byte))
@@ -23,7 +23,7 @@ pub(super) fn squeeze(input: &[u8], out: &mut Sink) -> usize {
 
 /// `close` gives the bitmap of a word's bytes that are not zero, and those bytes closed up.
 #[inline(always)]
-pub(super) fn squeeze_with(
+pub(super) fn suppress_zeros_with(
     input: &[u8],
     out: &mut [u8],
     close: impl Fn(u64) -> (u8, u64),
@@ -60,9 +60,9 @@ pub(super) fn squeeze_with(
 }
 
 /// Fills `out` from its form.
-pub(super) fn swell(input: &[u8], out: &mut [u8]) -> Result<()> {
-    let used = avx2::swell(input, out).unwrap_or_else(|| {
-        swell_with(input, out, |mask, mut kept| {
+pub(super) fn restore_zeros(input: &[u8], out: &mut [u8]) -> Result<()> {
+    let used = avx2::restore_zeros(input, out).unwrap_or_else(|| {
+        restore_zeros_with(input, out, |mask, mut kept| {
             u64::from_le_bytes(std::array::from_fn(|byte| {
                 let (marked, next) = (mask >> byte & 1, kept as u8);
                 kept >>= 8 * marked;
@@ -75,7 +75,11 @@ pub(super) fn swell(input: &[u8], out: &mut [u8]) -> Result<()> {
 
 /// `open` undoes `close`, and ignores the bytes that it does not need. Gives the bytes read.
 #[inline(always)]
-pub(super) fn swell_with(input: &[u8], out: &mut [u8], open: impl Fn(u8, u64) -> u64) -> usize {
+pub(super) fn restore_zeros_with(
+    input: &[u8],
+    out: &mut [u8],
+    open: impl Fn(u8, u64) -> u64,
+) -> usize {
     let mut size = 0;
     for block in out.chunks_mut(64) {
         let mut copy;

@@ -3,8 +3,8 @@
 use super::args::{OutStruct, SizePrefixed, read_struct, slice, slice_mut};
 use super::error::status_of_next;
 use crate::error::{Error, Result};
+use crate::model::{Batch, BatchBuffers, Column, ColumnBuffer, Layout, Width};
 use crate::read::Next;
-use crate::records::{Batch, BatchBuffers, Column, ColumnBuffer, Layout, Width};
 
 /// A run of records. Key i is keys[key_offsets[i] .. key_offsets[i + 1]], and the first offset need
 /// not be 0. With a fixed width the offsets are NULL, and key i starts at keys[i * width]. Values

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::args::{SizePrefixed, flags, read_struct, slice};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::try_reserve;
-use crate::records::{Callbacks, Combiner, Comparator};
+use crate::model::{Callbacks, Combiner, Comparator};
 use crate::task::TaskOptions;
 
 /// Task flag: ask the host before buffering more than the task's minimum. See cutdeck_writer_memory.

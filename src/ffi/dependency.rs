@@ -5,7 +5,7 @@ use super::arrow::{self, ArrowArray, ArrowSchema};
 use super::batch::cutdeck_batch;
 use super::callbacks::{cutdeck_task_options, task_options};
 use crate::error::{Error, Result};
-use crate::records::{
+use crate::model::{
     Aggregator, Dependency, KeyField, KeyOrdering, KeyType, Layout, MAX_FIELDS, Number,
     Partitioner, Width,
 };

@@ -164,7 +164,7 @@ impl Reservation {
         if needed > usage.free(limit) && !refuses(&usage) && !self.yielding {
             usage = self.budget.spill_neighbours(usage, 0, |usage| needed > usage.free(limit));
         }
-        if needed > 0 && refuses(&usage) || faults::strikes(Point::Memory) {
+        if needed > 0 && refuses(&usage) || faults::fires(Point::Memory) {
             let (key, free) = (MEMORY_BUDGET.key, limit.saturating_sub(usage.floors));
             let message = format!(
                 "{purpose} needs {needed} bytes of memory, but only {free} of {limit} are free; raise {key}"
@@ -213,7 +213,7 @@ impl Reservation {
         if extra <= share && self.extra < share / 2 && !self.yielding && short(&usage) {
             usage = self.budget.spill_neighbours(usage, share, short);
         }
-        if short(&usage) || extra > share || faults::strikes(Point::Memory) {
+        if short(&usage) || extra > share || faults::fires(Point::Memory) {
             return Room::Refused;
         }
         if let Some(granted) = self.host_grant.filter(|granted| *granted < extra) {

@@ -105,7 +105,7 @@ pub(crate) fn allocate<E: Display>(
     len: usize,
     request: impl FnOnce() -> Result<(), E>,
 ) -> Result<()> {
-    if faults::strikes(Point::Memory) {
+    if faults::fires(Point::Memory) {
         return Err(refused(len, "injected fault"));
     }
     request().map_err(|cause| refused(len, cause))

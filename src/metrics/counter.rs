@@ -1,53 +1,53 @@
 //! A counter that many threads can change without slowing each other.
 //!
-//! A thread that counts takes a *seat*, and has the share of every counter at that seat to itself,
-//! so it needs no locked instruction. When it ends, the seat and its shares pass to a later thread.
+//! A thread that counts takes a *stripe*, and has the share of every counter at that stripe to itself,
+//! so it needs no locked instruction. When it ends, the stripe and its shares pass to a later thread.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::sync::{Arc, OnceLock};
 
-const SEATS: usize = 256;
+const STRIPES: usize = 256;
 /// Shares are allocated a row at a time, when a thread in that row first counts.
-const SEATS_PER_ROW: usize = 8;
-const NO_SEAT: usize = usize::MAX;
+const STRIPES_PER_ROW: usize = 8;
+const NO_STRIPE: usize = usize::MAX;
 
-static TAKEN: [AtomicBool; SEATS] = [const { AtomicBool::new(false) }; SEATS];
+static TAKEN: [AtomicBool; STRIPES] = [const { AtomicBool::new(false) }; STRIPES];
 
 thread_local! {
-    // Apart from `TICKET`, since a value with no destructor is quicker to reach.
-    static SEAT: Cell<usize> = const { Cell::new(NO_SEAT) };
-    static TICKET: Ticket = Ticket::take();
+    // Apart from `GUARD`, since a value with no destructor is quicker to reach.
+    static STRIPE: Cell<usize> = const { Cell::new(NO_STRIPE) };
+    static GUARD: StripeGuard = StripeGuard::take();
 }
 
-/// Holds the thread's seat, if one was free.
-struct Ticket;
+/// Holds the thread's stripe, if one was free.
+struct StripeGuard;
 
-impl Ticket {
+impl StripeGuard {
     fn take() -> Self {
-        SEAT.set(TAKEN.iter().position(|taken| !taken.swap(true, Acquire)).unwrap_or(NO_SEAT));
+        STRIPE.set(TAKEN.iter().position(|taken| !taken.swap(true, Acquire)).unwrap_or(NO_STRIPE));
         Self
     }
 }
 
-impl Drop for Ticket {
+impl Drop for StripeGuard {
     fn drop(&mut self) {
-        if let Some(taken) = TAKEN.get(SEAT.replace(NO_SEAT)) {
+        if let Some(taken) = TAKEN.get(STRIPE.replace(NO_STRIPE)) {
             taken.store(false, Release);
         }
     }
 }
 
-/// One seat's part of a count, on a cache line of its own.
+/// One stripe's part of a count, on a cache line of its own.
 #[derive(Default)]
 #[repr(align(64))]
 struct Share(AtomicI64);
 
 #[derive(Default)]
 struct Shares {
-    rows: [OnceLock<Box<[Share; SEATS_PER_ROW]>>; SEATS / SEATS_PER_ROW],
-    /// Takes a thread's first addition, and all of those from a thread with no seat.
+    rows: [OnceLock<Box<[Share; STRIPES_PER_ROW]>>; STRIPES / STRIPES_PER_ROW],
+    /// Takes a thread's first addition, and all of those from a thread with no stripe.
     common: AtomicI64,
 }
 
@@ -74,11 +74,11 @@ impl Counter {
     /// Adds `amount` if the thread has a share. It cannot panic, block or allocate.
     #[inline]
     pub(crate) fn add_to_own_share(&self, amount: i64) -> bool {
-        let seat = SEAT.get();
-        let Some(row) = self.0.rows.get(seat / SEATS_PER_ROW).and_then(OnceLock::get) else {
+        let stripe = STRIPE.get();
+        let Some(row) = self.0.rows.get(stripe / STRIPES_PER_ROW).and_then(OnceLock::get) else {
             return false;
         };
-        let Share(share) = &row[seat % SEATS_PER_ROW];
+        let Share(share) = &row[stripe % STRIPES_PER_ROW];
         share.store(share.load(Relaxed).wrapping_add(amount), Relaxed);
         true
     }
@@ -87,9 +87,9 @@ impl Counter {
     #[cold]
     fn add_to_common(&self, amount: i64) {
         self.0.common.fetch_add(amount, Relaxed);
-        // This fails in a host's destructor that runs after the thread has given its seat back.
-        let _ = TICKET.try_with(|_| ());
-        if let Some(row) = self.0.rows.get(SEAT.get() / SEATS_PER_ROW) {
+        // This fails in a host's destructor that runs after the thread has given its stripe back.
+        let _ = GUARD.try_with(|_| ());
+        if let Some(row) = self.0.rows.get(STRIPE.get() / STRIPES_PER_ROW) {
             row.get_or_init(Box::default);
         }
     }
@@ -114,18 +114,18 @@ mod tests {
     }
 
     #[test]
-    fn more_threads_than_seats_all_count() {
-        let (counter, all_seated) = (Counter::default(), std::sync::Barrier::new(SEATS + 20));
+    fn more_threads_than_stripes_all_count() {
+        let (counter, all_started) = (Counter::default(), std::sync::Barrier::new(STRIPES + 20));
         std::thread::scope(|scope| {
-            for _ in 0..SEATS + 20 {
+            for _ in 0..STRIPES + 20 {
                 scope.spawn(|| {
                     counter.add(1);
-                    all_seated.wait();
+                    all_started.wait();
                     (0..999).for_each(|_| counter.add(1));
                 });
             }
         });
-        assert_eq!(counter.count(), (SEATS as i64 + 20) * 1000);
+        assert_eq!(counter.count(), (STRIPES as i64 + 20) * 1000);
     }
 
     #[test]

@@ -1,10 +1,17 @@
-//! Metric types, their registry, and the plain figures of each task.
+//! Metric types and their registry, the figures of each task, and Spark's metrics system.
+//!
+//! Each sink runs on a thread of its own and only reads, so no sink can delay a shuffle.
 
+pub(crate) mod config;
 mod counter;
 mod histogram;
 mod meter;
+mod properties;
 mod registry;
+pub(crate) mod sinks;
 mod snapshot;
+pub(crate) mod sources;
+pub(crate) mod system;
 pub(crate) mod task;
 
 pub use counter::Counter;

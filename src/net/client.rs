@@ -11,7 +11,7 @@ use hyper::{Request, StatusCode};
 
 use super::buffers::Buffer;
 use super::origin::Origin;
-use super::pool::Pool;
+use super::pool::ConnectionPool;
 use super::protocol::{Action, MAX_MESSAGE, PIECE_HEADER, TOKEN_HEADER};
 use super::security::{self, Secret};
 use crate::error::{Error, ErrorKind, Result};
@@ -19,7 +19,7 @@ use crate::options::{self, Options};
 use crate::tracker::Access;
 
 pub(super) struct Client {
-    pool: Arc<Pool>,
+    pool: Arc<ConnectionPool>,
     secret: Option<Secret>,
     pub retries: u32,
     retry_wait: Duration,
@@ -50,7 +50,7 @@ impl Client {
         let timeout = options.duration(options::NETWORK_TIMEOUT);
         let connections = options.number(options::CONNECTIONS_PER_PEER) as usize;
         Ok(Self {
-            pool: Pool::new(connections, timeout, timeout, security::trusted(options)?),
+            pool: ConnectionPool::new(connections, timeout, timeout, security::trusted(options)?),
             secret,
             retries: options.number(options::MAX_RETRIES) as u32,
             retry_wait: options.duration(options::RETRY_WAIT),

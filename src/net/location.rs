@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::error::Result;
 use crate::memory::Budget;
-use crate::store::{ChecksumAlgorithm, Committed, Disk, Lease, NewFile, Place, ShuffleDir};
+use crate::store::{ChecksumAlgorithm, Committed, Disk, FileTarget, Lease, NewFile, ShuffleDir};
 use crate::tracker::Handle;
 
 pub(crate) fn is_url(location: &str) -> bool {
@@ -26,7 +26,7 @@ pub(crate) struct Commit<'a> {
     #[cfg_attr(all(feature = "net", not(feature = "s3")), expect(dead_code))]
     pub lease: Option<Lease>,
     pub disk: &'a Disk,
-    pub place: &'a Place,
+    pub place: &'a FileTarget,
     pub checksums: Option<(ChecksumAlgorithm, &'a [u32])>,
     pub budget: &'a Arc<Budget>,
     /// Fails once the task is cancelled.

@@ -36,11 +36,11 @@ struct Connection {
     gate: Gate,
 }
 
-pub(super) struct Pool {
+pub(super) struct ConnectionPool {
     connections_per_peer: usize,
     /// How long a peer may stay silent.
-    patience: Duration,
-    connect_patience: Duration,
+    idle_timeout: Duration,
+    connect_timeout: Duration,
     trusted: Option<RootCertStore>,
     tls: OnceLock<TlsConnector>,
     buffers: Buffers,
@@ -54,18 +54,18 @@ struct Peer {
     last_heard: Mutex<Instant>,
 }
 
-impl Pool {
+impl ConnectionPool {
     pub fn new(
         connections_per_peer: usize,
-        patience: Duration,
-        connect_patience: Duration,
+        idle_timeout: Duration,
+        connect_timeout: Duration,
         trusted: Option<RootCertStore>,
     ) -> Arc<Self> {
         let (tls, peers, buffers) = Default::default();
         Arc::new(Self {
             connections_per_peer,
-            patience,
-            connect_patience,
+            idle_timeout,
+            connect_timeout,
             trusted,
             tls,
             peers,
@@ -124,12 +124,12 @@ impl Pool {
         let mut turn = std::pin::pin!(Arc::clone(&peer.turns).acquire_owned());
         let mut since = Instant::now();
         loop {
-            if let Ok(turn) = timeout_at(since + self.patience, &mut turn).await {
+            if let Ok(turn) = timeout_at(since + self.idle_timeout, &mut turn).await {
                 return turn.map_err(io::Error::other);
             }
             let heard = *lock(&peer.last_heard);
             if heard <= since {
-                return Err(silence(self.patience));
+                return Err(timed_out(self.idle_timeout));
             }
             since = heard;
         }
@@ -148,7 +148,7 @@ impl Pool {
         };
         let idle = lock(&peer.idle).pop();
         if let Some(connection) = idle {
-            let asked = self.patiently(ask(connection, request.clone())).await;
+            let asked = self.with_idle_timeout(ask(connection, request.clone())).await;
             // A firewall that forgot this one forgot the others, and each would use up a retry.
             let asked = asked.inspect_err(|_| lock(&peer.idle).clear())?;
             // The server may have closed an idle connection. That is no failure of this request.
@@ -156,8 +156,8 @@ impl Pool {
                 return Ok(answered);
             }
         }
-        let connection = within(self.connect_patience, self.connect(&peer.origin)).await??;
-        self.patiently(ask(connection, request)).await?
+        let connection = within(self.connect_timeout, self.connect(&peer.origin)).await??;
+        self.with_idle_timeout(ask(connection, request)).await?
     }
 
     async fn connect(&self, origin: &Origin) -> io::Result<Connection> {
@@ -194,7 +194,7 @@ impl Pool {
                 Ok(frame) => frame,
                 Err(_) => {
                     gate.remove()?;
-                    self.patiently(body.frame()).await?
+                    self.with_idle_timeout(body.frame()).await?
                 }
             };
             let Some(frame) = frame else { return Ok(buffer) };
@@ -206,8 +206,8 @@ impl Pool {
         }
     }
 
-    async fn patiently<T>(&self, work: impl Future<Output = T>) -> io::Result<T> {
-        within(self.patience, work).await
+    async fn with_idle_timeout<T>(&self, work: impl Future<Output = T>) -> io::Result<T> {
+        within(self.idle_timeout, work).await
     }
 }
 
@@ -217,10 +217,10 @@ fn lack_of_descriptors() -> Option<io::Error> {
 }
 
 async fn within<T>(time: Duration, work: impl Future<Output = T>) -> io::Result<T> {
-    timeout(time, work).await.map_err(|_| silence(time))
+    timeout(time, work).await.map_err(|_| timed_out(time))
 }
 
-fn silence(time: Duration) -> io::Error {
+fn timed_out(time: Duration) -> io::Error {
     let message = format!("timed out: the server was silent for {time:?}");
     io::Error::new(io::ErrorKind::TimedOut, message)
 }

@@ -43,7 +43,7 @@ impl Pusher {
         Ok(Self { largest: largest as u64, failures: Arc::default() })
     }
 
-    fn is_resting(&self, merger: &str, handle: &Handle) -> bool {
+    fn is_backing_off(&self, merger: &str, handle: &Handle) -> bool {
         let mut failures = lock(&self.failures);
         failures.retain(|_, when| when.elapsed() < REST);
         failures.contains_key(&(merger.to_owned(), handle.key.identity))
@@ -81,7 +81,7 @@ impl Network {
         batches.rotate_left(first as usize);
         let mut outbound = Outbound::new(budget, interrupt);
         for (merger, batch) in batches {
-            if !self.pusher.is_resting(merger, handle) {
+            if !self.pusher.is_backing_off(merger, handle) {
                 outbound.send(batch.bytes, || self.start_push(commit, data, merger, &batch))?;
             }
         }

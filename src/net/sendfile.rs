@@ -52,7 +52,7 @@ impl Outbox {
     /// back a file that has to be read instead, which also finds out what is wrong with it.
     pub fn post(&self, file: ReadFile, range: Range<u64>) -> Result<Bytes, ReadFile> {
         match Arc::clone(&self.places).try_acquire_owned() {
-            Ok(place) if !range.is_empty() && rehearse(&file, range.clone()).is_ok() => {
+            Ok(place) if !range.is_empty() && check_readable(&file, range.clone()).is_ok() => {
                 let len = (range.end - range.start) as usize;
                 lock(&self.files).push_back((file, range, place));
                 Ok(self.stand_in.get_or_init(|| vec![0; MAX_BODY].into()).slice(..len))
@@ -75,7 +75,7 @@ impl Outbox {
 }
 
 /// Brings the bytes into the page cache, so that the thread with the sockets does not wait for the disk.
-fn rehearse(file: &ReadFile, mut range: Range<u64>) -> io::Result<()> {
+fn check_readable(file: &ReadFile, mut range: Range<u64>) -> io::Result<()> {
     let nowhere = File::options().write(true).open("/dev/null")?;
     while !range.is_empty() {
         send(file, &mut range, &nowhere)?;

@@ -10,10 +10,10 @@ use super::delivery::{Delivery, Next, Producer};
 use super::scan::Scan;
 use super::{Decoder, Reader};
 use crate::error::{Error, Result};
+use crate::layout::arrow::{Built, Collector, Node, Shape};
+use crate::layout::rows::MAX_FRAME_BYTES;
 use crate::metrics::task::Figure;
-use crate::records::arrow::{Built, Collector, Node, Shape};
-use crate::records::payload::MAX_FRAME_BYTES;
-use crate::records::{BatchBuf, Dependency, KeyField, Layout, Partitioner};
+use crate::model::{BatchBuf, Dependency, KeyField, Layout, Partitioner};
 use crate::sort::{Replay, Sorter};
 use crate::task::Task;
 
@@ -98,7 +98,7 @@ impl Batcher {
 ///
 /// An ordered dictionary sorts by the ranks of its entries, and a later map may bring an entry that goes
 /// between two others. If that has happened, the rows are sorted again, by their final keys.
-pub(super) struct Keyer {
+pub(super) struct SortKeys {
     decoded: BatchBuf,
     key: Vec<KeyField>,
     only_groups: bool,
@@ -106,7 +106,7 @@ pub(super) struct Keyer {
     again: Option<Replay>,
 }
 
-impl Keyer {
+impl SortKeys {
     pub fn new(task: &mut Task, dependency: &Dependency) -> Result<Option<Self>> {
         let Some(shape) = task.shape.clone() else { return Ok(None) };
         task.memory.require(4 * MAX_FRAME_BYTES, 0, "sorting Arrow rows")?;

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use crate::codec::frame::{Content, Envelope, LARGE_BODY, MAX_OVERHEAD};
 use crate::error::{Error, Result};
+use crate::layout::rows::{MAX_FRAME_BYTES, PayloadDecoder};
 use crate::memory::{LargeRecords, try_reserve};
 use crate::metrics::task::Figure;
-use crate::records::packed::Packing;
-use crate::records::payload::{MAX_FRAME_BYTES, PayloadDecoder};
-use crate::records::{BatchBuf, Layout, MAX_RECORD_BYTES};
+use crate::model::packed::Packing;
+use crate::model::{BatchBuf, Layout, MAX_RECORD_BYTES};
 use crate::task::Task;
 
 /// The input buffer holds any frame but a large record's.

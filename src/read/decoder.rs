@@ -8,7 +8,7 @@ use super::delivery::{Delivery, Next, Producer};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::metrics::task::{Figure, Figures};
-use crate::records::{Batch, BatchBuf, BatchBuffers, Dependency, Layout};
+use crate::model::{Batch, BatchBuf, BatchBuffers, Dependency, Layout};
 use crate::task::Task;
 
 /// Decodes blocks one after another, from bytes in pieces of any size. A block is any run of whole

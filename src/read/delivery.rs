@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::metrics::task::Figure;
-use crate::records::{Batch, BatchBuf, BatchBuffers, Layout};
+use crate::model::{Batch, BatchBuf, BatchBuffers, Layout};
 use crate::task::{Running, Task};
 
 /// What a reader or decoder has for its caller.

@@ -7,10 +7,10 @@ use super::delivery::{Delivery, Next, Producer};
 use super::scan::{Scan, ScanPlan};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::records::{Batch, BatchBuf, BatchBuffers, Dependency, Layout};
-use crate::runs::{RecordStore, Spills};
+use crate::frames::{RecordStore, Spills};
+use crate::model::{Batch, BatchBuf, BatchBuffers, Dependency, Layout};
 use crate::sort::{SortPlan, Sorter};
-use crate::store::{Disk, Place};
+use crate::store::{Disk, FileTarget};
 use crate::task::{Task, TaskOptions, task_control};
 use crate::tracker::{BlockList, LossWatch};
 
@@ -38,21 +38,21 @@ pub(super) struct Input {
     batch: BatchBuf,
     taken: usize,
     #[cfg(feature = "arrow")]
-    keyer: Option<super::arrow::Keyer>,
+    sort_keys: Option<super::arrow::SortKeys>,
 }
 
 impl Input {
     fn read(&mut self, task: &mut Task) -> Result<()> {
         #[cfg(feature = "arrow")]
-        if let Some(keyer) = &mut self.keyer {
-            return keyer.read(&mut self.scan, task, &mut self.batch);
+        if let Some(sort_keys) = &mut self.sort_keys {
+            return sort_keys.read(&mut self.scan, task, &mut self.batch);
         }
         self.scan.read(task, &mut self.batch)
     }
 
     /// Returns [`Next::End`] once the sorter has everything, or else what it is waiting for.
     #[cfg_attr(not(feature = "arrow"), expect(unused_variables))]
-    fn pour(
+    fn feed_sorter(
         &mut self,
         task: &mut Task,
         sorter: &mut Sorter,
@@ -72,8 +72,8 @@ impl Input {
                     return Ok(Next::WouldBlock);
                 }
                 #[cfg(feature = "arrow")]
-                if let Some(keyer) = &mut self.keyer
-                    && keyer.sorts_again(task, sorter, out)?
+                if let Some(sort_keys) = &mut self.sort_keys
+                    && sort_keys.sorts_again(task, sorter, out)?
                 {
                     continue;
                 }
@@ -81,7 +81,7 @@ impl Input {
             }
             let largest = self.batch.view().check(self.layout)?;
             if sorter.admit(task, largest)?.is_err() {
-                self.scan.give_way(task);
+                self.scan.yield_memory(task);
                 sorter.admit(task, largest)??;
             }
         }
@@ -99,7 +99,7 @@ impl Producer for Stage {
             }
             Self::Sorting(input, sorter) => {
                 if let Some(pending) = input {
-                    match pending.pour(task, sorter, out)? {
+                    match pending.feed_sorter(task, sorter, out)? {
                         Next::End => *input = None,
                         waiting => return Ok(waiting),
                     }
@@ -128,14 +128,14 @@ impl Stage {
 }
 
 impl Reader {
-    /// `spill_place` is called only if the reader may spill.
+    /// `spill_target` is called only if the reader may spill.
     pub(crate) fn new(
         context: &Arc<Context>,
         dependency: &Dependency,
         list: BlockList,
         losses: Option<LossWatch>,
         options: &TaskOptions,
-        spill_place: impl Fn() -> (Disk, Place),
+        spill_target: impl Fn() -> (Disk, FileTarget),
     ) -> Result<Self> {
         dependency.check_callbacks(&options.callbacks)?;
         let (stored, layout) = (dependency.stored_layout(), dependency.read_layout());
@@ -145,7 +145,7 @@ impl Reader {
         let stage = if sorts {
             let plan = SortPlan::of_reader(dependency, &options.callbacks)?;
             let stored = stored.for_sorting();
-            let (disk, place) = spill_place();
+            let (disk, place) = spill_target();
             let spills = Spills::new(&mut task, disk, place)?;
             let input = Input {
                 scan,
@@ -153,7 +153,7 @@ impl Reader {
                 batch: BatchBuf::new(stored),
                 taken: 0,
                 #[cfg(feature = "arrow")]
-                keyer: super::arrow::Keyer::new(&mut task, dependency)?,
+                sort_keys: super::arrow::SortKeys::new(&mut task, dependency)?,
             };
             Stage::Sorting(Some(Box::new(input)), Box::new(Sorter::new(&mut task, plan, spills)?))
         } else {
@@ -161,7 +161,7 @@ impl Reader {
         };
         let mut delivery = Delivery::new(task, stage, layout)?;
         let plan =
-            ScanPlan { map_order: sorts || options.map_order, losses, spill_place: &spill_place };
+            ScanPlan { map_order: sorts || options.map_order, losses, spill_target: &spill_target };
         delivery.running.call(|stage, task| match stage {
             Stage::Scanning(scan) => scan.start(task, plan),
             Stage::Sorting(Some(input), _) => input.scan.start(task, plan),

@@ -9,9 +9,9 @@ use super::remote::Remote;
 use crate::context::Context;
 use crate::error::Result;
 use crate::metrics::task::Figure;
+use crate::model::{BatchBuf, Layout};
 use crate::net::is_url;
-use crate::records::{BatchBuf, Layout};
-use crate::store::{Disk, Place, ReadFile, ShuffleDir};
+use crate::store::{Disk, FileTarget, ReadFile, ShuffleDir};
 use crate::task::Task;
 use crate::tracker::{Block, BlockList, LossWatch};
 
@@ -21,7 +21,7 @@ pub(super) struct ScanPlan<'a> {
     /// Only the driver's readers hear of losses.
     pub losses: Option<LossWatch>,
     /// Called only if the scan may need a file of its own.
-    pub spill_place: &'a dyn Fn() -> (Disk, Place),
+    pub spill_target: &'a dyn Fn() -> (Disk, FileTarget),
 }
 
 pub(super) struct Scan {
@@ -85,7 +85,7 @@ impl Scan {
                 _ if self.current < self.list.blocks.len() => {
                     self.step(task, out).map_err(|error| {
                         let block = &self.list.blocks[self.current];
-                        self.list.blame(block, self.decoder.partition(), error)
+                        self.list.to_fetch_failure(block, self.decoder.partition(), error)
                     })?
                 }
                 _ => {
@@ -108,8 +108,8 @@ impl Scan {
     }
 
     /// Returns the memory with which it was fetching ahead, for a large record.
-    pub fn give_way(&mut self, task: &mut Task) {
-        self.remote.iter_mut().for_each(|remote| remote.give_way(task));
+    pub fn yield_memory(&mut self, task: &mut Task) {
+        self.remote.iter_mut().for_each(|remote| remote.yield_memory(task));
     }
 
     fn step(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<Step> {
@@ -126,7 +126,7 @@ impl Scan {
             return Ok(Step::Advanced);
         };
         self.decoder.decode_making_room(task, out, &mut |task| {
-            self.remote.iter_mut().for_each(|remote| remote.give_way(task));
+            self.remote.iter_mut().for_each(|remote| remote.yield_memory(task));
         })?;
         if is_full(out) {
             return Ok(Step::Advanced);

@@ -7,12 +7,12 @@ use super::block::{BlockDecoder, Expected, is_full};
 use super::delivery::{Delivery, Next, Producer};
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::frames::{RecordStore, Spills};
 use crate::metrics::task::Figure;
-use crate::records::refused::Refused;
-use crate::records::{Batch, BatchBuf, BatchBuffers, Dependency, Key, Layout};
-use crate::runs::{RecordStore, Spills};
+use crate::model::refused::Refused;
+use crate::model::{Batch, BatchBuf, BatchBuffers, Dependency, Key, Layout};
 use crate::sort::{self, SortPlan};
-use crate::store::{Disk, Place};
+use crate::store::{Disk, FileTarget};
 use crate::task::{Task, TaskOptions, task_control};
 
 /// Takes records and blocks, and gives the records back as a reader of the same dependency would:
@@ -103,7 +103,7 @@ impl Intake {
     }
 
     /// Sorts every whole frame that was fed. False means that the host must first grant memory.
-    fn pour(&mut self, task: &mut Task, sorter: &mut sort::Sorter) -> Result<bool> {
+    fn feed_sorter(&mut self, task: &mut Task, sorter: &mut sort::Sorter) -> Result<bool> {
         loop {
             let rest = self.decoded.view().slice(self.taken..self.decoded.count);
             self.taken += sorter.insert(task, rest, &[])?;
@@ -123,14 +123,14 @@ impl Intake {
 
     fn feed(&mut self, task: &mut Task, sorter: &mut sort::Sorter, bytes: &[u8]) -> Result<usize> {
         let mut taken = 0;
-        while taken < bytes.len() && self.pour(task, sorter)? {
+        while taken < bytes.len() && self.feed_sorter(task, sorter)? {
             taken += self.decoder().feed(&bytes[taken..])?;
         }
         Ok(taken)
     }
 
     fn end_block(&mut self, task: &mut Task, sorter: &mut sort::Sorter) -> Result<bool> {
-        if self.pour(task, sorter)? {
+        if self.feed_sorter(task, sorter)? {
             task.figures[Figure::LocalBytesRead] += self.decoder().end_block()?;
             task.figures[Figure::LocalBlocksRead] += 1;
             self.in_block = false;
@@ -167,7 +167,7 @@ impl Sorter {
         context: &Arc<Context>,
         dependency: &Dependency,
         options: &TaskOptions,
-        (disk, place): (Disk, Place),
+        (disk, place): (Disk, FileTarget),
     ) -> Result<Self> {
         dependency.check_callbacks(&options.callbacks)?;
         if dependency.ordering.is_none() && dependency.aggregator.is_none() {

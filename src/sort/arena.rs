@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::words::Records;
 use crate::memory::{Region, Spares, prefetch};
-use crate::records::Record;
-use crate::records::packed::Packing;
+use crate::model::Record;
+use crate::model::packed::Packing;
 
 /// The bits of a record's offset, at most.
 pub(super) const OFFSET_BITS: u32 = 37;

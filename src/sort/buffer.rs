@@ -2,13 +2,13 @@
 
 use super::arena::{Arena, INDEX_BYTES, LEAD, MAX_OFFSET, PackedRecords};
 use super::combine::{Combining, visit_live};
-use super::stretch::Stretch;
+use super::sorted_slice::SortedSlice;
 use super::words::Records;
 use super::{SortPlan, entries};
 use crate::error::Result;
 use crate::memory::prefetch;
-use crate::records::Batch;
-use crate::records::packed::{Packing, with_packing};
+use crate::model::Batch;
+use crate::model::packed::{Packing, with_packing};
 use crate::task::{Canceller, Task};
 
 /// The radix sort counts in 32 bits, and an index may double.
@@ -135,14 +135,14 @@ impl SortBuffer {
         entries::sort((entries, scratch), &records, (&plan.order, plan.partitioned), canceller)
     }
 
-    /// Adds the records from `position` on in sorted order to an empty `stretch`, and moves past them.
+    /// Adds the records from `position` on in sorted order to an empty `slice`, and moves past them.
     #[inline(always)]
-    pub fn gather<'a>(&'a self, position: &mut usize, stretch: &mut Stretch<'a>) {
+    pub fn gather<'a>(&'a self, position: &mut usize, slice: &mut SortedSlice<'a>) {
         let Arena { packing, records, used, index, count } = &self.arena;
         let records = PackedRecords { packing: *packing, bytes: &records[..*used] };
         let entries = &bytemuck::cast_slice::<u8, u64>(index)[*position..*count];
         let (id_mask, usual) = ((1 << records.id_bits()) - 1, (*used / (*count).max(1)).min(512));
-        for (at, entry) in entries.iter().take(Stretch::MOST_RECORDS).enumerate() {
+        for (at, entry) in entries.iter().take(SortedSlice::MOST_RECORDS).enumerate() {
             if let Some(ahead) = entries.get(at + LOOKAHEAD) {
                 let start = *ahead as usize & id_mask;
                 prefetch(records.bytes, start);
@@ -153,11 +153,11 @@ impl SortBuffer {
             }
             let offset = *entry as usize & id_mask;
             let partition = if self.partitioned { records.partition(offset) } else { 0 };
-            if !stretch.push(partition, records.at(offset)) {
+            if !slice.push(partition, records.at(offset)) {
                 break;
             }
         }
-        *position += stretch.records().len();
+        *position += slice.records().len();
     }
 }
 

@@ -12,8 +12,8 @@ use super::SortPlan;
 use super::arena::{Arena, LEAD, MAX_OFFSET, OFFSET_BITS};
 use crate::error::{Error, Result};
 use crate::memory::prefetch;
-use crate::records::packed::Packing;
-use crate::records::{Batch, Combiner, Fold, Key, MAX_RECORD_BYTES, Record};
+use crate::model::packed::Packing;
+use crate::model::{Batch, Combiner, Fold, Key, MAX_RECORD_BYTES, Record};
 
 /// In place of a partition: the record was replaced by one of another size.
 const DEAD: u32 = u32::MAX;

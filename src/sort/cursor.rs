@@ -5,13 +5,13 @@ use std::ops::Range;
 use super::SortPlan;
 use super::arena::INDEX_BYTES;
 use super::buffer::Sorted;
-use super::stretch::Stretch;
+use super::sorted_slice::SortedSlice;
 use crate::codec::frame::{Content, Envelope};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::records::payload::PayloadDecoder;
-use crate::records::{BatchBuf, Layout, Record};
-use crate::runs::{Run, RunReader, frame_bytes};
+use crate::frames::{Run, RunReader, frame_bytes};
+use crate::layout::rows::PayloadDecoder;
+use crate::model::{BatchBuf, Layout, Record};
 use crate::task::Canceller;
 
 /// It saves system calls only where frames are small. Others are read one by one.
@@ -145,10 +145,10 @@ impl Cursor {
                     && decoded.count < MOST_OFFERED
                     && decoded.bytes() < self.frame_bytes
                 {
-                    let mut stretch = Stretch::new();
-                    buffer.gather(position, &mut stretch);
-                    decoded.extend(stretch.records())?;
-                    partitions.iter_mut().for_each(|all| all.extend(stretch.partitions()));
+                    let mut slice = SortedSlice::new();
+                    buffer.gather(position, &mut slice);
+                    decoded.extend(slice.records())?;
+                    partitions.iter_mut().for_each(|all| all.extend(slice.partitions()));
                 }
                 Ok(())
             }

@@ -7,7 +7,7 @@ use super::narrow::{Packed, Spread};
 use super::radix::Radix;
 use super::words::{LOOKAHEAD, Records, Word, Words};
 use crate::error::Result;
-use crate::records::{Order, merge_sort};
+use crate::model::{Order, merge_sort};
 use crate::task::Canceller;
 
 /// So few tied records are compared in full.

@@ -9,15 +9,15 @@ use std::sync::Arc;
 
 use super::combine::same_key;
 use super::cursor::{Cursor, FrameReader, Source};
-use super::stretch::Stretch;
+use super::sorted_slice::SortedSlice;
 use super::words::Records;
 use super::{COPIES, SortPlan, entries};
 use crate::error::{Error, Result};
+use crate::frames::frame_bytes;
+use crate::layout::rows::PayloadDecoder;
 use crate::memory::{LargeRecords, Reservation, try_reserve};
-use crate::records::packed::copy_short;
-use crate::records::payload::PayloadDecoder;
-use crate::records::{Fold, Key, MAX_RECORD_BYTES, Record};
-use crate::runs::frame_bytes;
+use crate::model::packed::copy_short;
+use crate::model::{Fold, Key, MAX_RECORD_BYTES, Record};
 use crate::task::Task;
 
 /// The runs, oldest first. A record's id is its run above its index there, so older runs win ties.
@@ -55,7 +55,7 @@ impl Records for Cursors {
 }
 
 /// A run, and the index of one of its decoded records.
-type Place = (usize, usize);
+type Position = (usize, usize);
 
 pub(super) struct Merge {
     cursors: Cursors,
@@ -111,19 +111,19 @@ impl Merge {
         Ok(Some((cursor.partition(index), cursor.record(index))))
     }
 
-    /// Adds the next records to an empty `stretch`. It takes none only at the end. The plan has no fold.
+    /// Adds the next records to an empty `slice`. It takes none only at the end. The plan has no fold.
     #[inline(always)]
-    pub fn gather<'a>(&'a mut self, plan: &SortPlan, stretch: &mut Stretch<'a>) -> Result<()> {
+    pub fn gather<'a>(&'a mut self, plan: &SortPlan, slice: &mut SortedSlice<'a>) -> Result<()> {
         if self.position == self.window.len() {
             self.next_window(plan)?;
         }
-        for &id in self.window[self.position..].iter().take(Stretch::MOST_RECORDS) {
+        for &id in self.window[self.position..].iter().take(SortedSlice::MOST_RECORDS) {
             let (cursor, index) = self.cursors.find(id as usize);
-            if !stretch.push(cursor.partition(index), cursor.record(index)) {
+            if !slice.push(cursor.partition(index), cursor.record(index)) {
                 break;
             }
         }
-        self.position += stretch.records().len();
+        self.position += slice.records().len();
         Ok(())
     }
 
@@ -188,7 +188,7 @@ impl Merge {
     }
 
     /// The last record of the window: nothing that a run has yet to offer comes before it.
-    fn bound(&self, plan: &SortPlan) -> Result<Option<Place>> {
+    fn bound(&self, plan: &SortPlan) -> Result<Option<Position>> {
         let mut bound = None;
         for (run, cursor) in self.cursors.all.iter().enumerate() {
             if cursor.has_more() {
@@ -205,7 +205,7 @@ impl Merge {
     }
 
     /// Where the records of `run` that belong in the window end.
-    fn end_before(&self, plan: &SortPlan, run: usize, bound: Place) -> Result<usize> {
+    fn end_before(&self, plan: &SortPlan, run: usize, bound: Position) -> Result<usize> {
         // A combined run has each key once, and all runs' records of a key must meet in one window.
         let takes_ties = run < bound.0 || plan.fold.is_some();
         let mut unknown = self.cursors.all[run].offered();
@@ -223,7 +223,7 @@ impl Merge {
         Ok(unknown.start)
     }
 
-    fn compare(&self, plan: &SortPlan, left: Place, right: Place) -> Result<Ordering> {
+    fn compare(&self, plan: &SortPlan, left: Position, right: Position) -> Result<Ordering> {
         let (first, second) = (&self.cursors.all[left.0], &self.cursors.all[right.0]);
         match first.partition(left.1).cmp(&second.partition(right.1)) {
             Ordering::Equal => plan.order.compare(first.record(left.1), second.record(right.1)),

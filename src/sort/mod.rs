@@ -13,7 +13,7 @@ mod narrow;
 mod radix;
 #[cfg(feature = "arrow")]
 mod replay;
-mod stretch;
+mod sorted_slice;
 mod words;
 
 use std::ops::Range;
@@ -23,13 +23,15 @@ use cursor::{Cursor, Source};
 use merge::Merge;
 #[cfg(feature = "arrow")]
 pub(crate) use replay::Replay;
-use stretch::Stretch;
+use sorted_slice::SortedSlice;
 
 use crate::error::Result;
+use crate::frames::{
+    FrameConsumer, FramePipe, Framer, Purpose, RecordStore, Run, Spills, frame_bytes,
+};
+use crate::layout::rows::PayloadDecoder;
 use crate::memory::{LargeRecords, MIN_BUFFER, Room};
-use crate::records::payload::PayloadDecoder;
-use crate::records::{Batch, BatchBuf, Callbacks, Dependency, Fold, Layout, Order, Record};
-use crate::runs::{FramePipe, FrameSink, Framer, Purpose, RecordStore, Run, Spills, frame_bytes};
+use crate::model::{Batch, BatchBuf, Callbacks, Dependency, Fold, Layout, Order, Record};
 use crate::task::Task;
 
 /// Copies of a record held at once: two runs' frames, a stored frame, the merged record, and its
@@ -91,13 +93,13 @@ impl Records {
             let Some((partition, record)) = merge.next(&self.plan)? else { return Ok(false) };
             return take(&[record], &[partition]).map(|()| true);
         }
-        let mut stretch = Stretch::new();
+        let mut slice = SortedSlice::new();
         match (&mut self.merge, &mut self.position) {
-            (Some(merge), _) => merge.gather(&self.plan, &mut stretch)?,
-            (None, Some(position)) => self.buffer.gather(position, &mut stretch),
+            (Some(merge), _) => merge.gather(&self.plan, &mut slice)?,
+            (None, Some(position)) => self.buffer.gather(position, &mut slice),
             (None, None) => {}
         }
-        take(stretch.records(), stretch.partitions()).map(|()| !stretch.records().is_empty())
+        take(slice.records(), slice.partitions()).map(|()| !slice.records().is_empty())
     }
 
     fn sort(&mut self, task: &Task) -> Result<()> {
@@ -125,10 +127,10 @@ impl Records {
         &mut self,
         task: &mut Task,
         pipe: &mut FramePipe,
-        sink: &mut dyn FrameSink,
+        consumer: &mut dyn FrameConsumer,
         mut place: impl FnMut(u32) -> u32,
     ) -> Result<()> {
-        let mut framer = Framer::new(task, pipe, self.plan.layout, sink);
+        let mut framer = Framer::new(task, pipe, self.plan.layout, consumer);
         while self.pass_on(
             #[inline(always)]
             |records, partitions| {
@@ -216,9 +218,9 @@ impl Sorter {
             runs.end -= len;
             let Self { records, pipe, spills, large, .. } = self;
             task.count_rewrite(|task| {
-                spills.replace(runs.end..runs.end + len, |group, sink| {
+                spills.replace(runs.end..runs.end + len, |group, consumer| {
                     records.start_merge(task, group, None, large)?;
-                    records.drain(task, pipe, sink, |partition| partition)
+                    records.drain(task, pipe, consumer, |partition| partition)
                 })
             })?;
             records.merge = None;
@@ -227,8 +229,8 @@ impl Sorter {
     }
 
     /// Merges runs while there are too many. The buffer must be empty.
-    fn thin_runs(&mut self, task: &mut Task) -> Result<()> {
-        while let Some(crowd) = self.spills.crowd(CROWD) {
+    fn compact_runs(&mut self, task: &mut Task) -> Result<()> {
+        while let Some(crowd) = self.spills.runs_to_compact(CROWD) {
             self.drop_buffer(task);
             if self.large.reserve(&mut task.memory, self.spills.largest()).is_err() {
                 // Other tasks hold that memory, and the next spill tries again.
@@ -268,11 +270,11 @@ impl Sorter {
         &mut self,
         task: &mut Task,
         purpose: Purpose,
-        sink: &mut dyn FrameSink,
+        consumer: &mut dyn FrameConsumer,
         place: impl FnMut(u32) -> u32,
     ) -> Result<()> {
         self.pipe.set_purpose(purpose);
-        self.records.drain(task, &mut self.pipe, sink, place)
+        self.records.drain(task, &mut self.pipe, consumer, place)
     }
 
     fn spill(&mut self, task: &mut Task) -> Result<()> {
@@ -280,7 +282,7 @@ impl Sorter {
         self.write_run(task)?;
         self.records.position = None;
         self.records.buffer.clear();
-        self.thin_runs(task)?;
+        self.compact_runs(task)?;
         self.large.forget_earlier(&mut task.memory);
         if !task.memory.may_keep(self.records.buffer.memory()) {
             self.drop_buffer(task);
@@ -296,7 +298,7 @@ impl Sorter {
         }
         task.count_spill(records.buffer.bytes(), |task| {
             records.sort(task)?;
-            spills.write(|sink| records.drain(task, pipe, sink, |partition| partition))
+            spills.write(|consumer| records.drain(task, pipe, consumer, |partition| partition))
         })
     }
 

@@ -4,8 +4,8 @@ use super::cursor::Source;
 use super::merge::Merge;
 use super::{SortPlan, Sorter};
 use crate::error::Result;
-use crate::records::BatchBuf;
-use crate::runs::Run;
+use crate::frames::Run;
+use crate::model::BatchBuf;
 use crate::task::Task;
 
 /// Reads runs one after another, so records with equal keys keep their order of arrival.

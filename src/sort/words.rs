@@ -1,7 +1,7 @@
 //! Normalized keys: a row of words, from the partition and every key field, that compare as their records do.
 
 use crate::error::Result;
-use crate::records::{KeyField, KeyType, Order, Record, Rule, decimal};
+use crate::model::{KeyField, KeyType, Order, Record, Rule, decimal};
 use crate::task::Canceller;
 
 /// How far ahead of a walk records are prefetched.

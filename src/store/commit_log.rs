@@ -37,7 +37,7 @@ impl CommitLog {
     /// Nothing if there is no log, or if a commit is under way.
     pub fn try_lock(dir: &Path) -> Result<Option<Self>> {
         let path = dir.join("commits");
-        disk::seize(&path)?.map(|file| Self::locked(file, path)).transpose()
+        disk::lock_if_free(&path)?.map(|file| Self::locked(file, path)).transpose()
     }
 
     pub fn exists(dir: &Path) -> Result<bool> {

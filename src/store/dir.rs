@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::disk::{self, step, unless_absent};
-use super::{Disk, Lease, Place, Root};
+use super::{Disk, FileTarget, Lease, Root};
 use crate::error::Result;
 
 pub(super) const PREFIX: &str = "cutdeck-";
@@ -48,13 +48,13 @@ impl ShuffleDir {
         root: &Arc<Root>,
         map_id: u64,
         lease: Option<Lease>,
-    ) -> Result<Place> {
+    ) -> Result<FileTarget> {
         lease.map_or_else(|| disk.create_dir(&self.path), |lease| self.take_lease(disk, lease))?;
         let dir = if root.volume.nameless { self.path.clone() } else { self.pending() };
         // Other file systems may show any owner for our own files.
         if root.volume.nameless { disk.check_owner(&dir) } else { disk.create_dir(&dir) }?;
         let place =
-            Place::Unfinished { root: Arc::clone(root), dir, label: format!("map_{map_id}") };
+            FileTarget::Unfinished { root: Arc::clone(root), dir, label: format!("map_{map_id}") };
         root.probe(disk, &place).map(|()| place)
     }
 

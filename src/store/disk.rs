@@ -108,12 +108,12 @@ pub(super) fn sync_dir(path: &Path) -> Result<()> {
 }
 
 /// The file at `path`, locked, if it is there and nobody holds it.
-pub(super) fn seize(path: &Path) -> Result<Option<File>> {
+pub(super) fn lock_if_free(path: &Path) -> Result<Option<File>> {
     // NFS locks only a file that is open for writing. The rest is for names that are not ours.
     let mut options = OpenOptions::new();
     options.read(true).write(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
-    let seize = || options.open(path).and_then(|file| Ok(try_lock(&file)?.then_some(file)));
-    step("lock", path, || unless_absent(seize()))
+    let lock_if_free = || options.open(path).and_then(|file| Ok(try_lock(&file)?.then_some(file)));
+    step("lock", path, || unless_absent(lock_if_free()))
 }
 
 /// False if another holds the lock.

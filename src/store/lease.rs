@@ -31,7 +31,7 @@ pub(crate) enum Lease {
 
 /// What the leases in a directory add up to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum LeaseState {
     /// There are none, as in what 1.0 wrote.
     Unleased,
     Kept,
@@ -79,7 +79,7 @@ impl Lease {
     }
 }
 
-impl Standing {
+impl LeaseState {
     /// Takes each lease with its age. One that is not understood is a later version's, and runs.
     pub fn of(leases: &[(Option<Lease>, Duration)]) -> Result<Self> {
         if leases.iter().any(|(lease, _)| *lease == Some(Lease::Kept)) {
@@ -146,13 +146,13 @@ impl ShuffleDir {
         Ok(!leases.is_empty() && leases.iter().all(is_begun))
     }
 
-    pub fn standing(&self) -> Result<Standing> {
+    pub fn lease_state(&self) -> Result<LeaseState> {
         let mut leases = Vec::new();
         for (path, lease) in self.leases()? {
             // One that is gone has just been renamed.
             leases.push((lease, disk::examine(&path)?.as_ref().map_or(Duration::ZERO, disk::age)));
         }
-        Standing::of(&leases)
+        LeaseState::of(&leases)
     }
 
     fn leases(&self) -> Result<Vec<(PathBuf, Option<Lease>)>> {

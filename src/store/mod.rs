@@ -22,8 +22,8 @@ pub(crate) use dir::ShuffleDir;
 pub(crate) use disk::ReadFile;
 pub(crate) use holder::Holder;
 pub(crate) use indexes::Indexes;
-pub(crate) use lease::{Lease, Standing};
-pub(crate) use new_file::{Disk, NewFile, Place};
+pub(crate) use lease::{Lease, LeaseState};
+pub(crate) use new_file::{Disk, FileTarget, NewFile};
 pub(crate) use output::Committed;
 #[cfg(feature = "net")]
 pub(crate) use output::MapFiles;

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 
 /// Where a new file goes.
 #[derive(Clone)]
-pub(crate) enum Place {
+pub(crate) enum FileTarget {
     /// A path from the host, which names nothing or an empty file.
     Given(PathBuf),
     /// Likewise, but the file is unlinked as soon as it is open.
@@ -24,13 +24,13 @@ pub(crate) enum Place {
     Spill(Arc<Roots>),
 }
 
-impl Place {
+impl FileTarget {
     /// Notes a failure against the local directory, unless the shuffle has just been removed from it.
-    pub(super) fn blame(&self, cause: &Error) {
+    pub(super) fn record_failure(&self, cause: &Error) {
         if let Self::Unfinished { root, dir, .. } = self
             && !matches!(dir.try_exists(), Ok(false))
         {
-            root.blame(cause);
+            root.record_failure(cause);
         }
     }
 }
@@ -76,34 +76,35 @@ impl Disk {
         step("create", path, || options.open(path))
     }
 
-    pub fn create(&self, place: &Place) -> Result<NewFile> {
-        if let Place::Spill(roots) = place {
+    pub fn create(&self, place: &FileTarget) -> Result<NewFile> {
+        if let FileTarget::Spill(roots) = place {
             return roots
                 .try_each(fastrand::u64(..), |root| self.create(&root.prepare_spill(self)?));
         }
-        let (file, named) = self.open_new(place).inspect_err(|cause| place.blame(cause))?;
+        let (file, named) =
+            self.open_new(place).inspect_err(|cause| place.record_failure(cause))?;
         let (disk, place, len) = (self.clone(), place.clone(), AtomicU64::new(0));
         Ok(NewFile { file, disk, place, len, named, kept: false })
     }
 
     /// The file, and whether it has a name.
-    fn open_new(&self, place: &Place) -> Result<(ReadFile, bool)> {
+    fn open_new(&self, place: &FileTarget) -> Result<(ReadFile, bool)> {
         Ok(match place {
-            Place::Given(path) => (self.open_empty(path)?, true),
-            Place::GivenSpill(path) => {
+            FileTarget::Given(path) => (self.open_empty(path)?, true),
+            FileTarget::GivenSpill(path) => {
                 let file = self.open_empty(path)?;
                 // SMB and some FUSE file systems cannot unlink an open file. It then goes when dropped.
                 (file, disk::remove_file(path).is_err())
             }
-            Place::Unfinished { root, dir, label } if root.volume.nameless => {
+            FileTarget::Unfinished { root, dir, label } if root.volume.nameless => {
                 let file = volume::create_nameless(dir, self.mode)?;
                 (ReadFile::new(file, dir.join(format!("({label})"))), false)
             }
-            Place::Unfinished { root, dir, label } => {
+            FileTarget::Unfinished { root, dir, label } => {
                 let (file, path) = root.volume.create_held(dir, label, self.mode)?;
                 (ReadFile::new(file, path), true)
             }
-            Place::Spill(_) => unreachable!("a directory has been chosen"),
+            FileTarget::Spill(_) => unreachable!("a directory has been chosen"),
         })
     }
 
@@ -122,7 +123,7 @@ pub(crate) struct NewFile {
     /// If it has no name, its path is for messages.
     file: ReadFile,
     disk: Disk,
-    place: Place,
+    place: FileTarget,
     len: AtomicU64,
     /// Whether it has a name that a drop must remove.
     named: bool,
@@ -136,7 +137,7 @@ impl NewFile {
             quota.charge(bytes.len() as u64, path)?;
         }
         let end = self.len.fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        disk::write_at(file, path, end, bytes).inspect_err(|cause| self.place.blame(cause))
+        disk::write_at(file, path, end, bytes).inspect_err(|cause| self.place.record_failure(cause))
     }
 
     pub fn len(&self) -> u64 {
@@ -153,7 +154,7 @@ impl NewFile {
         let synced = if self.disk.sync { disk::sync(file, path) } else { Ok(()) };
         let flushed =
             synced.and_then(|()| if self.named { disk::flush(file, path) } else { Ok(()) });
-        flushed.inspect_err(|cause| self.place.blame(cause))
+        flushed.inspect_err(|cause| self.place.record_failure(cause))
     }
 
     /// Gives the file its lasting name. Whether or not that fails, the caller answers for that name.

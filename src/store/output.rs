@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::commit_log::CommitLog;
 use super::disk::{self, ReadFile, step};
-use super::{ChecksumAlgorithm, Disk, NewFile, Place, ShuffleDir};
+use super::{ChecksumAlgorithm, Disk, FileTarget, NewFile, ShuffleDir};
 use crate::error::{Error, Result};
 
 /// Numbers read or written at a time, which bounds the buffer however many partitions there are.
@@ -32,7 +32,7 @@ impl ShuffleDir {
 
     /// Removes what the last commit published, if it died before its index. Every commit starts with
     /// this, so no earlier one can have left anything.
-    pub(super) fn mend(&self, log: &CommitLog) -> Result<()> {
+    pub(super) fn roll_back(&self, log: &CommitLog) -> Result<()> {
         let Some(last) = log.last()?.map(|map_id| self.map(map_id)) else { return Ok(()) };
         // With named files, that commit may be under way on a machine that does not see our lock.
         if disk::exists(&last.path("index"))? || disk::exists(&self.pending())? {
@@ -93,7 +93,7 @@ impl MapFiles<'_> {
     pub fn commit(
         self,
         disk: &Disk,
-        place: &Place,
+        place: &FileTarget,
         data: NewFile,
         mine: Committed,
         checksums: Option<(ChecksumAlgorithm, &[u32])>,
@@ -111,15 +111,15 @@ impl MapFiles<'_> {
         let index = write_numbers(disk, place, std::iter::once(0).chain(ends))?;
         files.push((index, self.path("index")));
 
-        let blame = |cause: &Error| place.blame(cause);
+        let blame = |cause: &Error| place.record_failure(cause);
         let log = CommitLog::lock(disk, &self.dir.path, interrupt).inspect_err(blame)?;
         // Declared after the lock, so that they close first: on SMB their own locks keep readers out.
         let mut files = files;
-        let is_local = matches!(place, Place::Unfinished { root, .. } if root.volume.nameless);
+        let is_local = matches!(place, FileTarget::Unfinished { root, .. } if root.volume.nameless);
         if self.has_index(is_local).inspect_err(blame)? {
             return self.sync(disk).and_then(|()| self.winner(&log, mine));
         }
-        self.dir.mend(&log).inspect_err(blame)?;
+        self.dir.roll_back(&log).inspect_err(blame)?;
         log.append(disk, [self.map_id, mine.map_index.into(), mine.digest]).inspect_err(blame)?;
         let published = files.iter_mut().try_for_each(|(file, path)| file.publish(path));
         published
@@ -183,7 +183,7 @@ impl MapFiles<'_> {
 
 fn write_numbers(
     disk: &Disk,
-    place: &Place,
+    place: &FileTarget,
     mut numbers: impl Iterator<Item = u64>,
 ) -> Result<NewFile> {
     let file = disk.create(place)?;

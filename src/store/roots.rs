@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::{Disk, Place, ShuffleDir, Volume};
+use super::{Disk, FileTarget, ShuffleDir, Volume};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::lock;
 
@@ -25,15 +25,15 @@ impl Root {
     }
 
     /// When it last failed, if that was lately.
-    fn resting_since(&self) -> Option<Instant> {
+    fn recent_failure(&self) -> Option<Instant> {
         lock(&self.failed).filter(|failed| failed.elapsed() < REST)
     }
 
     /// Notes a failure here. Says whether another directory might not have had it.
-    pub(super) fn blame(&self, cause: &Error) -> bool {
+    pub(super) fn record_failure(&self, cause: &Error) -> bool {
         let is_to_blame = self.has_others && cause.kind() == ErrorKind::Io && !cause.is_shortage();
         if is_to_blame {
-            if self.resting_since().is_none() {
+            if self.recent_failure().is_none() {
                 log::warn!("using other local directories before {}: {cause}", self.path);
             }
             *lock(&self.failed) = Some(Instant::now());
@@ -42,7 +42,7 @@ impl Root {
     }
 
     /// Fails unless a file can be written at `place`. That is worth knowing early only if there is a choice.
-    pub(super) fn probe(&self, disk: &Disk, place: &Place) -> Result<()> {
+    pub(super) fn probe(&self, disk: &Disk, place: &FileTarget) -> Result<()> {
         if !self.has_others {
             return Ok(());
         }
@@ -51,9 +51,9 @@ impl Root {
     }
 
     /// Where a spill goes. A cleaner of temporary files may have removed the directory while it was empty.
-    pub(super) fn prepare_spill(self: &Arc<Self>, disk: &Disk) -> Result<Place> {
+    pub(super) fn prepare_spill(self: &Arc<Self>, disk: &Disk) -> Result<FileTarget> {
         let (root, dir, label) = (Arc::clone(self), self.dir().to_owned(), "spill".to_owned());
-        let place = Place::Unfinished { root, dir, label };
+        let place = FileTarget::Unfinished { root, dir, label };
         disk.create_dir(self.dir()).and_then(|()| self.probe(disk, &place)).map(|()| place)
     }
 }
@@ -74,7 +74,7 @@ impl Roots {
             let root = Arc::new(Root { path, volume, has_others, failed });
             failures.extend(made.clone().err());
             if has_others && let Err(cause) = made.and_then(|()| root.prepare_spill(disk)) {
-                root.blame(&cause);
+                root.record_failure(&cause);
             }
             roots.push(root);
         }
@@ -98,11 +98,11 @@ impl Roots {
     ) -> Result<T> {
         let mut order: Vec<_> = self.0.iter().collect();
         order.rotate_left((number % self.0.len() as u64) as usize);
-        order.sort_by_cached_key(|root| root.resting_since());
+        order.sort_by_cached_key(|root| root.recent_failure());
         let mut first_failure = None;
         for root in order {
             match work(root) {
-                Err(cause) if root.blame(&cause) => _ = first_failure.get_or_insert(cause),
+                Err(cause) if root.record_failure(&cause) => _ = first_failure.get_or_insert(cause),
                 outcome => return outcome,
             }
         }
@@ -128,7 +128,7 @@ impl Roots {
     pub fn for_all(&self, disk: &Disk, mut work: impl FnMut(&Path) -> Result<()>) -> Result<()> {
         let excused = |root: &Arc<Root>| match work(root.dir()) {
             Err(cause) if root.has_others && root.prepare_spill(disk).is_err() => {
-                root.blame(&cause).then_some(()).ok_or(cause)
+                root.record_failure(&cause).then_some(()).ok_or(cause)
             }
             outcome => outcome,
         };

@@ -9,7 +9,7 @@ use super::commit_log::CommitLog;
 use super::dir::{PREFIX, REMOVED};
 use super::served::LEASE;
 use super::volume::UNFINISHED;
-use super::{Roots, ShuffleDir, Standing, Volume, disk};
+use super::{LeaseState, Roots, ShuffleDir, Volume, disk};
 use crate::error::Result;
 
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
@@ -85,14 +85,14 @@ impl Sweeper {
 
 impl ShuffleDir {
     fn sweep(&self, volume: Volume, ends_leases: bool) -> Result<()> {
-        if ends_leases && self.standing()? == Standing::RunOut && !self.is_served()? {
+        if ends_leases && self.lease_state()? == LeaseState::RunOut && !self.is_served()? {
             log::info!("sweeping {}, whose lease has run out", self.path.display());
             return self.remove().and_then(|()| self.sweep_served());
         }
         if volume.nameless
             && let Some(log) = CommitLog::try_lock(&self.path)?
         {
-            self.mend(&log)?;
+            self.roll_back(&log)?;
         }
         let pending = self.pending();
         let sweep = |name: &String| volume.sweep(&pending, name, |label| self.release(label));

@@ -79,7 +79,7 @@ impl Volume {
         let parts: Vec<_> = name[UNFINISHED.len()..].split('-').collect();
         let ([scope, _, label], path) = (parts.try_into().unwrap_or_default(), dir.join(name));
         let Ok(scope) = u64::from_str_radix(scope, 16) else { return Ok(()) };
-        let Some(file) = disk::seize(&path)? else { return Ok(()) };
+        let Some(file) = disk::lock_if_free(&path)? else { return Ok(()) };
         let written = step("examine", &path, || file.metadata()?.modified())?;
         let is_idle = written.elapsed().is_ok_and(|idle| idle > FOREIGN_IDLE_TIME);
         if (scope == self.lock_scope || is_idle) && release(label)? {

@@ -5,14 +5,14 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use super::feed::Feed;
-use super::{ForeignSchema, ForeignStream, PATIENCE};
+use super::{ForeignSchema, ForeignStream, POLL_INTERVAL};
 use crate::error::{Error, Result};
 use crate::ffi::arrow::producer::{Producer, export};
+use crate::layout::arrow::{Built, Shape};
 use crate::lock::lock;
 use crate::metrics::task::Figures;
+use crate::model::Dependency;
 use crate::read::{Next, Reader};
-use crate::records::Dependency;
-use crate::records::arrow::{Built, Shape};
 
 /// Gives a batch, the end, or [`Next::WouldBlock`] after a short wait.
 type Poll = Box<dyn FnMut(&mut Figures) -> Result<Next<Built>> + Send>;
@@ -111,7 +111,7 @@ impl<F: FnMut() -> Result<()> + Send + 'static> Producer for Stream<F> {
         }
         self.owner = true;
         loop {
-            if self.asked.elapsed() >= PATIENCE {
+            if self.asked.elapsed() >= POLL_INTERVAL {
                 (self.interrupt)()?;
                 self.asked = Instant::now();
             }

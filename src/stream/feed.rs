@@ -2,12 +2,12 @@
 
 use crossbeam::channel::{Receiver, RecvTimeoutError, bounded};
 
-use super::PATIENCE;
+use super::POLL_INTERVAL;
 use crate::error::{Error, Result};
+use crate::layout::arrow::Built;
 use crate::metrics::task::Figures;
 use crate::read::arrow::check_rows;
 use crate::read::{Next, Reader};
-use crate::records::arrow::Built;
 use crate::task::{Canceller, TaskControl};
 use crate::thread::{Process, Thread};
 
@@ -41,7 +41,7 @@ impl Feed {
         if self.process.is_known_ancestor() {
             return Err(Error::state("a forked process cannot use its parent's reader"));
         }
-        match self.batches.recv_timeout(PATIENCE) {
+        match self.batches.recv_timeout(POLL_INTERVAL) {
             Ok((next, latest)) => {
                 *figures = latest;
                 next

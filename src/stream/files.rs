@@ -9,9 +9,9 @@ use std::sync::Arc;
 use super::Batches;
 use crate::error::{Error, Result};
 use crate::manager::Manager;
+use crate::model::Dependency;
 use crate::read::arrow::check_rows;
 use crate::read::{Decoder, Next};
-use crate::records::Dependency;
 
 const READ_BYTES: u64 = 128 << 10;
 
@@ -25,14 +25,14 @@ pub struct Extent {
 }
 
 /// The extents, read one after another as a single block.
-struct Block {
+struct ExtentReader {
     extents: std::vec::IntoIter<Extent>,
     open: Option<(File, Extent)>,
     buffer: Vec<u8>,
     fed: usize,
 }
 
-impl Block {
+impl ExtentReader {
     /// Gives the decoder more bytes, or tells it that there are none.
     fn feed(&mut self, decoder: &mut Decoder) -> Result<()> {
         while self.fed == self.buffer.len() {
@@ -78,7 +78,7 @@ impl Batches {
         let partitions = partition..partition.saturating_add(1);
         decoder.expect(partitions, Some(lengths.fold(0, u64::saturating_add)))?;
         let mut block =
-            Block { extents: extents.into_iter(), open: None, buffer: Vec::new(), fed: 0 };
+            ExtentReader { extents: extents.into_iter(), open: None, buffer: Vec::new(), fed: 0 };
         let poll = move |figures: &mut _| {
             let mut next = decoder.next_for_export(rows)?;
             while let Next::NeedInput = next {

@@ -6,8 +6,8 @@ use std::thread::{Builder, Scope};
 
 use crossbeam::channel::{RecvTimeoutError, SendTimeoutError, bounded};
 
-use super::PATIENCE;
-use super::runs::Run;
+use super::POLL_INTERVAL;
+use super::splits::Split;
 use super::write::slices;
 use crate::error::{Error, ErrorKind, Result};
 use crate::write::Writer;
@@ -68,16 +68,16 @@ impl Job {
                             drop(alive);
                         })?;
                     }
-                    let mut sent = sender.send_timeout((number, item), PATIENCE);
+                    let mut sent = sender.send_timeout((number, item), POLL_INTERVAL);
                     while let Err(SendTimeoutError::Timeout(unsent)) = sent {
                         interrupt()?;
-                        sent = sender.send_timeout(unsent, PATIENCE);
+                        sent = sender.send_timeout(unsent, POLL_INTERVAL);
                     }
                     interrupt()?;
                     number += 1;
                 }
                 drop((sender, alive));
-                while ended.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+                while ended.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                     interrupt()?;
                 }
                 Ok(())
@@ -87,8 +87,8 @@ impl Job {
         self.check()
     }
 
-    pub fn write_run(&self, writer: &mut Writer, run: &Run, count: &AtomicU64) -> Result<()> {
-        for (batch, rows) in &run.pieces {
+    pub fn write_split(&self, writer: &mut Writer, split: &Split, count: &AtomicU64) -> Result<()> {
+        for (batch, rows) in &split.pieces {
             for rows in slices(rows.clone()) {
                 self.check()?;
                 batch.write(writer.output(), rows.clone(), None)?;

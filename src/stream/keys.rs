@@ -5,7 +5,7 @@ use arrow_schema::Schema;
 use super::sample::Sample;
 use super::{ForeignSchema, ForeignStream};
 use crate::error::{Error, Result};
-use crate::records::{Dependency, KeyField, KeyOrdering, Partitioner};
+use crate::model::{Dependency, KeyField, KeyOrdering, Partitioner};
 
 /// A key column.
 #[derive(Clone, Debug)]

@@ -1,23 +1,23 @@
 //! Runs a stream's maps on every core.
 //!
-//! The caller's thread pulls batches, since some sources work on no other, and hands a run of them to each
-//! worker. Runs are numbered in order, so a partition keeps the order of the input.
+//! The caller's thread pulls batches, since some sources work on no other, and hands a split of them to each
+//! worker. Splits are numbered in order, so a partition keeps the order of the input.
 
 use std::sync::Arc;
 
 use super::job::{Job, Progress};
 use super::outputs::Outputs;
 use super::ranges::place_in_ranges;
-use super::runs::Runs;
 use super::shuffled::Shuffled;
+use super::splits::Splits;
 use super::{Arrangement, ForeignBatch, ForeignSchema, Partitioning};
 use crate::error::Result;
 use crate::manager::Manager;
 use crate::memory::default_budget;
 use crate::options::{MEMORY_BUDGET, MEMORY_STRICT, Options, THREADS};
 
-/// Longer runs are no faster, and leave cores idle at the end.
-const LONGEST_RUN: usize = 64 << 20;
+/// Longer splits are no faster, and leave cores idle at the end.
+const LONGEST_SPLIT: usize = 64 << 20;
 /// With less memory for each, more threads only make smaller blocks and more spills.
 const MEMORY_PER_THREAD: usize = 16 << 20;
 const LEAST_BUDGET: usize = 4 << 20;
@@ -45,22 +45,25 @@ pub fn shuffle(
     let memory = options.optional(MEMORY_BUDGET).map_or_else(default_budget, |size| size as usize);
     let cores = || std::thread::available_parallelism().map_or(1, usize::from);
     let threads = threads.unwrap_or_else(cores).min(memory / MEMORY_PER_THREAD).max(1);
-    // A quarter of the memory is for batches: waiting runs now, and those read ahead later.
+    // A quarter of the memory is for batches: waiting splits now, and those read ahead later.
     let (for_batches, manager) = (memory / 4, manager(options, memory - memory / 4)?);
-    let longest = if input.resident { LONGEST_RUN } else { for_batches / (threads + 1) };
-    let mut runs = Runs::new(input.source, dependency.shape()?, threads, longest.min(LONGEST_RUN));
+    let longest = if input.resident { LONGEST_SPLIT } else { for_batches / (threads + 1) };
+    let mut splits =
+        Splits::new(input.source, dependency.shape()?, threads, longest.min(LONGEST_SPLIT));
 
     let job = Job::new(threads);
     let interrupt = &mut || report(job.progress());
     let outputs = if arrangement.partitioning == Partitioning::Range {
         let room = if input.resident { usize::MAX } else { memory / 4 };
-        place_in_ranges(&job, &manager, &dependency, &mut runs, room, interrupt)?
+        place_in_ranges(&job, &manager, &dependency, &mut splits, room, interrupt)?
     } else {
         let outputs = Outputs::register(&manager, 0, dependency.clone())?;
         job.for_each(
-            |interrupt| runs.next(interrupt),
+            |interrupt| splits.next(interrupt),
             interrupt,
-            |map, run| outputs.write_map(map, |writer| job.write_run(writer, &run, &job.placed)),
+            |map, split| {
+                outputs.write_map(map, |writer| job.write_split(writer, &split, &job.placed))
+            },
         )?;
         outputs
     };

@@ -1,6 +1,6 @@
 //! Shuffles of whole Arrow streams, for hosts that hold streams and run no tasks of their own.
 //!
-//! [`shuffle`] cuts its input into runs of rows, writes each as a map on some core, and returns the
+//! [`shuffle`] cuts its input into splits of rows, writes each as a map on some core, and returns the
 //! partitions as streams. The rest lets a host feed a writer from a stream, and take a reader as one.
 //!
 //! Calls that wait take an *interrupt*: a function that they call now and then on the caller's thread,
@@ -14,9 +14,9 @@ mod keys;
 mod maps;
 mod outputs;
 mod ranges;
-mod runs;
 mod sample;
 mod shuffled;
+mod splits;
 mod write;
 
 use std::time::Duration;
@@ -32,4 +32,4 @@ pub use write::{Destination, interruptibly};
 pub use crate::ffi::arrow::foreign::{ForeignBatch, ForeignSchema, ForeignStream};
 
 /// How often a waiting call consults its interrupt.
-const PATIENCE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);

@@ -1,6 +1,6 @@
 //! Places a stream's rows in ranges, whose bounds need a sample of the whole input first.
 //!
-//! A first pass takes the sample and keeps each run: as it is while memory lasts, and after that as a map
+//! A first pass takes the sample and keeps each split: as it is while memory lasts, and after that as a map
 //! of one partition. A second pass writes what was kept.
 
 use std::collections::HashMap;
@@ -9,74 +9,74 @@ use std::sync::{Arc, Mutex};
 
 use super::job::{Interrupt, Job};
 use super::outputs::Outputs;
-use super::runs::{Run, Runs};
 use super::sample::Sample;
+use super::splits::{Split, Splits};
 use super::{ForeignBatch, ForeignSchema};
 use crate::error::Result;
 use crate::lock::lock;
 use crate::manager::Manager;
+use crate::model::{Dependency, Partitioner};
 use crate::read::Next;
-use crate::records::{Dependency, Partitioner};
 
 const STORED_BATCH_ROWS: usize = 8192;
 
-/// The runs, between the passes.
+/// The splits, between the passes.
 struct Kept {
-    /// A run that is in `stored` has no pieces here.
-    runs: Mutex<HashMap<u32, Arc<Run>>>,
+    /// A split that is in `stored` has no pieces here.
+    splits: Mutex<HashMap<u32, Arc<Split>>>,
     stored: Outputs,
 }
 
 impl Kept {
-    /// Gives `take` a run again, in one part or many.
-    fn replay(&self, map: u32, mut take: impl FnMut(&Run) -> Result<()>) -> Result<()> {
-        let run = Arc::clone(&lock(&self.runs)[&map]);
-        if !run.pieces.is_empty() {
-            return take(&run);
+    /// Gives `take` a split again, in one part or many.
+    fn replay(&self, map: u32, mut take: impl FnMut(&Split) -> Result<()>) -> Result<()> {
+        let split = Arc::clone(&lock(&self.splits)[&map]);
+        if !split.pieces.is_empty() {
+            return take(&split);
         }
         let schema = Arc::new(ForeignSchema::of(self.stored.handle.dependency.shape()?));
-        let (mut reader, mut first_row) = (self.stored.read(map..map + 1, 0)?, run.first_row);
+        let (mut reader, mut first_row) = (self.stored.read(map..map + 1, 0)?, split.first_row);
         while let Next::Records(batch) = reader.next_for_export(STORED_BATCH_ROWS)? {
             let batch = Arc::new(ForeignBatch::of(Arc::clone(&schema), batch));
             let rows = batch.rows();
-            take(&Run { first_row, pieces: vec![(batch, 0..rows)], bytes: 0 })?;
+            take(&Split { first_row, pieces: vec![(batch, 0..rows)], bytes: 0 })?;
             first_row += rows as u64;
         }
         Ok(())
     }
 }
 
-/// Holds runs of up to `room` bytes in all between the passes.
+/// Holds splits of up to `room` bytes in all between the passes.
 pub(super) fn place_in_ranges(
     job: &Job,
     manager: &Arc<Manager>,
     dependency: &Dependency,
-    runs: &mut Runs,
+    splits: &mut Splits,
     mut room: usize,
     interrupt: Interrupt,
 ) -> Result<Outputs> {
     let mut unplaced = dependency.clone();
     (unplaced.partitions, unplaced.partitioner, unplaced.ordering) = (1, Partitioner::Hash, None);
-    let kept = Kept { runs: Mutex::default(), stored: Outputs::register(manager, 1, unplaced)? };
+    let kept = Kept { splits: Mutex::default(), stored: Outputs::register(manager, 1, unplaced)? };
     let (mut with_orders, mut has_orders, mut count) = (dependency.clone(), false, 0);
     let next = |interrupt: Interrupt| {
-        let Some(run) = runs.next(interrupt)? else { return Ok(None) };
-        for (batch, _) in &run.pieces {
+        let Some(split) = splits.next(interrupt)? else { return Ok(None) };
+        for (batch, _) in &split.pieces {
             has_orders |= with_orders.add_key_orders(&batch.borrow(dependency.shape()?)?)?;
         }
-        (room, count) = (room.saturating_sub(run.bytes), count + 1);
-        Ok(Some((run, room > 0)))
+        (room, count) = (room.saturating_sub(split.bytes), count + 1);
+        Ok(Some((split, room > 0)))
     };
     let mut sample = Sample::new(dependency);
-    job.for_each(next, interrupt, |map, (mut run, hold)| {
-        let rows = sample.add_run(&run)?;
+    job.for_each(next, interrupt, |map, (mut split, hold)| {
+        let rows = sample.add_split(&split)?;
         if hold {
             job.sampled.fetch_add(rows, Ordering::Relaxed);
         } else {
-            kept.stored.write_map(map, |writer| job.write_run(writer, &run, &job.sampled))?;
-            run.pieces.clear();
+            kept.stored.write_map(map, |writer| job.write_split(writer, &split, &job.sampled))?;
+            split.pieces.clear();
         }
-        lock(&kept.runs).insert(map, Arc::new(run));
+        lock(&kept.splits).insert(map, Arc::new(split));
         Ok(())
     })?;
     kept.stored.seal(count)?;
@@ -89,7 +89,9 @@ pub(super) fn place_in_ranges(
             |_| Ok(maps.next()),
             interrupt,
             |map, _| {
-                kept.replay(map, |run| job.check().and_then(|()| sample.add_run(run)).map(drop))
+                kept.replay(map, |split| {
+                    job.check().and_then(|()| sample.add_split(split)).map(drop)
+                })
             },
         )?;
     }
@@ -100,9 +102,9 @@ pub(super) fn place_in_ranges(
         interrupt,
         |map, _| {
             outputs.write_map(map, |writer| {
-                kept.replay(map, |run| job.write_run(writer, run, &job.placed))
+                kept.replay(map, |split| job.write_split(writer, split, &job.placed))
             })?;
-            let _freed = lock(&kept.runs).remove(&map);
+            let _freed = lock(&kept.splits).remove(&map);
             Ok(())
         },
     )?;

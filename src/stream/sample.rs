@@ -8,10 +8,10 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use super::ForeignBatch;
-use super::runs::Run;
+use super::splits::Split;
 use crate::error::Result;
 use crate::lock::lock;
-use crate::records::{Dependency, Partitioner};
+use crate::model::{Dependency, Partitioner};
 
 /// With this many keys for each, a partition's size is typically within 6% of the mean.
 const KEYS_PER_PARTITION: usize = 256;
@@ -35,10 +35,10 @@ impl<'a> Sample<'a> {
         Self { dependency, size: size.max(8 * partitions), kept: Mutex::default() }
     }
 
-    /// Offers a run's rows, and returns how many it has.
-    pub fn add_run(&self, run: &Run) -> Result<u64> {
-        run.pieces.iter().try_fold(0, |before, (batch, rows)| {
-            self.add(batch, rows.clone(), run.first_row + before)?;
+    /// Offers a split's rows, and returns how many it has.
+    pub fn add_split(&self, split: &Split) -> Result<u64> {
+        split.pieces.iter().try_fold(0, |before, (batch, rows)| {
+            self.add(batch, rows.clone(), split.first_row + before)?;
             Ok(before + rows.len() as u64)
         })
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crossbeam::channel::{RecvTimeoutError, bounded};
 
 use super::job::spawn;
-use super::{ForeignBatch, PATIENCE};
+use super::{ForeignBatch, POLL_INTERVAL};
 use crate::error::{Error, Result};
 use crate::task::Canceller;
 use crate::write::{OutputWriter, Writer};
@@ -79,7 +79,7 @@ pub fn interruptibly<T: Send>(
     std::thread::scope(|scope| {
         spawn(scope, move || drop(sender.send(Error::catch_panic(call))))?;
         loop {
-            match receiver.recv_timeout(PATIENCE) {
+            match receiver.recv_timeout(POLL_INTERVAL) {
                 Err(RecvTimeoutError::Timeout) => {
                     interrupt().inspect_err(|_| canceller.cancel())?
                 }

@@ -103,7 +103,7 @@ impl BlockList {
 
     /// Makes `error` a fetch failure, if it says that `block` is missing or damaged.
     #[cold]
-    pub(crate) fn blame(&self, block: &Block, partition: u32, error: Error) -> Error {
+    pub(crate) fn to_fetch_failure(&self, block: &Block, partition: u32, error: Error) -> Error {
         if error.is_shortage() || !matches!(error.kind(), ErrorKind::Io | ErrorKind::Corrupt) {
             return error;
         }

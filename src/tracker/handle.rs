@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::wire::Message;
 use super::{Access, Token};
 use crate::error::{Error, Result};
-use crate::records::{Dependency, MAX_MAPS, Partitioner};
+use crate::model::{Dependency, MAX_MAPS, Partitioner};
 use crate::store::{Holder, ShuffleDir};
 
 /// The most partitions that the serialized writer's pointers can name.

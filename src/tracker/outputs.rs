@@ -225,13 +225,13 @@ impl MapOutputs {
         };
         let failure = list.blocks.iter().find(is_outdated).map(|block| {
             let why = "a rerun with other records has replaced it: plan the read again";
-            list.blame(block, block.partitions.start, Error::new(ErrorKind::Io, why))
+            list.to_fetch_failure(block, block.partitions.start, Error::new(ErrorKind::Io, why))
         });
         (watch, failure)
     }
 
     /// Whether the driver has been told of this attempt, and it is not its map's output.
-    pub fn is_beaten(&self, map_index: u32, map_id: u64) -> bool {
+    pub fn is_superseded(&self, map_index: u32, map_id: u64) -> bool {
         let winner = self.slots[map_index as usize].winner.as_ref();
         self.attempts.contains_key(&map_id) && winner.is_none_or(|winner| winner.map_id != map_id)
     }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::*;
 use crate::memory::counting::peak;
-use crate::records::{Dependency, Layout};
+use crate::model::{Dependency, Layout};
 
 const PARTITIONS: u32 = 10_000;
 

@@ -1,10 +1,10 @@
 //! A buffer for each partition. A record is copied once, to where its frame will be encoded.
 
 use crate::error::Result;
+use crate::frames::FrameInfo;
 use crate::memory::{Region, prefetch};
-use crate::records::packed::with_packing;
-use crate::records::{Batch, Layout};
-use crate::runs::FrameInfo;
+use crate::model::packed::with_packing;
+use crate::model::{Batch, Layout};
 use crate::task::Task;
 
 /// Keeps the buffers' ends from all falling into the same cache sets.
@@ -35,7 +35,7 @@ pub(super) trait BucketStore: Send {
 
     /// Itself, if it takes Arrow columns as they are.
     #[cfg(feature = "arrow")]
-    fn blocks(&mut self) -> Option<&mut super::arrow::BlockBuckets> {
+    fn row_groups(&mut self) -> Option<&mut super::arrow::ColumnBuckets> {
         None
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::codec::frame::segment_end;
 use crate::error::Result;
-use crate::runs::{Appender, Digest, FrameInfo, FrameSink};
+use crate::frames::{Appender, Digest, FrameConsumer, FrameInfo};
 use crate::store::{ChecksumAlgorithm, NewFile, SegmentChecksum};
 
 /// What a finished data file holds.
@@ -97,7 +97,7 @@ impl<'a> DataFile<'a> {
     }
 }
 
-impl FrameSink for DataFile<'_> {
+impl FrameConsumer for DataFile<'_> {
     fn put(&mut self, info: FrameInfo, frame: &[u8]) -> Result<()> {
         self.move_to(info.partition)?;
         self.records += u64::from(info.records);

@@ -5,13 +5,13 @@ use std::sync::Weak;
 use super::data_file::{BYTES_PER_PARTITION, DataFile, OutputSummary};
 use super::partitioned::Partitioned;
 use crate::error::{Error, Result};
+use crate::frames::{DigestKind, FrameConsumer, Purpose, RecordStore, Spills};
 use crate::metrics::task::Figure;
-use crate::records::{
-    Batch, Callbacks, Dealer, Dependency, Key, Layout, Order, Partitioner, Placer, Rule,
+use crate::model::{
+    Batch, Callbacks, Dependency, Key, Layout, Order, Partitioner, Placer, RoundRobin, Rule,
 };
-use crate::runs::{DigestKind, FrameSink, Purpose, RecordStore, Spills};
 use crate::sort::{SortPlan, Sorter};
-use crate::store::{Disk, NewFile, Place};
+use crate::store::{Disk, FileTarget, NewFile};
 use crate::task::Task;
 use crate::tracker::WriterKind;
 
@@ -24,8 +24,8 @@ pub(crate) struct WritePlan {
     pub map_index: u32,
     pub digest: Option<DigestKind>,
     pub disk: Disk,
-    pub data_place: Place,
-    pub spill_place: Place,
+    pub data_place: FileTarget,
+    pub spill_target: FileTarget,
     /// The dependency as its handle holds it, so that range bounds need no copy.
     pub registered: Weak<Dependency>,
 }
@@ -73,7 +73,7 @@ impl Engine {
         if matches!(layout, Layout::Arrow { .. }) && plan.digest == Some(DigestKind::Spark) {
             return Err(Error::argument("Arrow rows have no row checksum in Spark"));
         }
-        let spills = Spills::new(task, plan.disk.clone(), plan.spill_place.clone())?;
+        let spills = Spills::new(task, plan.disk.clone(), plan.spill_target.clone())?;
         let store = match sort_plan(dependency, callbacks, plan.kind)? {
             Some(sort) => Store::Sorted(Box::new(Sorter::new(task, sort, spills)?)),
             None => {
@@ -149,27 +149,27 @@ impl Engine {
     pub fn finish(&mut self, task: &mut Task) -> Result<(NewFile, OutputSummary)> {
         let file = self.plan.disk.create(&self.plan.data_place)?;
         let mut data = DataFile::new(&file, self.partitions, task.context.checksum);
-        let sink: &mut dyn FrameSink = &mut data;
+        let consumer: &mut dyn FrameConsumer = &mut data;
         #[cfg(feature = "arrow")]
         let mut with_entries;
         #[cfg(feature = "arrow")]
-        let sink = match self.arrow.as_ref().and_then(|intake| intake.interner()) {
+        let consumer = match self.arrow.as_ref().and_then(|intake| intake.interner()) {
             Some(interner) => {
-                with_entries = super::arrow::WithEntries::new(task, interner, sink)?;
+                with_entries = super::arrow::WithEntries::new(task, interner, consumer)?;
                 &mut with_entries
             }
-            None => sink,
+            None => consumer,
         };
         match &mut self.store {
-            Store::Partitioned(store) => store.finish(task, sink)?,
+            Store::Partitioned(store) => store.finish(task, consumer)?,
             Store::Sorted(sorter) => {
                 let records = task.figures[Figure::RecordsTaken];
                 let deals = matches!(self.placer, Placer::Deferred);
                 let mut dealer =
-                    deals.then(|| Dealer::new(records, self.partitions, self.plan.map_index));
+                    deals.then(|| RoundRobin::new(records, self.partitions, self.plan.map_index));
                 sorter.finish(task)?;
-                let place = |partition| dealer.as_mut().map_or(partition, Dealer::deal);
-                sorter.drain(task, Purpose::Output(self.plan.digest), sink, place)?;
+                let place = |partition| dealer.as_mut().map_or(partition, RoundRobin::deal);
+                sorter.drain(task, Purpose::Output(self.plan.digest), consumer, place)?;
             }
         }
         let summary = data.finish()?;

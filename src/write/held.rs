@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::error::Result;
+use crate::frames::{FrameConsumer, FrameInfo, FrameSource};
 use crate::memory::{Region, Spares};
-use crate::runs::{FrameInfo, FrameSink, FrameSource};
 
 type Held = (FrameInfo, Range<usize>);
 
@@ -37,7 +37,7 @@ impl HeldFrames {
     }
 }
 
-impl FrameSink for HeldFrames {
+impl FrameConsumer for HeldFrames {
     fn put(&mut self, info: FrameInfo, frame: &[u8]) -> Result<()> {
         let bytes = self.used..self.used + frame.len();
         self.pages.grow(bytes.end)?;
@@ -54,10 +54,10 @@ struct Drain<'a> {
 }
 
 impl FrameSource for Drain<'_> {
-    fn copy_through(&mut self, partition: u32, sink: &mut dyn FrameSink) -> Result<()> {
+    fn copy_through(&mut self, partition: u32, consumer: &mut dyn FrameConsumer) -> Result<()> {
         while let Some((info, bytes)) = self.frames.next_if(|(info, _)| info.partition <= partition)
         {
-            sink.put(info, &self.pages[bytes])?;
+            consumer.put(info, &self.pages[bytes])?;
         }
         Ok(())
     }

@@ -8,12 +8,12 @@ use super::buckets::{BucketStore, Buckets};
 use super::held::HeldFrames;
 use super::pointers::Pointers;
 use crate::error::Result;
-use crate::memory::{LargeRecords, MIN_BUFFER, Room, try_reserve};
-use crate::records::packed::Packing;
-use crate::records::{Batch, Layout};
-use crate::runs::{
-    FrameInfo, FramePipe, FrameSink, Framer, Purpose, RecordStore, Spills, frame_bytes, join,
+use crate::frames::{
+    FrameConsumer, FrameInfo, FramePipe, Framer, Purpose, RecordStore, Spills, frame_bytes, join,
 };
+use crate::memory::{LargeRecords, MIN_BUFFER, Room, try_reserve};
+use crate::model::packed::Packing;
+use crate::model::{Batch, Layout};
 use crate::task::Task;
 
 /// With more partitions, the buckets' ends no longer fit the cache, and pointers win.
@@ -77,9 +77,9 @@ impl Partitioned {
     /// Spills and starts afresh if the blocks were sized for rows that no longer come. Sizes that
     /// keep changing get only so many tries.
     #[cfg(feature = "arrow")]
-    pub fn refit_blocks(&mut self, task: &mut Task) -> Result<()> {
+    pub fn refit_buckets(&mut self, task: &mut Task) -> Result<()> {
         const MOST_RUNS: usize = 16;
-        let blocks = self.stores.blocks();
+        let blocks = self.stores.row_groups();
         if self.spills.len() < MOST_RUNS && blocks.is_some_and(|blocks| blocks.is_outgrown()) {
             self.spill(task, true)?;
             self.buckets_at = Some(self.stores.partitions as usize * BYTES_BEFORE_BUCKETS);
@@ -93,28 +93,30 @@ impl Partitioned {
     pub fn push_rows(
         &mut self,
         task: &mut Task,
-        rows: &crate::records::arrow::Rows,
+        rows: &crate::layout::arrow::Rows,
         first: usize,
         ids: &[u32],
     ) -> Result<Option<usize>> {
         let (stores, most) =
             (&mut self.stores, (ids.len() as u64).min(self.until_forced_spill - 1));
-        let Some(blocks) = stores.blocks() else { return Ok(None) };
+        let Some(blocks) = stores.row_groups() else { return Ok(None) };
         let pass = &ids[..blocks.plan(&rows.tails[first..], &ids[..most as usize])];
-        while let Some(partition) = stores.blocks().and_then(|blocks| blocks.next_crowded()) {
+        while let Some(partition) = stores.row_groups().and_then(|blocks| blocks.next_overfull()) {
             if task.memory.room_for(stores.memory_to_grow(0)) == Room::Granted {
                 stores.seal(task, partition)?;
             }
         }
-        let taken = stores.blocks().map_or(0, |blocks| blocks.push_rows(rows, first, pass));
+        let taken = stores.row_groups().map_or(0, |blocks| blocks.push_rows(rows, first, pass));
         self.until_forced_spill -= taken as u64;
         Ok(Some(taken))
     }
 
     /// Delivers every record, by partition.
-    pub fn finish(&mut self, task: &mut Task, sink: &mut dyn FrameSink) -> Result<()> {
+    pub fn finish(&mut self, task: &mut Task, consumer: &mut dyn FrameConsumer) -> Result<()> {
         self.admit(task, self.spills.largest())??;
-        join(&mut self.spills.joined(task)?, sink, |sink| self.stores.drain(task, true, sink))
+        join(&mut self.spills.joined(task)?, consumer, |consumer| {
+            self.stores.drain(task, true, consumer)
+        })
     }
 
     /// Spills the held frames and the pointers' records, and with `all` the buckets' too.
@@ -126,11 +128,13 @@ impl Partitioned {
             stores.buckets.as_ref().filter(|_| all).map_or(0, |buckets| buckets.bytes());
         let bytes = stores.pointers.bytes() + stores.held.bytes() + in_buckets;
         if bytes > 0 {
-            task.count_spill(bytes, |task| spills.write(|sink| stores.drain(task, all, sink)))?;
+            task.count_spill(bytes, |task| {
+                spills.write(|consumer| stores.drain(task, all, consumer))
+            })?;
         }
         // If other tasks hold the memory to copy its largest record, the next spill tries again.
-        if spills.is_crowded() && large.reserve(&mut task.memory, spills.largest()).is_ok() {
-            spills.join_crowds(task)?;
+        if spills.needs_compaction() && large.reserve(&mut task.memory, spills.largest()).is_ok() {
+            spills.compact_runs(task)?;
         }
         large.forget_earlier(&mut task.memory);
         if all && (stores.buckets.is_some() || !task.memory.may_keep(stores.pointers.memory())) {
@@ -223,8 +227,8 @@ fn bucket_bytes(layout: Layout, partitions: u32) -> usize {
 
 impl Stores {
     #[cfg(feature = "arrow")]
-    fn blocks(&mut self) -> Option<&mut super::arrow::BlockBuckets> {
-        self.buckets.as_mut()?.blocks()
+    fn row_groups(&mut self) -> Option<&mut super::arrow::ColumnBuckets> {
+        self.buckets.as_mut()?.row_groups()
     }
 
     /// Turns what a partition's bucket holds into a frame.
@@ -283,7 +287,7 @@ impl Stores {
     /// Buckets that suit the layout, and the records so far.
     fn new_buckets(&self, task: &Task, capacity: usize) -> Result<Box<dyn BucketStore>> {
         #[cfg(feature = "arrow")]
-        if let Some(blocks) = super::arrow::BlockBuckets::new(
+        if let Some(blocks) = super::arrow::ColumnBuckets::new(
             task,
             self.partitions,
             capacity,
@@ -321,22 +325,27 @@ impl Stores {
     }
 
     /// Delivers the held frames and the pointers' records by partition, and with `all` the buckets' too.
-    fn drain(&mut self, task: &mut Task, all: bool, sink: &mut dyn FrameSink) -> Result<()> {
+    fn drain(
+        &mut self,
+        task: &mut Task,
+        all: bool,
+        consumer: &mut dyn FrameConsumer,
+    ) -> Result<()> {
         let Self { layout, partitions, pointers, buckets, held, pipe } = self;
         pipe.flush(held)?;
-        join(&mut held.drain(), sink, |sink| match buckets {
+        join(&mut held.drain(), consumer, |consumer| match buckets {
             None => {
-                let mut framer = Framer::new(task, pipe, *layout, sink);
+                let mut framer = Framer::new(task, pipe, *layout, consumer);
                 pointers.drain(|partition, record| framer.push_packed(partition, record))?;
                 framer.finish()
             }
             Some(buckets) => {
                 for partition in (0..*partitions).filter(|_| all) {
                     if let Some((info, packed)) = buckets.take(partition) {
-                        pipe.push(task, info, packed, sink)?;
+                        pipe.push(task, info, packed, consumer)?;
                     }
                 }
-                pipe.flush(sink)
+                pipe.flush(consumer)
             }
         })
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::error::Result;
 use crate::memory::{Region, Spares, prefetch_record};
-use crate::records::packed::{Packing, with_packing};
-use crate::records::{Batch, Layout};
+use crate::model::packed::{Packing, with_packing};
+use crate::model::{Batch, Layout};
 
 /// Each record has a pointer, and room for the radix sort's copy of it, so that a spill needs no memory.
 const POINTER_BYTES: usize = 2 * size_of::<u64>();
@@ -141,7 +141,7 @@ fn radix_sort<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::records::{Column, Width};
+    use crate::model::{Column, Width};
 
     #[test]
     fn a_record_past_the_pointers_reach_forces_a_spill_and_nothing_wraps() {

@@ -9,7 +9,7 @@ from host import Exported, Failure, Shuffle, call, constant, ffi, library, new_s
 INVALID = constant("INVALID_ARGUMENT")
 
 
-def spoil(buffer, at, form, value):
+def damage(buffer, at, form, value):
     """Overwrites a number in a buffer, which pyarrow would not build so."""
     size = struct.calcsize(form)
     ffi.memmove(ffi.cast("char *", buffer.address) + at * size, struct.pack(form, value), size)
@@ -75,7 +75,7 @@ class Refusals(unittest.TestCase):
             batch = pa.record_batch({"bad": column})
             with self.subTest(column.type), Shuffle(batch.schema, 1) as shuffle:
                 writer, exported = shuffle.writer(), Exported(batch)
-                spoil(column.buffers()[buffer], at, form, value)
+                damage(column.buffers()[buffer], at, form, value)
                 arguments = exported.schema, exported.array, [0] * rows, 0, None
                 self.fails(INVALID, text, call, "write_arrow", writer, *arguments)
                 self.fails(INVALID, 'field "bad', call, "write_arrow", writer, *arguments)

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use crate::support::*;
 
 /// Puts a file in place of a directory, which not even root can then write in.
-fn spoil(dir: &Path) {
+fn damage(dir: &Path) {
     let _ = fs::remove_dir_all(dir);
     fs::write(dir, "").unwrap();
 }
@@ -26,12 +26,12 @@ fn the_other_directory_serves_whenever_one_goes_bad() {
     for (bad, at_start, served) in (0..8).map(|bits| (bits & 1, bits & 2 > 0, bits & 4 > 0)) {
         let (_parent, dirs, list) = two_dirs();
         if at_start {
-            spoil(&dirs[bad]);
+            damage(&dirs[bad]);
         }
         let spills = ("spark.shuffle.spill.numElementsForceSpillThreshold", "30");
         let worker =
             Node::new(&[("spark.local.dir", &*list), spills, LISTEN][..2 + usize::from(served)]);
-        spoil(&dirs[bad]);
+        damage(&dirs[bad]);
         let driver =
             Node::new(&[("spark.cutdeck.push.mergers", worker.server_url().unwrap_or(""))]);
         let mut sorting = dependency(2);
@@ -51,7 +51,7 @@ fn the_other_directory_serves_whenever_one_goes_bad() {
 #[test]
 fn attempts_with_one_id_meet_after_a_directory_has_come_back() {
     let (_parent, dirs, list) = two_dirs();
-    spoil(&dirs[0]);
+    damage(&dirs[0]);
     let driver = Node::new(&[("spark.local.dir", &list)]);
     let job = Job::new(&driver, 1, 1, 10);
     let first = job.writer(&driver, 0, 0, 0).commit().unwrap();
@@ -64,7 +64,7 @@ fn attempts_with_one_id_meet_after_a_directory_has_come_back() {
 fn with_no_good_directory_the_error_names_one() {
     let (_parent, dirs, list) = two_dirs();
     let node = Node::new(&[("spark.local.dir", &list)]);
-    dirs.iter().for_each(|dir| spoil(dir));
+    dirs.iter().for_each(|dir| damage(dir));
     let writer = node.get_writer(&Job::new(&node, 1, 1, 0).handle, 0, 0, &Default::default());
     let manager = Node::try_in(TempDir::new().unwrap(), &[("spark.local.dir", &list)]);
     let errors = [writer.err().unwrap(), manager.err().unwrap()];

@@ -226,7 +226,7 @@ fn one_thread_drives_a_hundred_readers_while_a_server_stalls() {
         let mut readers: Vec<_> = (0..100).map(open).collect();
         let mut ended = Vec::new();
         while ended.len() < 100 {
-            let id = woken.recv_timeout(PATIENCE).unwrap();
+            let id = woken.recv_timeout(TIMEOUT).unwrap();
             let Some((reader, records)) = &mut readers[id] else { continue };
             let mut next = Next::Records(());
             while next == Next::Records(()) {

@@ -12,7 +12,7 @@ const SHUFFLE: &str = "/v1/shuffles/7-000102030405060708090a0b0c0d0e0f";
 
 fn send(address: &str, request: &[u8]) -> TcpStream {
     let mut stream = TcpStream::connect(address).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     stream.write_all(request).unwrap();
     stream
 }

@@ -120,7 +120,7 @@ fn the_drivers_readers_do_not_wait_for_what_was_reported_lost() {
         let waiting = std::thread::spawn(|| failure(blocking, "reported lost"));
         let loss = if by_location { Loss::Location(worker.url()) } else { Loss::Attempt(5) };
         assert_eq!(driver.report_lost(&job.handle, loss).unwrap(), 1);
-        woken.recv_timeout(PATIENCE).unwrap();
+        woken.recv_timeout(TIMEOUT).unwrap();
         eventually(|| waiting.is_finished());
         let late = driver.open_block_reader(&job.handle, late, &TaskOptions::default()).unwrap();
         let others = [polled, late].map(|reader| failure(reader, "reported lost").map_id);
@@ -133,8 +133,8 @@ fn the_drivers_readers_do_not_wait_for_what_was_reported_lost() {
 #[test]
 fn the_drivers_readers_do_not_wait_for_a_lost_merger() {
     let ((merger, proxy), worker) = (Proxy::node(&[]), Node::new(&[LISTEN]));
-    let patient = ("spark.network.timeout", "24h");
-    let driver = Node::new(&[("spark.cutdeck.push.mergers", merger.url()), patient]);
+    let long_timeout = ("spark.network.timeout", "24h");
+    let driver = Node::new(&[("spark.cutdeck.push.mergers", merger.url()), long_timeout]);
     let job = Job::new(&driver, 2, 1, 10);
     job.run_all(&[&worker]);
     assert_eq!(driver.finalize_merge(&job.handle).unwrap(), 1);

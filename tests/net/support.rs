@@ -18,7 +18,7 @@ pub const LISTEN: (&str, &str) = ("spark.cutdeck.server.address", "0");
 pub const KEEP: (&str, &str) = ("spark.cutdeck.keepOutput", "true");
 pub const HOUR: Duration = Duration::from_secs(3600);
 pub const NO_WAIT: (&str, &str) = ("spark.shuffle.io.retryWait", "10ms");
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub fn options(settings: Settings) -> Result<Options> {
     let mut options = Options::new();
@@ -278,7 +278,7 @@ pub fn failure(mut reader: Reader, why: &str) -> FailedBlock {
 pub fn eventually(mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < PATIENCE, "it never happened");
+        assert!(start.elapsed() < TIMEOUT, "it never happened");
         std::thread::sleep(Duration::from_millis(50));
     }
 }
@@ -300,7 +300,7 @@ pub fn hex(bytes: &[u8]) -> String {
 /// Sends a request, and returns the status and body of the response.
 pub fn exchange(address: &str, request: &[u8]) -> (u16, Vec<u8>) {
     let mut stream = TcpStream::connect(address).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     stream.write_all(request).unwrap();
     let mut response = Vec::new();
     stream.read_to_end(&mut response).unwrap();

@@ -122,8 +122,8 @@ fn a_partition_that_heals_is_ridden_out_and_one_that_lasts_is_a_fetch_failure() 
     if !is_isolated() {
         return;
     }
-    let (hosts, patient) = ([1, 2].map(Host::start), driver("20"));
-    let job = Job::new(&patient, 4, 3, 20_000);
+    let (hosts, long_timeout) = ([1, 2].map(Host::start), driver("20"));
+    let job = Job::new(&long_timeout, 4, 3, 20_000);
     job.run_all(&[&hosts[0].writer, &hosts[1].writer]);
     let (mut reader, mut records) = begin(&job);
     hosts[1].cut_off(true);

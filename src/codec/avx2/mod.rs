@@ -86,7 +86,7 @@ kernels! {
         done
     }
 
-    /// Bit-packs all of `values` or none, and may spoil 80 bytes after them.
+    /// Bit-packs all of `values` or none, and may overwrite 80 bytes after them.
     fn pack(values: &[u64], base: u64, width: usize, out: &mut [u8]) -> bool {
         // A byte holds parts of at most two values, and a word holds a shifted value.
         if !(8..=MAX_WIDTH).contains(&width) {
@@ -181,18 +181,18 @@ kernels! {
         (8 * groups.len(), count)
     }
 
-    /// All of `nonzero::squeeze_with`, or nothing.
-    fn squeeze(input: &[u8], out: &mut [u8]) -> Option<usize> {
-        Some(super::nonzero::squeeze_with(input, out, |word| {
+    /// All of `nonzero::suppress_zeros_with`, or nothing.
+    fn suppress_zeros(input: &[u8], out: &mut [u8]) -> Option<usize> {
+        Some(super::nonzero::suppress_zeros_with(input, out, |word| {
             let bytes = _mm_cvtsi64_si128(word as i64);
             let mask = !_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_setzero_si128())) as u8;
             (mask, shuffle_word(word, EIGHTS[usize::from(mask)].closing))
         }))
     }
 
-    /// All of `nonzero::swell_with`, or nothing.
-    fn swell(input: &[u8], out: &mut [u8]) -> Option<usize> {
-        Some(super::nonzero::swell_with(input, out, |mask, word| shuffle_word(word, EIGHTS[usize::from(mask)].opening)))
+    /// All of `nonzero::restore_zeros_with`, or nothing.
+    fn restore_zeros(input: &[u8], out: &mut [u8]) -> Option<usize> {
+        Some(super::nonzero::restore_zeros_with(input, out, |mask, word| shuffle_word(word, EIGHTS[usize::from(mask)].opening)))
     }
 }
 

@@ -2,7 +2,7 @@
 //! but in the last byte. Eight values fill a whole number of bytes, so kernels work in eights.
 
 use crate::codec::avx2;
-use crate::codec::bytes::{Sink, Source, require};
+use crate::codec::bytes::{OutBuf, Source, require};
 use crate::codec::simd::vectorized;
 use crate::error::Result;
 
@@ -42,7 +42,7 @@ impl Range {
     }
 
     /// Appends the range and `values`, which lie within it.
-    pub fn write(self, values: &[u64], out: &mut Sink) {
+    pub fn write(self, values: &[u64], out: &mut OutBuf) {
         out.byte(self.width);
         out.signed(self.base);
         if self.width > 0 {
@@ -204,7 +204,7 @@ mod tests {
                 [(Level::Portable, 0), (Level::Portable, 99), (Level::Avx2, 0), (Level::Avx2, 99)]
             {
                 CEILING.set(level);
-                let (mut out, mut back) = (Sink::default(), vec![0; count]);
+                let (mut out, mut back) = (OutBuf::default(), vec![0; count]);
                 range.write(&values, &mut out);
                 assert_eq!(out.bytes(), model, "{count} values of {width} bits at {level:?}");
                 out.put(&vec![0xff; following]);

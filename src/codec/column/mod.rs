@@ -27,7 +27,7 @@ pub(crate) use matrix::Matrix;
 pub(crate) use strings::StringsHistory;
 pub(crate) use text::{SegmentState, TextHistory};
 
-use super::bytes::{Sink, Source, grown_size};
+use super::bytes::{OutBuf, Source, grown_size};
 use super::general::{Decompressor, MAX_BLOCK_BYTES};
 use super::simd::vectorized;
 use crate::error::Result;
@@ -94,7 +94,7 @@ impl ColumnEncoder {
 
     /// Appends a lane.
     #[inline]
-    pub fn lane(&mut self, values: &[u64], history: &mut LaneHistory, out: &mut Sink) {
+    pub fn lane(&mut self, values: &[u64], history: &mut LaneHistory, out: &mut OutBuf) {
         self.lanes.encode(values, history, out);
     }
 
@@ -104,7 +104,7 @@ impl ColumnEncoder {
         text: &[u8],
         history: &mut TextHistory,
         segment: &mut SegmentState,
-        out: &mut Sink,
+        out: &mut OutBuf,
     ) -> Result<()> {
         self.text.encode(text, history, Some(segment), out)
     }

@@ -3,9 +3,9 @@
 use super::ColumnDecoder;
 use super::noise::is_noise;
 use super::symbols::{Learner, Matcher};
-use crate::codec::bytes::{Sink, Source};
+use crate::codec::backoff::Backoff;
+use crate::codec::bytes::{OutBuf, Source};
 use crate::codec::general::{Compressor, Method};
-use crate::codec::review::Review;
 use crate::error::Result;
 
 /// The first byte of text in symbols. Lower ones start a block.
@@ -42,7 +42,7 @@ struct Choice {
     symbols_from: Option<u16>,
     /// The generation of the table that `symbols_from` speaks of.
     table: u16,
-    review: Review,
+    backoff: Backoff,
 }
 
 #[derive(Default)]
@@ -67,7 +67,7 @@ impl TextEncoder {
         text: &[u8],
         history: &mut TextHistory,
         mut segment: Option<&mut SegmentState>,
-        out: &mut Sink,
+        out: &mut OutBuf,
     ) -> Result<()> {
         if text.len() < MIN_BYTES {
             return self.general.block(Method::Stored, text, out);
@@ -77,13 +77,13 @@ impl TextEncoder {
         if !noise && let Some(segment) = &mut segment {
             segment.text = segment.text.saturating_add(text.len().try_into().unwrap_or(u16::MAX));
             if segment.text >= MIN_SEGMENT_BYTES {
-                self.learner.study(text, out);
+                self.learner.train(text, out);
             }
         }
         let generation = self.learner.generation();
-        let reviewed = history.review.due() || history.table != generation;
+        let compared = history.backoff.due() || history.table != generation;
         let kept = (history.block, history.table);
-        if reviewed {
+        if compared {
             self.compare(text, history, out)?;
         }
         let (start, mut table_bytes) = (out.len(), 0);
@@ -108,7 +108,7 @@ impl TextEncoder {
         if out.len() == start {
             let method = match history.block {
                 _ if stored => Method::Stored,
-                Method::Stored if !reviewed && text.len() >= Review::LEAST_RETRIED_BYTES => {
+                Method::Stored if !compared && text.len() >= Backoff::LEAST_RETRIED_BYTES => {
                     Method::Lz4
                 }
                 method => method,
@@ -117,15 +117,17 @@ impl TextEncoder {
         }
         self.table_bytes += table_bytes;
         let size = out.len() - start - table_bytes;
-        match reviewed {
-            true => history.review.settle((history.block, history.table) != kept, size, text.len()),
-            false => history.review.observe(size, text.len()),
+        match compared {
+            true => {
+                history.backoff.settle((history.block, history.table) != kept, size, text.len())
+            }
+            false => history.backoff.observe(size, text.len()),
         }
         Ok(())
     }
 
     /// Finds the best block method for `text`, and whether symbols beat it.
-    fn compare(&mut self, text: &[u8], history: &mut Choice, out: &mut Sink) -> Result<()> {
+    fn compare(&mut self, text: &[u8], history: &mut Choice, out: &mut OutBuf) -> Result<()> {
         let (start, mut best) = (out.len(), text.len());
         history.block = Method::Stored;
         // Slower methods must save a little more.
@@ -152,7 +154,7 @@ impl TextEncoder {
         });
         out.truncate(start);
         if won && history.symbols_from.is_none() {
-            self.learner.hurry();
+            self.learner.sample_sooner();
         }
         history.table = self.learner.generation();
         Ok(())
@@ -160,7 +162,7 @@ impl TextEncoder {
 }
 
 impl ColumnDecoder {
-    /// Fills `out[..len]` with text, and may spoil the [`SLACK`](super::SLACK) that follows.
+    /// Fills `out[..len]` with text, and may overwrite the [`SLACK`](super::SLACK) that follows.
     pub fn text(&mut self, source: &mut Source, out: &mut [u8], len: usize) -> Result<()> {
         if !matches!(source.0.first(), Some(&(SYMBOLS | TABLE_AND_SYMBOLS))) {
             return self.general.block(source, &mut out[..len]);

@@ -7,9 +7,9 @@ use crate::error::Result;
 use crate::ffi::error::status_of_next;
 use crate::ffi::guard::{Object, free, run_on};
 use crate::ffi::reader::cutdeck_reader;
+use crate::layout::arrow::Built;
 use crate::read::arrow::check_rows;
 use crate::read::{Decoder, Next, Reader};
-use crate::records::arrow::Built;
 
 fn deliver(next: Next<Built>, out: &mut ArrowArray) -> i32 {
     let status = status_of_next(&next);

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use super::{ArrowArray, ArrowArrayStream, ArrowSchema, import, lend, lend_schema};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ffi::args::Out;
-use crate::records::Dependency;
-use crate::records::arrow::{Array, Built, Shape};
+use crate::layout::arrow::{Array, Built, Shape};
+use crate::model::Dependency;
 use crate::write::OutputWriter;
 
 /// The schema of record batches.

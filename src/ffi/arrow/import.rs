@@ -4,9 +4,9 @@ use super::{ArrowArray, ArrowSchema};
 use crate::error::{Error, Result};
 use crate::ffi::args::{CUTDECK_NUL_TERMINATED, Out, required, slice, text};
 use crate::ffi::error::{CUTDECK_NEED_MEMORY, CUTDECK_OK};
+use crate::layout::arrow::{Array, Encoding, Entry, Extent, Kind, MAX_DEPTH, Node, Shape};
 use crate::memory::prefetch_address;
-use crate::records::Dependency;
-use crate::records::arrow::{Array, Encoding, Entry, Extent, Kind, MAX_DEPTH, Node, Shape};
+use crate::model::Dependency;
 use crate::write::OutputWriter;
 
 /// No array comes near this many items, and below it no size overflows.
@@ -147,7 +147,7 @@ unsafe fn borrow<'a>(node: &Node, array: *const ArrowArray) -> Result<Array<'a>>
         let ends = node.run_ends();
         let inner = inner.filter(|inner| inner.len() == ends.iter().len() + node.children.len());
         let inner = inner.ok_or_else(|| wrong("does not have its type's children"))?;
-        warm(inner);
+        prefetch_all(inner);
         let mut children = Vec::with_capacity(inner.len());
         for (node, child) in ends.iter().chain(&node.children).zip(inner) {
             children.push(borrow(node, *child)?);
@@ -163,7 +163,7 @@ unsafe fn borrow<'a>(node: &Node, array: *const ArrowArray) -> Result<Array<'a>>
 ///
 /// # Safety
 /// As for [`borrow`], for each.
-unsafe fn warm(arrays: &[*const ArrowArray]) {
+unsafe fn prefetch_all(arrays: &[*const ArrowArray]) {
     // SAFETY: the caller's promise.
     let all = arrays.iter().filter_map(|array| unsafe { array.as_ref() });
     let live = all.filter(|array| array.release.is_some());

@@ -3,7 +3,7 @@
 use std::ptr;
 
 use super::ArrowArray;
-use crate::records::arrow::{Built, Bytes, Form};
+use crate::layout::arrow::{Built, Bytes, Form};
 
 /// What an exported array points into.
 struct Private {

@@ -5,7 +5,7 @@ use std::ptr;
 
 use super::ArrowSchema;
 use crate::ffi::error::c_text;
-use crate::records::arrow::{Entry, Shape};
+use crate::layout::arrow::{Entry, Shape};
 
 /// What an exported schema points into.
 struct Private {

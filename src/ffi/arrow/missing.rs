@@ -4,8 +4,8 @@ use super::{ArrowArray, ArrowArrayStream, ArrowSchema};
 use crate::error::{Error, Result};
 use crate::ffi::args::Out;
 use crate::ffi::reader::cutdeck_reader;
+use crate::model::Dependency;
 use crate::read::{Decoder, Reader};
-use crate::records::Dependency;
 use crate::write::OutputWriter;
 
 pub(in crate::ffi) unsafe fn dependency(_: u32, _: *const ArrowSchema) -> Result<Dependency> {

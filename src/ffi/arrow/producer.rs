@@ -8,8 +8,8 @@ use super::{ArrowArray, ArrowArrayStream, ArrowSchema, lend};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ffi::args::required;
 use crate::ffi::error::c_text;
+use crate::layout::arrow::Built;
 use crate::read::Next;
-use crate::records::arrow::Built;
 
 /// What a stream's callbacks ask for.
 pub(crate) trait Producer: Send + 'static {

@@ -9,8 +9,9 @@ use crate::error::Result;
 use crate::ffi::args::{SizePrefixed, read_struct, required};
 use crate::ffi::callbacks::cutdeck_reply;
 use crate::ffi::guard::Shared;
+use crate::metrics::config::Section;
+use crate::metrics::sinks::Sink;
 use crate::metrics::{Registry, Snapshot, Value};
-use crate::report::{Section, Sink};
 
 /// Says that cutdeck is done with `user_data`. It runs once, on any thread, after every other callback
 /// with that data has ended.

@@ -6,7 +6,7 @@ use super::cutdeck_metrics;
 use crate::ffi::args::{SizePrefixed, flags, read_struct, text};
 use crate::ffi::error::cutdeck_error;
 use crate::ffi::guard::call_on;
-use crate::report::{FileSystemReport, TaskReport};
+use crate::metrics::sources::executor::{FileSystemReport, TaskReport};
 
 /// Task report flag: the task failed or was killed. As in Spark, its other figures then do not count.
 pub const CUTDECK_REPORT_FAILED: u32 = 1;

@@ -20,7 +20,7 @@ use crate::ffi::error::cutdeck_error;
 use crate::ffi::guard::{Shared, call, call_on, free, object};
 use crate::ffi::manager::cutdeck_manager;
 use crate::ffi::options::{copy_options, cutdeck_options};
-use crate::report::MetricsSystem;
+use crate::metrics::system::MetricsSystem;
 
 /// The sources and sinks of one instance; see docs/metrics.md. Calls on it run at once on any threads.
 pub struct cutdeck_metrics(Shared<MetricsSystem>);

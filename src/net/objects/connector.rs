@@ -15,7 +15,7 @@ use object_store::{ClientConfigKey, ClientOptions};
 use tokio_rustls::rustls::RootCertStore;
 
 use crate::net::origin::Origin;
-use crate::net::pool::Pool;
+use crate::net::pool::ConnectionPool;
 
 /// Past the largest index, and so past any reply that is asked for.
 const MAX_REPLY: usize = 1 << 30;
@@ -24,11 +24,11 @@ const CONNECTIONS: usize = 64;
 
 #[derive(Debug)]
 pub(super) struct Connector {
-    pub patience: Duration,
+    pub idle_timeout: Duration,
     pub trusted: Option<RootCertStore>,
 }
 
-struct Service(Arc<Pool>);
+struct Service(Arc<ConnectionPool>);
 
 impl fmt::Debug for Service {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -41,9 +41,13 @@ impl HttpConnector for Connector {
         // It is short for the service that gives a machine's role, which most machines lack.
         let connecting = options.get_config_value(&ClientConfigKey::ConnectTimeout);
         let connecting = connecting.and_then(|time| humantime::parse_duration(&time).ok());
-        let Self { patience, trusted } = self;
-        let pool =
-            Pool::new(CONNECTIONS, *patience, connecting.unwrap_or(*patience), trusted.clone());
+        let Self { idle_timeout, trusted } = self;
+        let pool = ConnectionPool::new(
+            CONNECTIONS,
+            *idle_timeout,
+            connecting.unwrap_or(*idle_timeout),
+            trusted.clone(),
+        );
         Ok(HttpClient::new(Service(pool)))
     }
 }
@@ -86,7 +90,7 @@ mod tests {
         rustix::net::listen(&listener, 0).unwrap();
         let address = listener.local_addr().unwrap();
         let _queued = TcpStream::connect(address).unwrap();
-        let connector = Connector { patience: Duration::from_secs(20), trusted: None };
+        let connector = Connector { idle_timeout: Duration::from_secs(20), trusted: None };
         let options = ClientOptions::new().with_connect_timeout(Duration::from_millis(50));
         let client = connector.connect(&options).unwrap();
         let request = Request::get(format!("http://{address}/")).body(Bytes::new().into()).unwrap();

@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::lock::lock;
 use crate::net::Commit;
 use crate::net::runtime::{Pending, Runtime};
-use crate::store::{Lease, Standing};
+use crate::store::{Lease, LeaseState};
 use crate::tracker::{Handle, ShuffleKey};
 
 /// The least time between a manager's sweeps of one prefix, and between its writers' leases of one shuffle.
@@ -99,7 +99,7 @@ async fn sweep(store: Arc<AmazonS3>, prefix: &Path) -> Result<()> {
         }
     }
     // All are judged first, since the ages would be stale after a long removal.
-    by_shuffle.retain(|_, leases| Standing::of(leases).is_ok_and(|it| it == Standing::RunOut));
+    by_shuffle.retain(|_, leases| LeaseState::of(leases).is_ok_and(|it| it == LeaseState::RunOut));
     for key in by_shuffle.into_keys() {
         log::info!("sweeping shuffle {key} from the object store, as its lease has run out");
         Folder::new(Arc::clone(&store), prefix, key).remove().await?;

@@ -167,10 +167,11 @@ fn builder(
             .with_virtual_hosted_style_request(false)
             .with_allow_http(true);
     }
-    let patience = options.duration(options::NETWORK_TIMEOUT);
+    let idle_timeout = options.duration(options::NETWORK_TIMEOUT);
     let connecting = AmazonS3ConfigKey::Client(ClientConfigKey::ConnectTimeout);
-    builder = builder.with_config(connecting, humantime::format_duration(patience).to_string());
-    let connector = connector::Connector { patience, trusted: super::security::trusted(options)? };
+    builder = builder.with_config(connecting, humantime::format_duration(idle_timeout).to_string());
+    let connector =
+        connector::Connector { idle_timeout, trusted: super::security::trusted(options)? };
     let wait = options.duration(options::RETRY_WAIT).max(std::time::Duration::from_millis(1));
     let retry = RetryConfig {
         backoff: BackoffConfig { init_backoff: wait, max_backoff: wait, base: 2.0 },

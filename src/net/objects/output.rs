@@ -137,8 +137,8 @@ impl Folder {
         let part_len = SMALLEST_PART.max(len.div_ceil(MOST_PARTS));
         let send_parts = |put: &mut dyn FnMut(PutPayload) -> Pending<()>| {
             // A part that the store is still taking could outlast an abort, so those are waited for.
-            let patient = delayed(commit.interrupt, GRACE);
-            let mut outbound = Outbound::new(commit.budget, &patient);
+            let after_grace = delayed(commit.interrupt, GRACE);
+            let mut outbound = Outbound::new(commit.budget, &after_grace);
             let started = (0..len).step_by(part_len as usize).try_for_each(|start| {
                 let size = part_len.min(len - start) as usize;
                 outbound.send(size, || {

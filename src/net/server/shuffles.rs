@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lock::lock;
 use crate::net::protocol::SegmentId;
 use crate::options::MAX_MERGED_BYTES;
-use crate::store::{Disk, Holder, Lease, Roots, ShuffleDir, Standing};
+use crate::store::{Disk, Holder, Lease, LeaseState, Roots, ShuffleDir};
 use crate::tracker::ShuffleKey;
 
 /// A segment counts as at least this much, which bounds the memory that remembers them.
@@ -279,9 +279,9 @@ impl Shuffles {
         // Output that is kept, or that the driver holds in another way, has leases of its own.
         let removed = self.remove_with(key, Phase::Expired, |dir| {
             dir.give_up_leases(self.holder())?;
-            match dir.standing()? {
-                Standing::RunOut => dir.remove(),
-                Standing::Unleased if !key.has_token() => dir.remove(),
+            match dir.lease_state()? {
+                LeaseState::RunOut => dir.remove(),
+                LeaseState::Unleased if !key.has_token() => dir.remove(),
                 _ => Ok(()),
             }
         });

@@ -3,8 +3,8 @@
 use super::block::BlockDecoder;
 use super::scan::{ScanPlan, Step};
 use crate::error::{Error, Result};
+use crate::model::BatchBuf;
 use crate::net::is_url;
-use crate::records::BatchBuf;
 use crate::task::Task;
 use crate::tracker::BlockList;
 
@@ -31,7 +31,7 @@ impl Remote {
         match *self {}
     }
 
-    pub fn give_way(&mut self, _: &mut Task) {
+    pub fn yield_memory(&mut self, _: &mut Task) {
         match *self {}
     }
 

@@ -123,12 +123,12 @@ impl Fetcher {
     }
 
     /// The next bytes of the current want, which may be none at its end. `None` means that they have
-    /// not arrived: it waits for them only if `patient`, and if the task has no waker.
+    /// not arrived: it waits for them only if `may_wait`, and if the task has no waker.
     pub fn peek(
         &mut self,
         task: &mut Task,
         list: &BlockList,
-        patient: bool,
+        may_wait: bool,
     ) -> Result<Option<&[u8]>> {
         let (current, &Want { location, map_id, .. }) = (self.current, &self.wants[self.current]);
         if self.unread.is_none() {
@@ -143,7 +143,7 @@ impl Fetcher {
             };
             let flight = self.flights.front_mut().expect("the current want has been asked for");
             let request = &mut flight.requests[&location];
-            if !request.land(task, patient, map_id.is_none(), check_loss)? {
+            if !request.await_reply(task, may_wait, map_id.is_none(), check_loss)? {
                 return Ok(None);
             }
             self.unread = Some(request.take(current, self.wants[current].bound())?);
@@ -172,7 +172,7 @@ impl Fetcher {
     }
 
     /// Returns the memory that it borrowed. What it had fetched into that will be asked for again.
-    pub fn give_way(&mut self, task: &mut Task) {
+    pub fn yield_memory(&mut self, task: &mut Task) {
         while self.flights.len() > self.window.own
             && let Some(flight) = self.flights.pop_back()
         {
@@ -268,10 +268,10 @@ impl Fetcher {
 
 impl Request {
     /// Whether the reply is there. It stops waiting once `check_loss` fails.
-    fn land(
+    fn await_reply(
         &mut self,
         task: &mut Task,
-        patient: bool,
+        may_wait: bool,
         merged: bool,
         check_loss: impl Fn() -> Result<()>,
     ) -> Result<bool> {
@@ -279,7 +279,7 @@ impl Request {
         check_loss()?;
         let landed = match pending.poll(task.waker.as_ref().unwrap_or(std::task::Waker::noop())) {
             Poll::Ready(landed) => landed,
-            Poll::Pending if task.waker.is_some() || !patient => return Ok(false),
+            Poll::Pending if task.waker.is_some() || !may_wait => return Ok(false),
             Poll::Pending => {
                 let start = Instant::now();
                 let landed = pending.wait(&|| task.canceller.check().and_then(|()| check_loss()));

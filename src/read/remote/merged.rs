@@ -12,10 +12,10 @@ use super::fetcher::{Fetcher, Want};
 use super::stash::Stash;
 use crate::error::{Error, ErrorKind, Result};
 use crate::metrics::task::Figure;
+use crate::model::BatchBuf;
 use crate::net::protocol::{ENTRY_HEADER, SegmentId};
 use crate::read::block::{BlockDecoder, is_full};
 use crate::read::scan::Step;
-use crate::records::BatchBuf;
 use crate::task::Task;
 use crate::tracker::{Block, BlockList, BlockSize, MergedBlock};
 
@@ -112,8 +112,9 @@ impl Merged {
         if let Phase::Decoding(place, _) = self.phase {
             // The entry is as its map pushed it, so the original would fail in the same way.
             let decoded = self.decode(task, fetcher, decoder, out);
-            let blame = |error| list.blame(&self.blocks[place], decoder.partition(), error);
-            return decoded.map(|()| Step::Advanced).map_err(blame);
+            let to_fetch_failure =
+                |error| list.to_fetch_failure(&self.blocks[place], decoder.partition(), error);
+            return decoded.map(|()| Step::Advanced).map_err(to_fetch_failure);
         }
         let Some((_, &Want { location, bytes: size, .. })) = fetcher.current() else {
             return Ok(Step::Ended);
@@ -209,7 +210,7 @@ impl Merged {
     ) -> Result<()> {
         while let Phase::Decoding(place, unfed) = &mut self.phase {
             unfed.start += decoder.feed(&self.entry[unfed.clone()])?;
-            decoder.decode_making_room(task, out, &mut |task| fetcher.give_way(task))?;
+            decoder.decode_making_room(task, out, &mut |task| fetcher.yield_memory(task))?;
             if is_full(out) {
                 break;
             }

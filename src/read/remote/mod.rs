@@ -19,8 +19,8 @@ use super::block::{BlockDecoder, is_full};
 use super::scan::{ScanPlan, Step, local_dir};
 use crate::error::Result;
 use crate::metrics::task::Figure;
+use crate::model::BatchBuf;
 use crate::net::is_url;
-use crate::records::BatchBuf;
 use crate::task::Task;
 use crate::tracker::{Block, BlockList};
 
@@ -62,7 +62,7 @@ impl Remote {
         if !list.locations.iter().any(|location| is_url(location)) {
             return Ok(None);
         }
-        let ScanPlan { map_order, losses, spill_place } = plan;
+        let ScanPlan { map_order, losses, spill_target } = plan;
         let mut remote = Self {
             fetcher: Fetcher::new(task, list, losses)?,
             map_order,
@@ -76,7 +76,7 @@ impl Remote {
         let merges = !list.merged.is_empty()
             && (!map_order || task.memory.require(stash::BUFFER_BYTES, 0, "a stash").is_ok());
         if merges {
-            let stash = map_order.then(|| Stash::new(spill_place()));
+            let stash = map_order.then(|| Stash::new(spill_target()));
             remote.merged = Some(Merged::start(task, list, blocks, stash, &mut remote.fetcher)?);
         } else {
             remote.start_originals(task, list, blocks.into_iter().map(|block| (block, None)))?;
@@ -111,7 +111,11 @@ impl Remote {
                 }
             }
         }
-        ordered.extend(take_turns(later, list.locations.len(), self.fetcher.request_bytes()));
+        ordered.extend(interleave_locations(
+            later,
+            list.locations.len(),
+            self.fetcher.request_bytes(),
+        ));
         self.sources.resize_with(ordered.len(), || Source::Fetched);
         list.blocks = ordered;
         let want = |(block, source): (&Block, &Source)| {
@@ -155,15 +159,16 @@ impl Remote {
             decoder.expect(block.into());
             self.progress = Progress::Some;
         }
-        let decoded = decoder.decode_making_room(task, out, &mut |task| self.give_way(task));
+        let decoded = decoder.decode_making_room(task, out, &mut |task| self.yield_memory(task));
         let partition = decoder.partition();
-        let blame = |error| list.blame(block, partition, error);
-        decoded.map_err(blame)?;
+        let to_fetch_failure = |error| list.to_fetch_failure(block, partition, error);
+        decoded.map_err(to_fetch_failure)?;
         if is_full(out) {
             return Ok(Step::Advanced);
         }
         if self.progress == Progress::All {
-            task.figures[Figure::RemoteBytesRead] += decoder.end_block().map_err(blame)?;
+            task.figures[Figure::RemoteBytesRead] +=
+                decoder.end_block().map_err(to_fetch_failure)?;
             task.figures[Figure::RemoteBlocksRead] += 1;
             self.progress = Progress::Nothing;
             return Ok(Step::Ended);
@@ -177,7 +182,9 @@ impl Remote {
             }
             return Ok(Step::Advanced);
         }
-        let Some(bytes) = self.fetcher.peek(task, list, out.count == 0).map_err(blame)? else {
+        let Some(bytes) =
+            self.fetcher.peek(task, list, out.count == 0).map_err(to_fetch_failure)?
+        else {
             return Ok(Step::Blocked);
         };
         let taken = decoder.feed(bytes)?;
@@ -189,8 +196,8 @@ impl Remote {
     }
 
     /// Returns the memory with which it was fetching ahead, for a large record.
-    pub fn give_way(&mut self, task: &mut Task) {
-        self.fetcher.give_way(task);
+    pub fn yield_memory(&mut self, task: &mut Task) {
+        self.fetcher.yield_memory(task);
     }
 
     /// Gives its memory back to the budget.
@@ -204,7 +211,7 @@ impl Remote {
 
 /// Orders blocks so that locations take turns, each with about a request's worth. Readers of
 /// different partitions start at different locations, and so do not all fall on one server.
-fn take_turns(blocks: Vec<Block>, locations: usize, request_bytes: usize) -> Vec<Block> {
+fn interleave_locations(blocks: Vec<Block>, locations: usize, request_bytes: usize) -> Vec<Block> {
     let mut ordered = Vec::with_capacity(blocks.len());
     let first = blocks.first().map_or(0, |block| block.partitions.start as usize);
     let mut queues = VecDeque::from(vec![VecDeque::new(); locations]);

@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use crate::error::Result;
-use crate::store::{Disk, NewFile, Place};
+use crate::store::{Disk, FileTarget, NewFile};
 
 /// The latest segments stay in memory, so a small read needs no file and a large one writes in large pieces.
 pub(super) const BUFFER_BYTES: usize = 256 << 10;
 
 pub(super) struct Stash {
     disk: Disk,
-    place: Place,
+    place: FileTarget,
     file: Option<NewFile>,
     /// The bytes in the file. Those in the buffer follow them.
     written: u64,
@@ -18,7 +18,7 @@ pub(super) struct Stash {
 }
 
 impl Stash {
-    pub fn new((disk, place): (Disk, Place)) -> Self {
+    pub fn new((disk, place): (Disk, FileTarget)) -> Self {
         Self { disk, place, file: None, written: 0, buffer: Vec::with_capacity(BUFFER_BYTES) }
     }
 

@@ -1,19 +1,19 @@
-//! A block for each partition. A value is copied once, to the stream in which it will be encoded.
+//! A row group for each partition. A value is copied once, to the stream in which it will be encoded.
 
 use std::sync::Arc;
 
 use crate::error::Result;
+use crate::frames::FrameInfo;
+use crate::layout::arrow::{Geometry, PACKED_HEADER, RowGroup, Rows, Shape, Slot, WILD_COPY_BYTES};
 use crate::memory::Region;
-use crate::records::Batch;
-use crate::records::arrow::{Block, Geometry, PACKED_HEADER, Rows, SPOILED, Shape, Slot};
-use crate::runs::FrameInfo;
+use crate::model::Batch;
 use crate::task::Task;
 use crate::write::buckets::BucketStore;
 
 /// The most rows in a pass.
 const SLOTS: usize = 8192;
 
-pub(in crate::write) struct BlockBuckets {
+pub(in crate::write) struct ColumnBuckets {
     shape: Arc<Shape>,
     geometry: Geometry,
     pages: Region,
@@ -50,7 +50,7 @@ impl Recent {
     }
 }
 
-impl BlockBuckets {
+impl ColumnBuckets {
     /// Buckets of at most `capacity` bytes, for packed records that average `record_bytes`. There are
     /// none if the task has another layout, if its codec wants records, or if too few rows would fit.
     pub fn new(
@@ -62,7 +62,8 @@ impl BlockBuckets {
         let columnar = task.context.codec.is_columnar();
         let Some(shape) = task.shape.clone().filter(|_| columnar) else { return Ok(None) };
         let tail_bytes = record_bytes.saturating_sub(PACKED_HEADER + shape.head_bytes);
-        let Some(geometry) = Geometry::new(&shape, capacity - 2 * SPOILED, tail_bytes) else {
+        let Some(geometry) = Geometry::new(&shape, capacity - 2 * WILD_COPY_BYTES, tail_bytes)
+        else {
             return Ok(None);
         };
         let mut pages = Region::new(&task.context.spares);
@@ -76,7 +77,7 @@ impl BlockBuckets {
             slots: vec![Slot::default(); SLOTS],
             arrivals: vec![Arrivals::default(); partitions as usize],
             crowded: Vec::new(),
-            limit: capacity - 2 * SPOILED,
+            limit: capacity - 2 * WILD_COPY_BYTES,
             recent: Recent::default(),
         }))
     }
@@ -117,7 +118,7 @@ impl BlockBuckets {
     }
 
     /// A partition whose bucket should be emptied before the planned pass.
-    pub fn next_crowded(&mut self) -> Option<u32> {
+    pub fn next_overfull(&mut self) -> Option<u32> {
         self.crowded.pop()
     }
 
@@ -152,11 +153,12 @@ impl BlockBuckets {
         let Some(slot) = claim(&self.geometry, &mut self.next[partition as usize], tail) else {
             return false;
         };
-        let (block, tail) = (&mut self.pages[slot.block as usize..], slot.tail - slot.block);
-        Block::put(
+        let (row_group, tail) =
+            (&mut self.pages[slot.row_group as usize..], slot.tail - slot.row_group);
+        RowGroup::put(
             &self.shape,
             record,
-            block,
+            row_group,
             self.geometry.rows,
             slot.row as usize,
             tail as usize,
@@ -168,7 +170,7 @@ impl BlockBuckets {
 fn empty(geometry: &Geometry, partition: u32) -> Slot {
     let bucket = partition as usize * geometry.stride;
     Slot {
-        block: (bucket + Geometry::START) as u32,
+        row_group: (bucket + Geometry::START) as u32,
         row: 0,
         tail: (bucket + geometry.tails) as u32,
     }
@@ -176,7 +178,7 @@ fn empty(geometry: &Geometry, partition: u32) -> Slot {
 
 #[inline(always)]
 fn fits(geometry: &Geometry, next: &Slot, rows: u32, tails: usize) -> bool {
-    let end = (next.tail - next.block) as usize + Geometry::START + tails;
+    let end = (next.tail - next.row_group) as usize + Geometry::START + tails;
     (next.row + rows) as usize <= geometry.rows && end <= geometry.end
 }
 
@@ -190,7 +192,7 @@ fn claim(geometry: &Geometry, next: &mut Slot, tail: usize) -> Option<Slot> {
     Some(slot)
 }
 
-impl BucketStore for BlockBuckets {
+impl BucketStore for ColumnBuckets {
     fn memory(&self) -> usize {
         self.pages.len() + (3 * self.next.len() + SLOTS) * size_of::<Slot>()
     }
@@ -205,8 +207,9 @@ impl BucketStore for BlockBuckets {
     }
 
     fn bytes(&self) -> usize {
-        let tails =
-            |next: &Slot| (next.tail - next.block) as usize + Geometry::START - self.geometry.tails;
+        let tails = |next: &Slot| {
+            (next.tail - next.row_group) as usize + Geometry::START - self.geometry.tails
+        };
         self.next.iter().map(|next| next.row as usize * self.shape.head_bytes + tails(next)).sum()
     }
 
@@ -221,15 +224,16 @@ impl BucketStore for BlockBuckets {
     fn take(&mut self, partition: u32) -> Option<(FrameInfo, &[u8])> {
         let next =
             std::mem::replace(&mut self.next[partition as usize], empty(&self.geometry, partition));
-        let start = next.block as usize - Geometry::START;
+        let start = next.row_group as usize - Geometry::START;
         (next.row > 0).then(|| {
             self.recent.add(next.row as usize, next.tail as usize - start - self.geometry.tails);
-            let block = self.geometry.seal(&mut self.pages[start..], next.tail as usize - start);
-            (FrameInfo::new(partition, next.row as usize), block)
+            let row_group =
+                self.geometry.seal(&mut self.pages[start..], next.tail as usize - start);
+            (FrameInfo::new(partition, next.row as usize), row_group)
         })
     }
 
-    fn blocks(&mut self) -> Option<&mut BlockBuckets> {
+    fn row_groups(&mut self) -> Option<&mut ColumnBuckets> {
         Some(self)
     }
 }

@@ -2,14 +2,14 @@
 
 use crate::codec::frame::FrameWriter;
 use crate::error::Result;
-use crate::records::Layout;
-use crate::records::arrow::{Interner, Sent};
-use crate::records::payload::{MAX_FRAME_BYTES, PayloadEncoder};
-use crate::runs::{FrameInfo, FrameSink};
+use crate::frames::{FrameConsumer, FrameInfo};
+use crate::layout::arrow::{Interner, Sent};
+use crate::layout::rows::{MAX_FRAME_BYTES, PayloadEncoder};
+use crate::model::Layout;
 use crate::task::Task;
 
 pub(in crate::write) struct WithEntries<'a> {
-    file: &'a mut dyn FrameSink,
+    file: &'a mut dyn FrameConsumer,
     interner: &'a Interner,
     framer: EntryFramer,
     /// The frames that start every segment. They are encoded once.
@@ -19,7 +19,11 @@ pub(in crate::write) struct WithEntries<'a> {
 }
 
 impl<'a> WithEntries<'a> {
-    pub fn new(task: &Task, interner: &'a Interner, file: &'a mut dyn FrameSink) -> Result<Self> {
+    pub fn new(
+        task: &Task,
+        interner: &'a Interner,
+        file: &'a mut dyn FrameConsumer,
+    ) -> Result<Self> {
         let context = &task.context;
         let mut framer = EntryFramer {
             payload: PayloadEncoder::new(Layout::KEYS, context.codec, context.zstd_level),
@@ -33,7 +37,7 @@ impl<'a> WithEntries<'a> {
     }
 }
 
-impl FrameSink for WithEntries<'_> {
+impl FrameConsumer for WithEntries<'_> {
     fn put(&mut self, info: FrameInfo, frame: &[u8]) -> Result<()> {
         let Self { file, interner, framer, common, partition, sent } = self;
         let no_rows = FrameInfo::new(info.partition, 0);

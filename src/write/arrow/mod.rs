@@ -1,4 +1,4 @@
-//! Writing Arrow batches: straight into a block for each partition when the writer has buckets, and
+//! Writing Arrow batches: straight into a row group for each partition when the writer has buckets, and
 //! otherwise as records, which every writer can hold, spill and sort.
 
 mod buckets;
@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_data::ArrayData;
-pub(super) use buckets::BlockBuckets;
+pub(super) use buckets::ColumnBuckets;
 pub(super) use entries::WithEntries;
 
 use super::engine::{Engine, Store};
@@ -16,12 +16,10 @@ use super::{OutputWriter, Writer};
 use crate::codec::Codec;
 use crate::codec::general::Compressor;
 use crate::error::{Error, Result};
+use crate::layout::arrow::{Array, Interner, Rows, Shape, Shredder, Table};
 use crate::metrics::task::Figure;
-use crate::records::arrow::{Array, Interner, Rows, Shape, Shredder, Table};
-use crate::records::refused::fingerprint;
-use crate::records::{
-    BatchBuf, Dependency, KeyField, Layout, MAX_RECORD_BYTES, Partitioner, Placer,
-};
+use crate::model::refused::fingerprint;
+use crate::model::{BatchBuf, Dependency, KeyField, Layout, MAX_RECORD_BYTES, Partitioner, Placer};
 use crate::task::Task;
 
 /// The most rows that are shredded at once.
@@ -257,14 +255,14 @@ fn insert(
     while at < ids.len() && task.memory_needed == 0 {
         let scattered = match store {
             Store::Partitioned(store) => {
-                store.refit_blocks(task)?;
+                store.refit_buckets(task)?;
                 store.push_rows(task, rows, at, &ids[at..])?
             }
             Store::Sorted(_) => None,
         };
         at += scattered.unwrap_or(0);
         if scattered.unwrap_or(0) == 0 {
-            // A row that does not fit its block goes as a record, for which the writer makes room.
+            // A row that does not fit its row group goes as a record, for which the writer makes room.
             let piece = rows.piece(at, if scattered.is_some() { 0 } else { PIECE_BYTES });
             records.clear();
             rows.pack(piece.clone(), records)?;

@@ -2,7 +2,7 @@
 
 use super::step::{POWERS_OF_TEN, Step, to_decimal, varying_bits};
 use super::{Plan, Tools};
-use crate::codec::bytes::{Sink, grown};
+use crate::codec::bytes::{OutBuf, grown};
 use crate::codec::column::bitpack::{Range, bits};
 use crate::codec::simd::vectorized;
 
@@ -40,7 +40,7 @@ pub(super) fn search(
     values: &[u64],
     stages: &mut [Vec<u64>],
     tools: &mut Tools,
-    out: &mut Sink,
+    out: &mut OutBuf,
 ) -> Choice {
     search_among(&PROPOSERS, values, stages, tools, out)
 }
@@ -50,7 +50,7 @@ fn search_among(
     values: &[u64],
     stages: &mut [Vec<u64>],
     tools: &mut Tools,
-    out: &mut Sink,
+    out: &mut OutBuf,
 ) -> Choice {
     let range = Range::of(values);
     let mut best = Choice { plan: Plan::default(), size: range.size(values.len()), effort: 0 };

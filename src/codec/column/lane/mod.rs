@@ -11,8 +11,8 @@ pub(super) use step::tag::name;
 use super::LANE_MEMORY;
 use super::bitpack::Range;
 use super::dictionary::Dictionary;
-use crate::codec::bytes::{Sink, grown};
-use crate::codec::review::Review;
+use crate::codec::backoff::Backoff;
+use crate::codec::bytes::{OutBuf, grown};
 use step::Step;
 
 /// The most steps in a chain.
@@ -24,7 +24,7 @@ type Plan = [Option<Step>; MAX_STEPS];
 #[derive(Clone, Copy, Default)]
 pub(crate) struct LaneHistory {
     plan: Plan,
-    review: Review,
+    backoff: Backoff,
 }
 
 /// What steps need beside their input and output.
@@ -44,11 +44,11 @@ pub(super) struct LaneEncoder {
 impl LaneEncoder {
     pub const MEMORY: usize = (MAX_STEPS + 1) * LANE_MEMORY + Dictionary::memory(1);
 
-    pub fn encode(&mut self, values: &[u64], history: &mut LaneHistory, out: &mut Sink) {
+    pub fn encode(&mut self, values: &[u64], history: &mut LaneHistory, out: &mut OutBuf) {
         let start = out.len();
         self.follow(&history.plan, values, out);
-        if !history.review.due() {
-            return history.review.observe(out.len() - start, values.len());
+        if !history.backoff.due() {
+            return history.backoff.observe(out.len() - start, values.len());
         }
         let kept = out.len() - start;
         let best = choose::search(values, &mut self.stages, &mut self.tools, out);
@@ -61,11 +61,11 @@ impl LaneEncoder {
             out.truncate(start);
             self.follow(&history.plan, values, out);
         }
-        history.review.settle(changed, out.len() - start, values.len());
+        history.backoff.settle(changed, out.len() - start, values.len());
     }
 
     /// Appends `values` by those steps of `plan` that they allow.
-    fn follow(&mut self, plan: &Plan, values: &[u64], out: &mut Sink) {
+    fn follow(&mut self, plan: &Plan, values: &[u64], out: &mut OutBuf) {
         let start = out.len();
         let mut inner = values;
         for (step, stage) in plan.iter().map_while(|step| *step).zip(&mut self.stages) {

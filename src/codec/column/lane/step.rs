@@ -2,7 +2,7 @@
 
 use super::Tools;
 use crate::codec::avx2;
-use crate::codec::bytes::{Sink, grown};
+use crate::codec::bytes::{OutBuf, grown};
 use crate::codec::column::bitpack::Range;
 use crate::codec::simd::vectorized;
 
@@ -124,7 +124,7 @@ fn convert(values: &[u64], inner: &mut [u64], change: impl Fn(u64) -> (u64, u64)
 
 /// Appends a bitmap of the values that differ from their predecessor's bits in `compared`, and
 /// moves them to `inner`. Comparing all bits drops repeats, and comparing none drops zeros.
-fn select(values: &[u64], compared: u64, inner: &mut [u64], out: &mut Sink) -> usize {
+fn select(values: &[u64], compared: u64, inner: &mut [u64], out: &mut OutBuf) -> usize {
     let size = values.len().div_ceil(8);
     let bitmap = out.room(size);
     let (done, mut count) = avx2::select(values, compared, bitmap, inner);
@@ -163,7 +163,7 @@ impl Step {
         values: &[u64],
         inner: &mut [u64],
         tools: &mut Tools,
-        out: &mut Sink,
+        out: &mut OutBuf,
     ) -> Option<usize> {
         let first = *values.first()?;
         match self {

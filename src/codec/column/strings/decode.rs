@@ -1,7 +1,7 @@
 //! Reads a column of strings in any form.
 
 use super::{ARENA_BYTES, BLOCK_WORDS, Form, measure};
-use crate::codec::bytes::{Sink, Source, grown, malformed, require};
+use crate::codec::bytes::{OutBuf, Source, grown, malformed, require};
 use crate::codec::column::bitpack::Packed;
 use crate::codec::column::dictionary::look_up;
 use crate::codec::column::{ColumnDecoder, MAX_BYTES, SLACK, lane, span};
@@ -23,7 +23,7 @@ impl ColumnDecoder {
         &mut self,
         source: &mut Source,
         spans: &mut [u64],
-        arena: &mut Sink,
+        arena: &mut OutBuf,
     ) -> Result<Decoded> {
         match source.byte()? {
             form if form == Form::Joined as u8 => self.read_joined(source, spans, arena),
@@ -72,7 +72,7 @@ impl ColumnDecoder {
         &mut self,
         source: &mut Source,
         spans: &mut [u64],
-        arena: &mut Sink,
+        arena: &mut OutBuf,
     ) -> Result<Decoded> {
         let (total, longest) = self.read_lengths(source, spans)?;
         let mut start = arena.len() as u64;
@@ -86,7 +86,7 @@ impl ColumnDecoder {
 }
 
 /// Room for `size` more bytes, with [`SLACK`].
-fn claim(arena: &mut Sink, size: usize) -> Result<&mut [u8]> {
+fn claim(arena: &mut OutBuf, size: usize) -> Result<&mut [u8]> {
     require(arena.len() + size <= ARENA_BYTES, "strings are too long")?;
     Ok(arena.room(size + SLACK))
 }

@@ -10,8 +10,8 @@ use super::{
     ColumnEncoder, LANE_MEMORY, MAX_BYTES, MAX_ITEMS, Matrix, SLACK, back_to_back, copy_strings,
     span_len, span_start,
 };
-use crate::codec::bytes::{Sink, grown, grown_size, load_word, low_bytes};
-use crate::codec::review::Review;
+use crate::codec::backoff::Backoff;
+use crate::codec::bytes::{OutBuf, grown, grown_size, load_word, low_bytes};
 use crate::codec::simd::vectorized;
 use crate::error::Result;
 
@@ -54,7 +54,7 @@ struct JoinedHistory {
 #[derive(Default)]
 pub(crate) struct StringsHistory {
     form: Form,
-    review: Review,
+    backoff: Backoff,
     items: JoinedHistory,
     entries: JoinedHistory,
     words: Vec<LaneHistory>,
@@ -164,11 +164,11 @@ impl ColumnEncoder {
         spans: &[u64],
         history: &mut StringsHistory,
         segment: &mut SegmentState,
-        out: &mut Sink,
+        out: &mut OutBuf,
     ) -> Result<()> {
         let (strings, start) = (Strings::new(data, spans), out.len());
-        let (reviewed, kept) = (history.review.due(), history.form);
-        if reviewed {
+        let (compared, kept) = (history.backoff.due(), history.form);
+        if compared {
             let mut best = usize::MAX;
             for form in [Form::Dictionary, Form::Words, Form::Joined] {
                 if form == Form::Joined && best == usize::MAX {
@@ -193,9 +193,9 @@ impl ColumnEncoder {
             self.write_form(Form::Joined, strings, history, Some(segment), out)?;
         }
         let size = out.len() - start - (self.table_bytes() - tables);
-        match reviewed {
-            true => history.review.settle(history.form != kept, size, spans.len()),
-            false => history.review.observe(size, spans.len()),
+        match compared {
+            true => history.backoff.settle(history.form != kept, size, spans.len()),
+            false => history.backoff.observe(size, spans.len()),
         }
         Ok(())
     }
@@ -207,7 +207,7 @@ impl ColumnEncoder {
         strings: Strings,
         history: &mut StringsHistory,
         segment: Option<&mut SegmentState>,
-        out: &mut Sink,
+        out: &mut OutBuf,
     ) -> Result<bool> {
         match form {
             Form::Joined => {
@@ -270,7 +270,7 @@ impl ColumnEncoder {
         strings: Strings,
         history: &mut JoinedHistory,
         segment: Option<&mut SegmentState>,
-        out: &mut Sink,
+        out: &mut OutBuf,
     ) -> Result<()> {
         self.lanes.encode(strings.lengths(&mut self.strings.values), &mut history.lengths, out);
         let joined = grown(&mut self.strings.joined, strings.total + SLACK);

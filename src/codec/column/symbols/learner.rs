@@ -2,7 +2,7 @@
 
 use super::matcher::{BLOCK_BYTES, Matcher, SLOTS, slot};
 use super::{ESCAPE, Table};
-use crate::codec::bytes::Sink;
+use crate::codec::bytes::OutBuf;
 use crate::codec::column::dictionary::MIXER;
 
 const SAMPLE_BYTES: usize = 24 << 10;
@@ -44,12 +44,12 @@ impl Learner {
     }
 
     /// Brings the next sample forward, since the table no longer suits some text.
-    pub fn hurry(&mut self) {
+    pub fn sample_sooner(&mut self) {
         self.wait /= 16;
     }
 
     /// Sees more of the task's text, which may bring a new table. Uses the room of `scratch`.
-    pub fn study(&mut self, text: &[u8], scratch: &mut Sink) {
+    pub fn train(&mut self, text: &[u8], scratch: &mut OutBuf) {
         if self.wait > 0 || self.generation == u16::MAX {
             self.wait = self.wait.saturating_sub(text.len());
             return;
@@ -69,7 +69,7 @@ impl Learner {
         }
     }
 
-    fn learn(&mut self, sample: &[u8], scratch: &mut Sink) {
+    fn learn(&mut self, sample: &[u8], scratch: &mut OutBuf) {
         let matcher = self.matcher.get_or_insert_with(|| Box::new(Matcher::new()));
         let mut tokens = Vec::with_capacity(SAMPLE_BYTES);
         let old = (self.generation > 0)
@@ -103,7 +103,12 @@ const LITERAL: u16 = 256;
 const TOKENS: usize = 2 * LITERAL as usize;
 
 /// Encodes `sample`, lists its tokens, and gives the encoded size.
-fn tally(matcher: &mut Matcher, sample: &[u8], tokens: &mut Vec<u16>, scratch: &mut Sink) -> usize {
+fn tally(
+    matcher: &mut Matcher,
+    sample: &[u8],
+    tokens: &mut Vec<u16>,
+    scratch: &mut OutBuf,
+) -> usize {
     let start = scratch.len();
     matcher.literals.truncate(0);
     sample.chunks(BLOCK_BYTES).for_each(|block| matcher.tokenize(block, scratch));

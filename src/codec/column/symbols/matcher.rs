@@ -6,7 +6,7 @@
 use std::hint::select_unpredictable;
 
 use super::{ESCAPE, Table, has_escape};
-use crate::codec::bytes::{Sink, grown_size, load_word, low_bytes};
+use crate::codec::bytes::{OutBuf, grown_size, load_word, low_bytes};
 use crate::codec::column::MAX_BYTES;
 
 const STREAMS: usize = 8;
@@ -48,7 +48,7 @@ pub(in crate::codec::column) struct Matcher {
     table: Table,
     matches: Box<Matches>,
     work: Box<Workspace>,
-    pub(super) literals: Sink,
+    pub(super) literals: OutBuf,
 }
 
 impl Matcher {
@@ -66,7 +66,7 @@ impl Matcher {
             starts: [[0; _]; _],
         });
         let matches = vec![0; SLOTS + (1 << 16)].try_into().expect("the array's length");
-        Self { table: Table::default(), matches, work, literals: Sink::default() }
+        Self { table: Table::default(), matches, work, literals: OutBuf::default() }
     }
 
     pub fn table(&self) -> &Table {
@@ -98,7 +98,7 @@ impl Matcher {
 
     /// Appends `text` as codes and literals, and says whether that is shorter.
     /// If it is not, `out` ends in junk.
-    pub fn encode(&mut self, text: &[u8], out: &mut Sink) -> bool {
+    pub fn encode(&mut self, text: &[u8], out: &mut OutBuf) -> bool {
         let (codes_gap, literals_gap) = (out.gap(text.len()), out.gap(text.len()));
         self.literals.truncate(0);
         for block in text.chunks(text.len().div_ceil(text.len().div_ceil(BLOCK_BYTES))) {
@@ -114,11 +114,11 @@ impl Matcher {
     }
 
     /// Appends the codes of `block` to `out`, and its escaped bytes to `self.literals`.
-    pub(super) fn tokenize(&mut self, block: &[u8], out: &mut Sink) {
+    pub(super) fn tokenize(&mut self, block: &[u8], out: &mut OutBuf) {
         self.work.input[..block.len()].copy_from_slice(block);
         let bound = |stream| block.len() * stream / STREAMS;
         let (starts, ends) = (std::array::from_fn(bound), std::array::from_fn(|at| bound(at + 1)));
-        let groups = self.work.race(&self.matches, starts, ends);
+        let groups = self.work.match_interleaved(&self.matches, starts, ends);
         for (stream, end) in ends.into_iter().enumerate() {
             let count = self.end_stream(stream, groups, end);
             let codes = &mut self.work.codes[stream];
@@ -173,7 +173,7 @@ impl Workspace {
     /// Advances every stream until all have reached their ends, and gives the groups of steps taken.
     /// Vector gathers are slower than this scalar code.
     #[inline(never)]
-    fn race(
+    fn match_interleaved(
         &mut self,
         matches: &Matches,
         mut places: [usize; STREAMS],

@@ -9,7 +9,7 @@ mod matcher;
 pub(super) use learner::Learner;
 pub(super) use matcher::Matcher;
 
-use crate::codec::bytes::{Sink, Source, load_word, low_bytes, malformed, require, store_word};
+use crate::codec::bytes::{OutBuf, Source, load_word, low_bytes, malformed, require, store_word};
 use crate::error::Result;
 
 const ESCAPE: u8 = 255;
@@ -52,7 +52,7 @@ impl Table {
     }
 
     /// Appends how many symbols have each length, then their bytes. Codes must ascend by length.
-    pub fn write(&self, out: &mut Sink) {
+    pub fn write(&self, out: &mut OutBuf) {
         let counts = out.room(8);
         counts.fill(0);
         self.symbols().for_each(|(_, _, len)| counts[usize::from(len) - 1] += 1);
@@ -94,7 +94,7 @@ impl Expander {
         Ok(())
     }
 
-    /// Fills `out[..len]`, and may spoil the 64 bytes that follow.
+    /// Fills `out[..len]`, and may overwrite the 64 bytes that follow.
     pub fn expand(&self, source: &mut Source, out: &mut [u8], len: usize) -> Result<()> {
         let table = (self.table.as_deref().filter(|_| self.held))
             .ok_or_else(|| malformed("its segment holds no symbol table"))?;

@@ -1,0 +1,56 @@
+//! When to compare encodings again. Comparing costs many times what encoding does, so a choice is
+//! kept for longer and longer, unless the sizes that it gives show that the data has changed.
+
+/// The schedule of one choice. The default is due.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Backoff {
+    /// Uses left until the next comparison.
+    wait: u16,
+    period: u16,
+    /// The least and most bytes out for each unit in, at the comparisons that the choice won.
+    rates: (f32, f32),
+}
+
+impl Backoff {
+    /// Stored bytes keep their size whatever they hold, so a choice to store would not see a change.
+    /// Runs this long go to the general compressor even so. It is quick on what it cannot shorten.
+    pub const LEAST_RETRIED_BYTES: usize = 4 << 10;
+    const LONGEST_PERIOD: u16 = 1024;
+    /// The part of a size that does not follow the input's.
+    const HEADER_BYTES: f32 = 24.0;
+
+    #[inline]
+    pub fn due(&self) -> bool {
+        self.wait == 0
+    }
+
+    /// Notes a comparison whose winner, `changed` or not, turned `units` of input into `size` bytes.
+    pub fn settle(&mut self, changed: bool, size: usize, units: usize) {
+        let rate = size as f32 / units.max(1) as f32;
+        self.rates = match changed || self.period == 0 {
+            true => (rate, rate),
+            false => (self.rates.0.min(rate), self.rates.1.max(rate)),
+        };
+        self.extend();
+    }
+
+    /// Puts the next comparison further off, as after one that was not close.
+    pub fn extend(&mut self) {
+        self.period = (self.period.max(1) * 8).min(Self::LONGEST_PERIOD);
+        self.wait = self.period;
+    }
+
+    /// Whether `size` is well above any that the choice has won with.
+    #[inline]
+    pub fn exceeded(&self, size: usize, units: usize) -> bool {
+        size as f32 > self.rates.1 * units as f32 * 1.25 + Self::HEADER_BYTES
+    }
+
+    /// Notes a use of the kept choice.
+    #[inline]
+    pub fn observe(&mut self, size: usize, units: usize) {
+        let fell = size as f32 + Self::HEADER_BYTES < self.rates.0 * units as f32 * 0.75;
+        let drifted = fell || self.exceeded(size, units);
+        self.wait = if drifted { self.wait / 8 } else { self.wait.saturating_sub(1) };
+    }
+}

@@ -1,0 +1,105 @@
+//! Encodes frames in order. Once a task is large, a borrowed pool thread takes most of them.
+
+use super::encoder::FrameEncoder;
+use super::helper::Helper;
+use super::{FrameConsumer, FrameInfo, Purpose, frame_bytes};
+use crate::error::Result;
+use crate::layout::rows::MAX_FRAME_BYTES;
+use crate::memory::try_reserve;
+use crate::model::Layout;
+use crate::task::Task;
+
+/// A smaller task is over before a thread could help.
+const BYTES_BEFORE_HELP: usize = 2 << 20;
+
+pub(crate) struct FramePipe {
+    layout: Layout,
+    encoder: FrameEncoder,
+    frame: Vec<u8>,
+    helper: Option<Helper>,
+    bytes_until_help: usize,
+}
+
+impl FramePipe {
+    /// Reserves the memory to encode frames of ordinary records, a [`super::Framer`]'s included.
+    pub fn new(task: &mut Task, layout: Layout, purpose: Purpose) -> Result<Self> {
+        let buffers = frame_bytes(layout) + FrameEncoder::max_frame(frame_bytes(layout));
+        task.memory.require(FrameEncoder::memory(task, layout) + buffers, 0, "encoding")?;
+        let encoder = FrameEncoder::new(task, layout, purpose)?;
+        Ok(Self {
+            layout,
+            encoder,
+            frame: Vec::new(),
+            helper: None,
+            bytes_until_help: BYTES_BEFORE_HELP,
+        })
+    }
+
+    /// Applies to the frames pushed next. The pipe must have been flushed.
+    pub fn set_purpose(&mut self, purpose: Purpose) {
+        self.encoder.purpose = purpose;
+        self.helper.as_ref().inspect(|helper| helper.encoder().purpose = purpose);
+    }
+
+    /// The most bytes that pushing `packed_bytes` and then flushing can deliver.
+    pub fn max_output(&self, packed_bytes: usize) -> usize {
+        FrameEncoder::max_frame(packed_bytes)
+            + self.helper.as_ref().map_or(0, |_| Helper::max_output())
+    }
+
+    /// Encodes one frame. It reaches `consumer` now, or during a later push or flush.
+    pub fn push(
+        &mut self,
+        task: &mut Task,
+        mut info: FrameInfo,
+        packed: &[u8],
+        consumer: &mut dyn FrameConsumer,
+    ) -> Result<()> {
+        task.canceller.check()?;
+        if self.helper.is_none() {
+            self.try_offload(task, packed.len())?;
+        }
+        let mut borrowed;
+        let mut encoder = &mut self.encoder;
+        if let Some(helper) = &mut self.helper {
+            let kept = helper.declines(encoder.purpose, info.partition);
+            if packed.len() <= MAX_FRAME_BYTES {
+                return helper.push(info, packed, kept.then_some(encoder), consumer);
+            }
+            helper.flush(consumer)?;
+            if !kept {
+                borrowed = helper.encoder();
+                encoder = &mut borrowed;
+            }
+        }
+        self.frame.clear();
+        try_reserve(&mut self.frame, FrameEncoder::max_frame(packed.len()))?;
+        let frame = encoder.encode(&mut info, packed, &mut self.frame)?;
+        consumer.put(info, &self.frame[frame])
+    }
+
+    /// Delivers every frame pushed so far.
+    pub fn flush(&mut self, consumer: &mut dyn FrameConsumer) -> Result<()> {
+        // A large record's memory is reserved only until it is spilled.
+        self.frame.clear();
+        self.frame.shrink_to(FrameEncoder::max_frame(MAX_FRAME_BYTES));
+        self.helper.as_mut().map_or(Ok(()), |helper| helper.flush(consumer))
+    }
+
+    fn try_offload(&mut self, task: &mut Task, pushed: usize) -> Result<()> {
+        self.bytes_until_help = self.bytes_until_help.saturating_sub(pushed);
+        if self.bytes_until_help > 0 || !task.context.pool.has_idle_thread() {
+            return Ok(());
+        }
+        self.bytes_until_help = BYTES_BEFORE_HELP;
+        let memory = Helper::memory() + FrameEncoder::memory(task, self.layout);
+        if task.memory.require_if_plentiful(memory) {
+            self.helper =
+                Helper::start(task, FrameEncoder::new(task, self.layout, self.encoder.purpose)?);
+            if self.helper.is_none() {
+                task.memory.lower_floor(memory);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,180 @@
+//! Schemas as they travel in a handle.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow_schema::ffi::{FFI_ArrowSchema, Flags};
+use arrow_schema::{ArrowError, DataType, Field, Schema};
+use serde::{Deserialize, Serialize};
+
+use super::Shape;
+use crate::error::{Error, Result};
+use crate::model::{Dependency, Layout};
+
+/// The most levels of nesting in a type, which bounds every recursion over one.
+pub(crate) const MAX_DEPTH: usize = 64;
+
+/// A node of the C data interface's schema, whose terms are frozen. Its children follow it, and then its dictionary.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Entry<'a> {
+    pub format: Cow<'a, str>,
+    pub name: Cow<'a, str>,
+    pub flags: i64,
+    /// Any bytes, in the host's order. A key may repeat.
+    pub metadata: Vec<[Vec<u8>; 2]>,
+    pub children: u32,
+    pub dictionary: bool,
+}
+
+impl Entry<'_> {
+    /// The number of its children, with its dictionary.
+    pub fn inner(&self) -> usize {
+        self.children as usize + usize::from(self.dictionary)
+    }
+}
+
+/// Ordered dictionaries, each as its place among the fields with ids, and its entries.
+type RangeOrders = Vec<(usize, Vec<Vec<u8>>)>;
+
+fn invalid(cause: impl std::fmt::Display) -> Error {
+    Error::argument(format_args!("the Arrow schema is not valid: {cause}"))
+}
+
+/// Reads a record batch's schema, less the metadata that is not UTF-8.
+pub(super) fn parse(entries: &[Entry]) -> Result<Schema> {
+    let schema = nest(&mut entries.iter(), 0)?;
+    if schema.format() != "+s" {
+        return Err(invalid("a record batch is a struct of its columns, with the format \"+s\""));
+    }
+    Schema::try_from(&schema).map_err(invalid)
+}
+
+/// The entries of a struct of columns.
+pub(super) fn entries_of(columns: &DataType) -> Result<Vec<Entry<'static>>> {
+    let mut entries = Vec::new();
+    let exported = FFI_ArrowSchema::try_from(columns);
+    exported.and_then(|node| flatten(&node, &mut entries)).map_err(invalid)?;
+    Ok(entries)
+}
+
+fn flatten(node: &FFI_ArrowSchema, entries: &mut Vec<Entry>) -> Result<(), ArrowError> {
+    let sorted = BTreeMap::from_iter(node.metadata()?).into_iter();
+    entries.push(Entry {
+        format: node.format().to_owned().into(),
+        name: node.name().unwrap_or_default().to_owned().into(),
+        flags: node.flags().map_or(0, |flags| flags.bits()),
+        metadata: sorted.map(|(key, value)| [key.into(), value.into()]).collect(),
+        children: node.children().count() as u32,
+        dictionary: node.dictionary().is_some(),
+    });
+    node.children().chain(node.dictionary()).try_for_each(|inner| flatten(inner, entries))
+}
+
+/// Refuses what would make arrow-schema panic. It keeps the metadata that is UTF-8.
+fn nest(entries: &mut std::slice::Iter<Entry>, depth: usize) -> Result<FFI_ArrowSchema> {
+    Error::check_limit("levels of nesting", depth, MAX_DEPTH)?;
+    let Entry { format, name, flags, metadata, children, dictionary } =
+        entries.next().ok_or_else(|| invalid("it ends early"))?;
+    let due = match format.split(':').next() {
+        Some("+s" | "+ud" | "+us") => *children,
+        Some("+r") => 2,
+        _ => format.starts_with('+').into(),
+    };
+    if *children != due || *dictionary && due > 0 {
+        return Err(invalid(format_args!("a type of format \"{format}\" has {children} children")));
+    }
+    let children = (0..due).map(|_| nest(entries, depth + 1)).collect::<Result<_>>()?;
+    let dictionary = dictionary.then(|| nest(entries, depth + 1)).transpose()?;
+    let node = FFI_ArrowSchema::try_new(format, children, dictionary)
+        .and_then(|node| node.with_name(name))
+        .and_then(|node| node.with_flags(Flags::from_bits_retain(*flags)))
+        .map_err(invalid)?;
+    let text = |bytes| str::from_utf8(bytes).ok();
+    let metadata = metadata.iter().filter_map(|[key, value]| text(key).zip(text(value)));
+    #[allow(unsafe_code)]
+    // SAFETY: the node was made by `try_new`, so its private data is arrow-schema's.
+    unsafe { node.with_metadata(metadata) }.map_err(invalid)
+}
+
+impl Dependency {
+    /// A plain shuffle of Arrow record batches, whose host gives the partition ids.
+    pub fn arrow(partitions: u32, schema: &Schema) -> Result<Self> {
+        Shape::new(schema.clone())?;
+        let (exported, mut entries) =
+            (FFI_ArrowSchema::try_from(schema).map_err(invalid)?, Vec::new());
+        flatten(&exported, &mut entries).map_err(invalid)?;
+        Self::of_entries(partitions, &entries)
+    }
+
+    pub(crate) fn of_entries(partitions: u32, entries: &[Entry]) -> Result<Self> {
+        let columns = Shape::new(parse(entries)?)?.root.children.len() as u32;
+        let mut dependency = Self::new(partitions, Layout::Arrow { columns });
+        dependency.schema.bytes = postcard::to_stdvec(entries).map_err(invalid)?;
+        Ok(dependency)
+    }
+
+    /// The schema of a shuffle of Arrow record batches, less any metadata that is not UTF-8.
+    pub fn arrow_schema(&self) -> Result<&Schema> {
+        self.shape().map(|shape| &shape.schema)
+    }
+
+    /// Stores the orders by which range bounds are ranked, after the schema.
+    pub(super) fn set_range_orders(&mut self, orders: RangeOrders) -> Result<()> {
+        let mut bytes = postcard::to_stdvec(&self.shape()?.entries).map_err(invalid)?;
+        if !orders.is_empty() {
+            bytes.extend(postcard::to_stdvec(&orders).map_err(invalid)?);
+        }
+        if bytes != self.schema.bytes {
+            (self.schema.bytes, self.schema.shape) = (bytes, Default::default());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn shape(&self) -> Result<&Arc<Shape>> {
+        let Layout::Arrow { columns } = self.layout else { return Err(Error::not_arrow()) };
+        let shape = match self.schema.shape.get() {
+            Some(shape) => shape,
+            None => {
+                let (entries, rest): (Vec<_>, _) =
+                    postcard::take_from_bytes(&self.schema.bytes).map_err(invalid)?;
+                let mut shape = Shape::new(parse(&entries)?)?;
+                shape.entries = entries;
+                let orders: RangeOrders = if rest.is_empty() {
+                    Vec::new()
+                } else {
+                    postcard::from_bytes(rest).map_err(invalid)?
+                };
+                for (field, order) in orders {
+                    let field = shape.shared.get_mut(field).filter(|field| field.ordered);
+                    field
+                        .ok_or_else(|| invalid("it has an order for no ordered dictionary"))?
+                        .range_order = Some(order.into_iter().collect());
+                }
+                self.schema.shape.get_or_init(|| Arc::new(shape))
+            }
+        };
+        if shape.root.children.len() != columns as usize {
+            return Err(invalid(format_args!("it does not have the layout's {columns} columns")));
+        }
+        Ok(shape)
+    }
+}
+
+/// The fields inside a type.
+pub(super) fn inner_fields(data_type: &DataType) -> Vec<&Field> {
+    use DataType::*;
+    match data_type {
+        Struct(fields) => fields.iter().map(AsRef::as_ref).collect(),
+        Union(fields, _) => fields.iter().map(|(_, field)| field.as_ref()).collect(),
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => vec![item],
+        FixedSizeList(item, _) | Map(item, _) => vec![item],
+        RunEndEncoded(ends, values) => vec![ends, values],
+        _ => Vec::new(),
+    }
+}
+
+/// The name of a field inside the one at `path`.
+pub(super) fn inner_path(path: &str, name: &str) -> String {
+    if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") }
+}

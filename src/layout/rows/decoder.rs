@@ -1,0 +1,145 @@
+//! Reads payloads of every shape. Nothing in a payload is trusted.
+
+use super::{HAS_IDS, MAX_FRAME_BYTES, groups, large, parts, shape, unsafe_row};
+use crate::codec::bytes::{OutBuf, Source, grown, grown_size, malformed, require};
+use crate::codec::column::{ColumnDecoder, LANE_MEMORY};
+use crate::codec::float_mode::in_default_mode;
+use crate::codec::general::Method;
+use crate::error::Result;
+use crate::model::packed::Packing;
+use crate::model::{BatchBuf, Layout, Width};
+
+/// What joining a group's columns needs.
+#[derive(Default)]
+pub(super) struct Joiner {
+    pub decoder: ColumnDecoder,
+    /// The bytes of the group's strings.
+    pub arena: OutBuf,
+    pub values: Vec<u64>,
+    /// The bytes of keys and values that the frame may still hold.
+    allowance: usize,
+}
+
+impl Joiner {
+    /// Fails unless the frame may hold `bytes` more.
+    pub fn spend(&mut self, bytes: usize) -> Result<()> {
+        require(bytes <= self.allowance, "its records are too long")?;
+        self.allowance -= bytes;
+        Ok(())
+    }
+}
+
+/// Decodes payloads of any codec: each names its own.
+pub(crate) struct PayloadDecoder {
+    layout: Layout,
+    joiner: Joiner,
+    rows: unsafe_row::RowJoiner,
+    expanded: Vec<u8>,
+}
+
+impl PayloadDecoder {
+    pub fn new(layout: Layout) -> Self {
+        Self { layout, joiner: Joiner::default(), rows: Default::default(), expanded: Vec::new() }
+    }
+
+    /// The most memory that a decoder holds, whatever it is given.
+    pub fn memory(layout: Layout) -> usize {
+        let rows = match layout {
+            Layout::Rows { fields } => unsafe_row::RowJoiner::memory(fields as usize),
+            _ => 0,
+        };
+        let columns = ColumnDecoder::MEMORY + ColumnDecoder::ARENA_MEMORY + LANE_MEMORY;
+        rows + columns + grown_size(MAX_FRAME_BYTES)
+    }
+
+    /// Appends the payload's `count` records to `out`. After an error, `out` holds junk.
+    pub fn decode(&mut self, payload: &[u8], count: usize, out: &mut BatchBuf) -> Result<()> {
+        in_default_mode(|| self.decode_records(payload, count, out))
+    }
+
+    fn decode_records(&mut self, payload: &[u8], count: usize, out: &mut BatchBuf) -> Result<()> {
+        require(count <= MAX_FRAME_BYTES, "it has too many records")?;
+        let (shape, method, rest) = read_tag(payload)?;
+        let mut source = body(method, rest, &mut self.joiner.decoder, &mut self.expanded)?;
+        require((count == 0) == (shape == shape::ENTRIES), "it has the wrong number of records")?;
+        out.start_frame(payload[0] & HAS_IDS != 0, count)?;
+        match shape {
+            shape::PACKED => unpack(self.layout, &mut source, count, out)?,
+            shape::COLUMNS => {
+                self.joiner.allowance = MAX_FRAME_BYTES;
+                for count in groups(count) {
+                    match self.layout {
+                        Layout::Rows { fields } => {
+                            let (joiner, rows) = (&mut self.joiner, &mut out.values);
+                            self.rows.join(fields as usize, count, joiner, &mut source, rows)?;
+                        }
+                        _ => {
+                            parts::join(count, &mut self.joiner, &mut source, &mut out.keys)?;
+                            parts::join(count, &mut self.joiner, &mut source, &mut out.values)?;
+                        }
+                    }
+                }
+            }
+            shape::LARGE if count == 1 && method == Method::Stored => {
+                large::decode(&mut source, &mut self.joiner.decoder, out)?;
+            }
+            #[cfg(feature = "arrow")]
+            shape::STREAMS => {
+                let collector =
+                    out.collector.as_mut().ok_or_else(|| malformed("it has the Arrow layout"))?;
+                let Joiner { decoder, arena, .. } = &mut self.joiner;
+                out.collected += collector.decode(&mut source, count, decoder, arena)?;
+            }
+            #[cfg(feature = "arrow")]
+            shape::ENTRIES if let Some(collector) = &mut out.collector => {
+                collector.extend_entries(source.take(source.0.len().min(MAX_FRAME_BYTES))?)?;
+            }
+            _ => return Err(malformed("unknown shape")),
+        }
+        #[cfg(feature = "arrow")]
+        out.collect_values()?;
+        out.count += count;
+        source.finish()
+    }
+
+    /// Forgets the state that the finished segment's frames shared.
+    pub fn end_segment(&mut self) {
+        self.joiner.decoder.end_segment();
+    }
+}
+
+/// A payload's shape, its method, and what follows them.
+#[inline]
+pub(super) fn read_tag(payload: &[u8]) -> Result<(u8, Method, Source<'_>)> {
+    let mut source = Source(payload);
+    let tag = source.byte()?;
+    Ok(((tag & !HAS_IDS) >> 4, Method::from_tag(tag & 15)?, source))
+}
+
+/// The body that follows a payload's tag. If it was compressed, it lies in `expanded`.
+#[inline]
+pub(super) fn body<'a>(
+    method: Method,
+    mut rest: Source<'a>,
+    decoder: &mut ColumnDecoder,
+    expanded: &'a mut Vec<u8>,
+) -> Result<Source<'a>> {
+    if method == Method::Stored {
+        return Ok(rest);
+    }
+    let body = grown(expanded, rest.size(MAX_FRAME_BYTES)?);
+    decoder.general.expand(method, rest.0, body)?;
+    Ok(Source(body))
+}
+
+fn unpack(layout: Layout, source: &mut Source, count: usize, out: &mut BatchBuf) -> Result<()> {
+    let packing = Packing::new(layout);
+    for _ in 0..count {
+        let (key, value) = packing.lengths(source.take(packing.header())?);
+        if layout.key() != Width::Fixed(0) {
+            out.keys.push(source.take(key)?)?;
+        }
+        out.values.push(source.take(value)?)?;
+    }
+    Ok(())
+}
