@@ -18,7 +18,7 @@ import java.util.Locale;
 final class Loader {
   private static final String NAME = "cutdeck_jni";
   private static final String FILE = "lib" + NAME + ".so";
-  private static final int MAJOR_VERSION = 1;
+  private static final int MAJOR = 1;
 
   private static volatile boolean loaded;
   private static String failure;
@@ -53,7 +53,7 @@ final class Loader {
         unpackAnywhere(copy, directories);
       }
       int major = Cutdeck.version0() / 1_000_000;
-      return major == MAJOR_VERSION ? null : "its major version is " + major + ", not " + MAJOR_VERSION;
+      return major == MAJOR ? null : "its major version is " + major + ", not " + MAJOR;
     } catch (UnsatisfiedLinkError error) {
       String missing = path == null && copy == null ? "the jar has none for " + platform + ", and " : "";
       return missing + error.getMessage();
@@ -91,7 +91,8 @@ final class Loader {
     File folder = Files.createTempDirectory(directory, "cutdeck-").toFile();
     File file = new File(folder, FILE).getAbsoluteFile();
     try {
-      // Not a channel, which on Java 8 an interrupt would close: a killed task must not fail all later ones.
+      // A stream, since on Java 8 an interrupt closes a channel: one killed task would make loading fail for all
+      // later ones.
       try (InputStream from = copy.openStream(); OutputStream to = new FileOutputStream(file)) {
         byte[] piece = new byte[64 << 10];
         for (int count; (count = from.read(piece)) >= 0; ) {
