@@ -122,7 +122,7 @@ cutdeck_bytes copy_bytes(JNIEnv *env, jbyteArray array) {
 
 void free_copy(cutdeck_bytes *bytes) { free((void *)bytes->data); }
 
-// The length of a new array. One that no array can have becomes one that the JVM refuses.
+// The length of a new array. A size too large for an array becomes a length for which the JVM throws.
 static jsize array_length(size_t count) { return count > INT32_MAX ? INT32_MAX : (jsize)count; }
 
 jbyteArray new_bytes(JNIEnv *env, const void *data, size_t len) {

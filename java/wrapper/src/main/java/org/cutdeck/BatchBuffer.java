@@ -23,12 +23,12 @@ public final class BatchBuffer {
     return new BatchBuffer(true);
   }
 
-  /** Columns from this one have an array, which starts with their data. */
+  /** The columns that it delivers are backed by an array, with their data at its start. */
   public static BatchBuffer onHeap() {
     return new BatchBuffer(false);
   }
 
-  /** The caller keeps the lender from moving on meanwhile. */
+  /** Copies a batch out of native memory. The caller ensures that no other call on its reader frees that meanwhile. */
   synchronized Batch copy(long[] lent) {
     int count = Math.toIntExact(lent[0]);
     return new Batch(count, keys.copy(count, lent[1], lent[2], lent[3]), values.copy(count, lent[4], lent[5], lent[6]));

@@ -5,7 +5,7 @@ import java.nio.ByteBuffer;
 import java.util.Objects;
 import java.util.function.LongUnaryOperator;
 
-/** A task's options in native form, and the way back from C to its comparator and combiner. */
+/** Owns a task's cutdeck_task_options, and receives the library's calls of its comparator and combiner. */
 final class Callbacks implements AutoCloseable {
   static final int COMPARE = -1;
   static final int CREATE = 0;
@@ -15,9 +15,9 @@ final class Callbacks implements AutoCloseable {
 
   private final TaskOptions given;
   private final long options;
-  /** The glue sets this. */
+  /** What a callback last threw. The C code in java/jni sets it. */
   private volatile Throwable thrown;
-  /** Arguments and results pass through this. The task's calls take turns. */
+  /** Arguments and results are copied through this. It needs no lock, since a task runs one call at a time. */
   private ByteBuffer window;
 
   Callbacks(TaskOptions given) {
@@ -50,7 +50,7 @@ final class Callbacks implements AutoCloseable {
     return failure;
   }
 
-  /** Its one owner calls this once. */
+  /** Not safe to repeat: only the task that owns these options calls it. */
   @Override
   public void close() {
     free(options);

@@ -76,7 +76,7 @@ public final class Column {
     return offsets == null ? (long) count * width <= size : count < offsets.length - firstOffset;
   }
 
-  /** C takes the width from the shuffle, and would cut the same bytes into other items. */
+  /** The library uses the shuffle's width, so a column of another width would be cut at the wrong places. */
   void checkWidth(String items, int expected) {
     if (width > 0 && expected > 0 && width != expected) {
       throw new CutdeckException.InvalidArgument(
@@ -92,7 +92,7 @@ public final class Column {
 
   static ByteBuffer range(ByteBuffer buffer, int start, int end) {
     ByteBuffer view = buffer.duplicate();
-    // Through Buffer, whose methods are the same on Java 8 and later.
+    // The cast keeps the class file valid on Java 8, where only Buffer has these methods.
     ((Buffer) view).limit(end).position(start);
     return view;
   }

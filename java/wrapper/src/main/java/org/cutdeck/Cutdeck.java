@@ -50,7 +50,7 @@ public final class Cutdeck {
     changeLog(Cutdeck::logToStderr0);
   }
 
-  /** A change waits for listeners that are running, so one of those must not wait for the lock. */
+  /** Changing the listener waits for running listeners, so a listener that tried it would deadlock, and is refused. */
   private static void changeLog(Runnable change) {
     load();
     NativeObject.refuseIfCalledOut();

@@ -8,7 +8,7 @@ import java.nio.ByteBuffer;
  * it and take records until its bytes are used up, {@link #endBlock}, and take the remaining records.
  */
 public final class Decoder extends NativeObject {
-  /** As the length of a block: it is not known. */
+  /** Pass this as the length of a block if the host does not know it. */
   public static final long UNKNOWN_LENGTH = -1;
   /** The most of a heap buffer that one call offers, since what is not taken is copied again. */
   private static final int HEAP_PIECE = 64 << 10;

@@ -13,7 +13,7 @@ final class Delivery {
 
   private final long[] lent = new long[BatchBuffer.LENT_WORDS];
   private volatile int status = OK;
-  /** Whether a copy failed. The lender has moved past those records, so it must never show an end. */
+  /** Whether a copy failed. Those records are lost, so every later call must fail rather than report a clean end. */
   private boolean dropped;
 
   synchronized Batch next(BatchBuffer buffer, ToIntFunction<long[]> lender) {

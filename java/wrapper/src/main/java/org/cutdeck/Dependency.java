@@ -161,6 +161,6 @@ public final class Dependency {
   private static native long create(
       int[] words, Batch samples, long sampleOptions, long arrowSchema, long arrowSamples);
 
-  /** It takes the samples so that their memory stays reachable until then. */
+  /** Taking {@code samples} keeps the garbage collector from freeing their memory before this call. */
   private static native void free(long dependency, Batch samples);
 }

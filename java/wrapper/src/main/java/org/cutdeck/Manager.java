@@ -7,18 +7,22 @@ import java.util.Map;
 import java.util.Objects;
 
 /**
- * A process's door to cutdeck, as driver, executor or both. Calls on it run at once on any threads.
- * After it is closed its writers and readers go on. Then the output of the shuffles that it registered goes: at once
+ * A process's memory budget, directories and threads and, on the driver, its record of map outputs. Thread-safe.
+ * Its open tasks keep working after it is closed. Then the output of the shuffles that it registered is deleted: at
+ * once
  * in the default temporary directory, and elsewhere after the lease, unless spark.cutdeck.keepOutput is true.
  */
 public final class Manager extends NativeObject {
-  /** What the driver made of a map status. */
+  /** The result of {@link Manager#commitMapStatus}. */
   public enum Outcome {
-    /** The status is its map's output. */
+    /** Readers will get this attempt's output. */
     WON,
-    /** Another attempt already is. Nothing changed. */
+    /** Another attempt of the same map was committed first, and readers keep getting that one. */
     SUPERSEDED,
-    /** It won, but differs from a lost output that readers were given: run every reader again. */
+    /**
+     * Readers will get this output, but it differs from the lost one that some were already given: run every reader
+     * again.
+     */
     RERUN_READERS
   }
 
@@ -92,14 +96,16 @@ public final class Manager extends NativeObject {
     return Outcome.values()[call(self -> commitStatus(self, status.bytes)) - 1];
   }
 
-  /** Forgets one attempt's output. Returns false for a late or repeated report. */
+  /** Forgets one attempt's output. Returns false if it was already forgotten or replaced. */
   public boolean reportLostOutput(ShuffleHandle handle, long mapId) {
     return call(self -> lostOutput(self, handle.bytes, mapId)) > 0;
   }
 
   /**
-   * Forgets the shuffle's outputs at a location, and returns how many. It spares what was committed there after an
-   * earlier loss, until {@link #reportLostOutput} removes one of those. If the host never calls that, it spares them
+   * Forgets the shuffle's outputs at a location, and returns how many. A report may be late, so outputs committed
+   * there after an
+   * earlier loss are kept, until {@link #reportLostOutput} removes one of those. If the host never calls that, they
+   * are kept
    * only until a reader is given them.
    */
   public int reportLostLocation(ShuffleHandle handle, String location) {
@@ -116,7 +122,7 @@ public final class Manager extends NativeObject {
     return sizes(handle, of, false, of.partitionCount(handle));
   }
 
-  /** The stored bytes of each selected map, likewise. */
+  /** The stored bytes of each selected map, rounded up by about a tenth at most. */
   public long[] mapBytes(ShuffleHandle handle, Selection of) {
     return sizes(handle, of, true, of.mapCount(handle));
   }
@@ -167,7 +173,7 @@ public final class Manager extends NativeObject {
   /**
    * Opens a sorter, for a dependency of bytes or rows with an ordering or an aggregator.
    *
-   * @param spill names nothing, or an empty file. It is used if the sorter spills, and unlinked as soon as
+   * @param spill must not exist, or be empty. It is used if the sorter spills, and unlinked as soon as
    *     it is open. With null, spills go to the manager's directories.
    */
   public Sorter openSorter(Dependency dependency, Path spill, TaskOptions options) {

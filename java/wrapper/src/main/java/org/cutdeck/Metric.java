@@ -1,6 +1,6 @@
 package org.cutdeck;
 
-/** A way to update one metric, from any threads. Closing it leaves the metric in its registry. */
+/** A thread-safe handle through which the host updates one metric. Closing it leaves the metric in its registry. */
 public final class Metric extends NativeObject {
   /** The types of cutdeck.h, in its order. */
   public enum Type {

@@ -12,7 +12,7 @@ import java.util.concurrent.CopyOnWriteArrayList;
 
 /**
  * The sources and sinks of one instance, set up by Spark's metrics configuration; see
- * docs/metrics.md. Calls on it run at once on any threads. Closing it stops it.
+ * docs/metrics.md. It is thread-safe. Closing it stops it.
  */
 public final class MetricsSystem extends NativeObject {
   /** A kind of sink that the configuration can pick. */
@@ -146,7 +146,7 @@ public final class MetricsSystem extends NativeObject {
     jmxSinks.forEach(JmxSink::refresh);
   }
 
-  /** C takes these unsigned. */
+  /** The C API takes unsigned numbers, and would read a negative one as huge. */
   private static long[] natural(long... figures) {
     if (Arrays.stream(figures).anyMatch(figure -> figure < 0)) {
       throw new CutdeckException.InvalidArgument("a reported figure is negative: " + Arrays.toString(figures));

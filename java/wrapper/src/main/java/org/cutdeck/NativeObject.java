@@ -62,7 +62,10 @@ abstract class NativeObject implements AutoCloseable {
     });
   }
 
-  /** Runs unless the object is closed, ahead of a {@link #close} that is waiting. */
+  /**
+   * Runs unless the object is closed. It does not queue behind a waiting {@link #close}, so it can cancel the call
+   * that holds that up.
+   */
   final void runIfOpen(LongConsumer work) {
     if (lock.readLock().tryLock()) {
       try {

@@ -2,7 +2,7 @@ package org.cutdeck;
 
 import java.nio.file.Path;
 
-/** The files of an {@link OutputWriter}. Each path must name nothing, or an empty file. */
+/** The files of an {@link OutputWriter}. Each must not exist yet, or be empty. */
 public final class OutputFiles {
   final byte[] data;
   final byte[] spill;

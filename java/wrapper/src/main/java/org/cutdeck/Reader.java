@@ -39,7 +39,7 @@ public final class Reader extends Task {
 
   /**
    * Makes {@link #next} return where it would wait for the network. The waker then runs, on any thread
-   * and perhaps for nothing, once there is something to do. It should only queue the task.
+   * once there is something to do, and sometimes when there is not. It should only queue the task.
    */
   public void setWaker(Runnable waker) {
     run(self -> {

@@ -1,6 +1,6 @@
 package org.cutdeck;
 
-/** What writers, readers and sorters share. Calls on one take turns, and may come from any thread. */
+/** What writers, readers and sorters share. Any thread may call one; calls run one at a time. */
 public abstract class Task extends NativeObject {
   private final Callbacks callbacks;
 

@@ -37,7 +37,10 @@ public final class TaskOptions {
     return new TaskOptions(true, mapOrder, comparator, combiner);
   }
 
-  /** A reader delivers records by map index, wherever the blocks are. One that sorts or groups always reads them so. */
+  /**
+   * A reader delivers records by map index, wherever the blocks are. A reader that sorts or groups always reads in
+   * that order.
+   */
   public TaskOptions mapOrder() {
     return new TaskOptions(hostMemory, true, comparator, combiner);
   }

@@ -16,7 +16,6 @@ import org.apache.spark.storage.ShuffleBlockFetcherIterator;
 import org.apache.spark.unsafe.Platform;
 import org.apache.spark.util.SystemClock;
 import org.cutdeck.Batch;
-import org.cutdeck.BatchBuffer;
 import org.cutdeck.CutdeckException;
 import org.cutdeck.Decoder;
 import org.cutdeck.Dependency;
@@ -32,9 +31,7 @@ final class Batches {
   private final TaskSettings settings;
   private final BlockDecoder decoder;
   private final Iterator<Tuple2<BlockId, InputStream>> fetched;
-  /** Used in turns: as with Spark's reader, asking for more must not overwrite the row in hand. */
-  private BatchBuffer filling = BatchBuffer.onHeap();
-  private BatchBuffer inHand = BatchBuffer.onHeap();
+  private final AlternatingBuffers buffers = new AlternatingBuffers();
   private InputStream block;
   private Batch decoded;
   /** If it is set, blocks go to it, and not to the decoder. */
@@ -62,9 +59,7 @@ final class Batches {
           block = fetched.next()._2();
         }
         if (block.read() >= 0) {
-          BatchBuffer filled = filling;
-          filling = inHand;
-          inHand = filled;
+          buffers.swap();
           return decoded;
         }
         block.close();
@@ -92,7 +87,7 @@ final class Batches {
       try {
         bytes = settings.checkEarly ? checked(id, stored) : stored;
       } catch (IOException damage) {
-        // Thrown from here, it earns a remote block a second fetch.
+        // Spark fetches a remote block once more if this function throws.
         Platform.throwException(damage);
       }
       if (sorter == null) {
@@ -103,8 +98,9 @@ final class Batches {
   }
 
   /**
-   * Not a stream of bytes: each {@code read()} decodes one batch, or feeds the sorter the whole block. Spark makes a
-   * fetch failure only of what is thrown inside the stream that it wrapped, and bytes would cost a copy of every row.
+   * An InputStream in name only: each {@code read()} decodes one batch, or feeds the sorter the whole block. Spark
+   * makes a
+   * fetch failure only of what this stream throws, so decoding must happen here; returning bytes would copy every row.
    */
   private final class Stepper extends InputStream {
     private final BlockId id;
@@ -123,7 +119,7 @@ final class Batches {
         feedSorter();
         return -1;
       }
-      decoded = decoder.next(filling);
+      decoded = decoder.next(buffers.free());
       return decoded == null ? -1 : 0;
     }
 
@@ -136,7 +132,7 @@ final class Batches {
         }
         sorter.endBlock();
       } catch (CutdeckException.Corrupt damage) {
-        throw new IOException(damage.getMessage(), damage);
+        throw Failures.ofBlock(damage);
       }
     }
 
@@ -158,7 +154,7 @@ final class Batches {
       }
     });
     while (start.size() < settings.maxBytesInFlight / 3) {
-      if (decoder.next(filling) == null) {
+      if (decoder.next(buffers.free()) == null) {
         return new ByteArrayInputStream(start.toByteArray());
       }
     }

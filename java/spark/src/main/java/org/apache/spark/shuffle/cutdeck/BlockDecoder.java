@@ -66,7 +66,7 @@ final class BlockDecoder implements TaskCompletionListener {
       }
       return null;
     } catch (CutdeckException.Corrupt damage) {
-      throw new IOException(damage.getMessage(), damage);
+      throw Failures.ofBlock(damage);
     }
   }
 

@@ -42,7 +42,10 @@ final class Blocks {
     return id instanceof ShuffleBlockId ? ((ShuffleBlockId) id).reduceId() : ((ShuffleBlockChunkId) id).reduceId();
   }
 
-  /** Spark joins only blocks that are not empty, so a whole block ends with the partition before this. */
+  /**
+   * The exclusive end of the block's partitions. Spark batches only blocks that are not empty, so the last partition
+   * has records, by which the decoder detects a block that was cut short.
+   */
   static int endPartition(BlockId id) {
     return id instanceof ShuffleBlockBatchId ? ((ShuffleBlockBatchId) id).endReduceId() : startPartition(id) + 1;
   }

@@ -41,7 +41,10 @@ final class Chooser {
     }
   }
 
-  /** It waits until cutdeck is first on, so that the off switch works whatever else is wrong. */
+  /**
+   * Checked at the first shuffle for which cutdeck is on, so that spark.cutdeck.enabled=false works whatever else is
+   * wrong.
+   */
   private void start() {
     obstacle = SparkVersions.isSupported() ? settings.obstacle() : Fallback.UNKNOWN_SPARK;
     if (obstacle != null) {

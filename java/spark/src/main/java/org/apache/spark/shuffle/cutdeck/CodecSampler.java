@@ -24,14 +24,17 @@ import org.cutdeck.Column;
 final class CodecSampler implements AutoCloseable {
   /** A sample may stand for the rest if it predicts cutdeck's bytes to within this share of the whole estimate. */
   private static final double TOLERANCE = 0.05;
-  /** Reads are this much smaller than a sample, so that the bytes read say how much the sample's records took. */
+  /** A sample is read in this many pieces, so that the bytes read are close to the stored size of its records. */
   private static final int READS_PER_SAMPLE = 16;
 
   /** How far back Spark's codec looks for repeats. */
   final long window;
   private final boolean windowSlides;
   private final boolean holdsRows;
-  /** Kryo flushes the codec every 4 KiB, which costs bytes. Only Spark's serialized writer does not let it. */
+  /**
+   * Kryo flushes the codec every 4 KiB, which makes the output larger, under every Spark writer but the serialized
+   * one.
+   */
   private final boolean kryoFlushes;
   private final long[] serialized;
   private final long[] offsets;
@@ -60,7 +63,7 @@ final class CodecSampler implements AutoCloseable {
     file = new RandomAccessFile(data, "r");
   }
 
-  /** The least that it compresses of a large partition. */
+  /** The fewest bytes that a sample of a large partition puts through the codec. */
   long leastCost() {
     return windowSlides ? window + window / 2 : window;
   }
@@ -72,7 +75,7 @@ final class CodecSampler implements AutoCloseable {
     boolean whole = serialized[partition] <= size + (windowSlides ? window : 0);
     block = new Block(partition, whole ? Long.MAX_VALUE : step);
     decoder.begin(new ShuffleBlockId(0, 0, partition), block);
-    // A sliding window must fill before the codec does its best, and that happens once in a partition.
+    // The codec compresses worse until its sliding window is full. That start counts once, and is not extrapolated.
     Sizes cold = windowSlides && !whole ? compress(window) : Sizes.NONE;
     Sizes latest = compress(whole ? Long.MAX_VALUE : size);
     Sizes seen = latest;
@@ -119,17 +122,13 @@ final class CodecSampler implements AutoCloseable {
         if (holdsRows) {
           out.write(rowHeader.putInt(0, values.end(index) - values.start(index)).array());
         } else {
-          write(batch.keys(), index, out);
+          Records.writeItem(batch.keys(), index, out);
         }
-        write(values, index, out);
+        Records.writeItem(values, index, out);
       }
     }
     block.serializedLeft = taken < size ? 0 : block.serializedLeft - taken;
     return new Sizes(taken, storedBefore - block.storedLeft, 0);
-  }
-
-  private static void write(Column column, int index, OutputStream out) throws IOException {
-    out.write(column.data().array(), column.start(index), column.end(index) - column.start(index));
   }
 
   private static long bytes(Column column, int count) {

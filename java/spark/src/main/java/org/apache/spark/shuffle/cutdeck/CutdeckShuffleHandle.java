@@ -22,7 +22,10 @@ public final class CutdeckShuffleHandle<K, V, C> extends BaseShuffleHandle<K, V,
     rowFields = Chooser.holdsRows(dependency) ? SqlInternals.fields(dependency.serializer()) : NOT_ROWS;
   }
 
-  /** The reports, in types that a second copy of this jar knows too. */
+  /**
+   * The reports as Spark's types: under spark.executor.userClassPathFirst a task has its own copy of this jar's
+   * classes.
+   */
   @Override
   public List<LongAccumulator> get() {
     return reports.all();

@@ -32,7 +32,10 @@ import scala.collection.Iterator;
 final class CutdeckShuffleWriter<K, V> extends ShuffleWriter<K, V> {
   /** Spark starts each encrypted block with an initialization vector. */
   private static final int SPARKS_IV_BYTES = 16;
-  /** Spark fetches a block that it takes for small into memory, so an estimate is never far below the truth. */
+  /**
+   * The most by which a reported size may fall below the real one, since Spark fetches a block into memory if it
+   * looks small.
+   */
   private static final long MOST_UNDERSTATED = 256 << 20;
 
   private final Engine engine;
@@ -81,11 +84,8 @@ final class CutdeckShuffleWriter<K, V> extends ShuffleWriter<K, V> {
       handle.reports.storedBytes.add(stored);
       handle.reports.estimatedBytes.add(Arrays.stream(estimates).sum());
       status = SparkVersions.mapStatus(blocks.shuffleServerId(), estimates, mapId, summary.rowChecksum);
-    } catch (CutdeckException.Io failure) {
-      throw new IOException(failure.getMessage(), failure);
-    } catch (CutdeckException.Cancelled cancelled) {
-      context.killTaskIfInterrupted();
-      throw cancelled;
+    } catch (CutdeckException failure) {
+      throw Failures.ofTask(failure, context);
     } finally {
       if (status == null) {
         data.delete();

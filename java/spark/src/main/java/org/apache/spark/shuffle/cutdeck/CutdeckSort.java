@@ -81,7 +81,7 @@ public final class CutdeckSort extends SortExec implements SortNode {
     return new CutdeckSort(sortOrder(), global(), newChild, testSpillFrequency());
   }
 
-  /** Spark keeps the old node where a rule gives an equal one. */
+  /** Never equal to a plain SortExec: if a rule returns an equal node, Spark keeps the old one. */
   @Override
   public boolean canEqual(Object other) {
     return other instanceof CutdeckSort;

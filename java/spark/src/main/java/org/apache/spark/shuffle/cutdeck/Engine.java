@@ -26,7 +26,7 @@ final class Engine {
     return thread;
   });
   private volatile Manager manager;
-  /** Its own, so that reading samples back does not count in the metrics as reading a shuffle. */
+  /** A second manager for reading samples back, so that the metrics do not count those as shuffle reads. */
   private Manager samplingManager;
   private TaskSettings taskSettings;
 

@@ -53,7 +53,7 @@ final class MapSideCombiner<K, V, C> extends Spillable<SizeTrackingAppendOnlyMap
     sink.accept(combined.iterator());
   }
 
-  /** As Spark's own, which may be asked from another thread while it inserts. */
+  /** It declines to spill for others, since that request may come from another thread in the middle of an insert. */
   @Override
   public boolean forceSpill() {
     return false;

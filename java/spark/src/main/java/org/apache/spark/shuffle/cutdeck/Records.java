@@ -1,10 +1,13 @@
 package org.apache.spark.shuffle.cutdeck;
 
+import java.io.IOException;
+import java.io.OutputStream;
 import org.apache.spark.Partitioner;
 import org.apache.spark.serializer.SerializationStream;
 import org.apache.spark.serializer.Serializer;
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
 import org.apache.spark.unsafe.Platform;
+import org.cutdeck.Column;
 import scala.Product2;
 import scala.collection.Iterator;
 import scala.reflect.ClassTag;
@@ -29,7 +32,7 @@ final class Records {
     int to = staging.values.claim(size);
     Object base = row.getBaseObject();
     if (base instanceof byte[]) {
-      // The usual case, which this spares Unsafe's checks of each argument's class.
+      // Rows are usually in a byte array, and arraycopy is faster than Unsafe for those.
       System.arraycopy((byte[]) base, (int) (row.getBaseOffset() - FIRST_BYTE), staging.values.bytes, to, size);
     } else {
       Platform.copyMemory(base, row.getBaseOffset(), staging.values.bytes, FIRST_BYTE + to, size);
@@ -50,6 +53,15 @@ final class Records {
         stream.flush();
         staging.endRecord(partition);
       }
+    }
+  }
+
+  /** Writes one key or value of a column that is on the heap. The stream's exception passes through unchecked. */
+  static void writeItem(Column column, int index, OutputStream out) {
+    try {
+      out.write(column.data().array(), column.start(index), column.end(index) - column.start(index));
+    } catch (IOException failure) {
+      Platform.throwException(failure);
     }
   }
 }

@@ -19,7 +19,7 @@ import scala.collection.Iterator;
 
 /** Reads a SQL exchange: Spark's fetcher brings the blocks, and one row points into each decoded batch. */
 final class RowReader<K, C> implements ShuffleReader<K, C> {
-  /** Spark wraps a reader's rows, so a sort finds them here. */
+  /** Spark hides a reader's iterator inside others, so a sort above the exchange finds it through this variable. */
   private static final ThreadLocal<WeakReference<RowReader<?, ?>.Rows>> LATEST = new ThreadLocal<>();
 
   private final Engine engine;
@@ -45,7 +45,7 @@ final class RowReader<K, C> implements ShuffleReader<K, C> {
     return rows;
   }
 
-  /** The rows that this thread has just opened, if they are of this shuffle. They are not if Spark's code runs it. */
+  /** The rows that this thread has just opened for this shuffle, or null, as when Spark's own reader took it. */
   static RowReader<?, ?>.Rows justOpened(int shuffleId) {
     WeakReference<RowReader<?, ?>.Rows> latest = LATEST.get();
     LATEST.remove();
@@ -55,7 +55,10 @@ final class RowReader<K, C> implements ShuffleReader<K, C> {
 
   /** A reader under LIMIT is abandoned, and its last rows must still count. */
   private static final class Unfinished implements TaskCompletionListener {
-    /** Cleared at the end: a task may run thousands of readers, and keeps their listeners. */
+    /**
+     * Cleared at the end, to free its buffers: Spark keeps every reader as a listener until the task ends, and there
+     * may be thousands.
+     */
     volatile Runnable settle;
 
     Unfinished(Runnable settle) {

@@ -37,7 +37,7 @@ final class Settings {
   final SparkConf conf;
   private final boolean isDriver;
 
-  /** It asks nothing of Spark that an unknown version might lack. */
+  /** Uses only parts of Spark that every release has, since the version is not checked yet. */
   Settings(SparkConf conf, boolean isDriver) {
     this.conf = conf;
     this.isDriver = isDriver;

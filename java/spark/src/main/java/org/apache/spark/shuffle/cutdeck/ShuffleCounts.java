@@ -20,7 +20,7 @@ public final class ShuffleCounts {
     return fallenBack.get(reason.ordinal());
   }
 
-  /** Null counts a shuffle as taken. */
+  /** Counts a shuffle that fell back for this reason or, for null, one that goes through cutdeck. */
   void add(Fallback reason) {
     if (reason == null) {
       taken.incrementAndGet();

@@ -19,8 +19,9 @@ final class Sizes {
   }
 
   /**
-   * Estimates other records from these. What cutdeck stored for them follows how much they hold, and Spark's excess
-   * over that is steadier than either size. A negative excess could pass the stored size, so that case is a ratio.
+   * Estimates Spark's size for other records, as what cutdeck stored for them plus Spark's excess in this sample. The
+   * excess varies less than either size. Where Spark's is the smaller, a ratio is used, so that the result stays
+   * positive.
    */
   Sizes extrapolate(long otherSerialized, long otherStored) {
     double estimate = compressed > stored

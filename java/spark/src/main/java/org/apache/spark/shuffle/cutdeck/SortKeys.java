@@ -71,7 +71,8 @@ final class SortKeys {
       if (!key.deterministic()) {
         return "a key is not deterministic";
       }
-      // Spark computes a later key only for ties, so it may never meet a row for which that fails.
+      // cutdeck computes every key for every row, but Spark computes a later key only to break a tie. So a key that
+      // can throw might fail a query that Spark would finish.
       if (key != order.get(0) && key.child().exists(SortKeys::canFail) && !isComputedBy(input, key.child())) {
         return "a key after the first is an expression that could fail";
       }

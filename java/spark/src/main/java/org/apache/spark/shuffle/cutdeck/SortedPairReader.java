@@ -48,7 +48,7 @@ final class SortedPairReader<K, C> implements ShuffleReader<K, C> {
 
   @Override
   public Iterator<Product2<K, C>> read() {
-    // Through the Java API, only a key shows the keys' class.
+    // A job that uses Spark's Java API does not declare its keys' class, so look at the first key.
     ahead = fetch();
     BiConsumer<Object, Staging> encoder = ahead == null ? null : NaturalOrder.encoder(firstKey(ahead));
     if (encoder == null) {
@@ -71,8 +71,8 @@ final class SortedPairReader<K, C> implements ShuffleReader<K, C> {
         for (int index = 0; index < batch.count(); index++) {
           encoder.accept(keys.readKey(ClassTag$.MODULE$.Object()), staging);
           staging.endKey();
-          staging.write(batch.keys(), index);
-          staging.write(batch.values(), index);
+          Records.writeItem(batch.keys(), index, staging);
+          Records.writeItem(batch.values(), index, staging);
           staging.endRecord(0);
         }
       }

@@ -20,7 +20,7 @@ final class Staging extends OutputStream {
   final Part values = new Part();
   /** Null for rows. */
   final Part keys;
-  /** It takes each batch, and its records' partitions. */
+  /** Receives each full batch, with the partition of each record. */
   private final BiConsumer<Batch, int[]> sink;
   private final int[] partitions = new int[BATCH_RECORDS];
   private Part streamed;
@@ -48,7 +48,7 @@ final class Staging extends OutputStream {
     }
   }
 
-  /** Hands over the records that have ended. */
+  /** Sends the completed records, if any, as a batch. */
   void send() {
     if (count > 0) {
       sink.accept(new Batch(count, keys == null ? Column.NONE : keys.take(), values.take()), partitions);
@@ -66,10 +66,6 @@ final class Staging extends OutputStream {
   public void write(byte[] source, int offset, int length) {
     int at = streamed.claim(length);
     System.arraycopy(source, offset, streamed.bytes, at, length);
-  }
-
-  void write(Column column, int index) {
-    write(column.data().array(), column.start(index), column.end(index) - column.start(index));
   }
 
   /** The keys, or the values. It starts small, for small tasks. */

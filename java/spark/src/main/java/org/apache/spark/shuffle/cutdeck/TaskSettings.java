@@ -52,7 +52,10 @@ final class TaskSettings {
     }
   }
 
-  /** Whether one of Spark's sorters could not have held this much. Only then does a temporary file show as a spill. */
+  /**
+   * Whether Spark's own sorter would have spilled with this much data. Only then are cutdeck's spills reported to
+   * Spark.
+   */
   boolean sparkWouldSpill(long records, long bytes) {
     MemoryManager memory = SparkEnv.get().memoryManager();
     long pool = memory.tungstenMemoryMode() == MemoryMode.ON_HEAP

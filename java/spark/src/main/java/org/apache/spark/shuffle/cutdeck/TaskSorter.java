@@ -1,16 +1,13 @@
 package org.apache.spark.shuffle.cutdeck;
 
-import java.io.IOException;
 import java.nio.file.Path;
 import java.util.concurrent.Future;
 import java.util.function.Consumer;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
 import org.apache.spark.executor.TaskMetrics;
-import org.apache.spark.unsafe.Platform;
 import org.apache.spark.util.TaskCompletionListener;
 import org.cutdeck.Batch;
-import org.cutdeck.BatchBuffer;
 import org.cutdeck.CutdeckException;
 import org.cutdeck.Dependency;
 import org.cutdeck.Figures;
@@ -23,9 +20,7 @@ final class TaskSorter implements TaskCompletionListener {
   private final Engine engine;
   private final TaskContext context;
   private final Sorter sorter;
-  /** Used in turns, so that asking for more does not overwrite the record in hand. */
-  private BatchBuffer filling = BatchBuffer.onHeap();
-  private BatchBuffer inHand = BatchBuffer.onHeap();
+  private AlternatingBuffers buffers = new AlternatingBuffers();
   private volatile boolean released;
   long peakMemory;
   long spilledBytes;
@@ -54,11 +49,8 @@ final class TaskSorter implements TaskCompletionListener {
     try {
       input.accept(sorter);
       sorter.finish();
-    } catch (CutdeckException.Io failure) {
-      Platform.throwException(new IOException(failure.getMessage(), failure));
-    } catch (CutdeckException.Cancelled cancelled) {
-      context.killTaskIfInterrupted();
-      throw cancelled;
+    } catch (CutdeckException failure) {
+      throw Failures.ofTask(failure, context);
     } finally {
       watch.cancel(false);
     }
@@ -84,22 +76,27 @@ final class TaskSorter implements TaskCompletionListener {
     if (released) {
       return null;
     }
-    BatchBuffer filled = filling;
-    filling = inHand;
-    inHand = filled;
-    Batch batch = sorter.next(filled);
+    Batch batch;
+    try {
+      batch = sorter.next(buffers.free());
+    } catch (CutdeckException failure) {
+      throw Failures.ofTask(failure, context);
+    }
+    buffers.swap();
     if (batch == null) {
       release();
     }
     return batch;
   }
 
-  /** For a host that wants no more records. A task may run thousands of sorters, and keeps their listeners. */
+  /**
+   * Frees everything once no more records are wanted. Spark keeps every sorter as a listener until the task ends, and
+   * there may be thousands.
+   */
   void release() {
     released = true;
     sorter.close();
-    filling = null;
-    inHand = null;
+    buffers = null;
   }
 
   /** A thread that feeds Python can outlive its task. It then gets an error, and never a short result. */
