@@ -111,6 +111,55 @@ static void in_the_tasks_exports(void) {
     PANICS(then, decoder_figures, decoder, numbers, 1);
 }
 
+static cutdeck_sorter *sorter;
+
+static void only_the_sorter_is_poisoned(void) {
+    PANICKED(sorter_finish, sorter);
+    SURVIVES(api->sorter_cancel(sorter));
+    SURVIVES(api->sorter_free(sorter));
+    finish_shuffle();
+}
+
+static cutdeck_sorter *new_sorter(void) {
+    cutdeck_dependency ordered = dependency;
+    ordered.ordering = CUTDECK_ORDERING_KEY;
+    inject(PANIC_IN_EXPORT, 0);
+    OK(open_sorter, manager, &ordered, NULL, 0, NULL, &sorter);
+    inject(PANIC_IN_EXPORT, 1);
+    return sorter;
+}
+
+static void in_the_sorters_exports(void) {
+    SIZED(cutdeck_buffers, buffers);
+    PANICS(only_the_manager_is_poisoned, open_sorter, manager, &dependency, NULL, 0, NULL, &sorter);
+    CHECK(!sorter);
+    void (*then)(void) = only_the_sorter_is_poisoned;
+    PANICS(then, sorter_write, new_sorter(), &batch, NULL);
+    PANICS(then, sorter_expect, new_sorter(), 0, 1, 1);
+    PANICS(then, sorter_feed, new_sorter(), NULL, 0, NULL);
+    PANICS(then, sorter_end_block, new_sorter());
+    PANICS(then, sorter_finish, new_sorter());
+    PANICS(then, sorter_next, new_sorter(), &out);
+    PANICS(then, sorter_fill, new_sorter(), &buffers, &out);
+    PANICS(then, sorter_memory, new_sorter(), NULL, NULL);
+    PANICS(then, sorter_grant, new_sorter(), 1);
+    PANICS(then, sorter_spill, new_sorter(), NULL);
+    PANICS(then, sorter_figures, new_sorter(), numbers, 1);
+}
+
+static void in_the_exports_for_errors_and_loading(void) {
+    SIZED(cutdeck_failed_block, block);
+    cutdeck_get_api_fn get_api;
+    *(void **)&get_api = dlsym(library, "cutdeck_get_api");
+    SURVIVES(CHECK(!get_api(CUTDECK_API_VERSION)));
+    CHECK_EQ(TRY(options_new, NULL), CUTDECK_INVALID_ARGUMENT);
+    cutdeck_error *error = take_error();
+    SURVIVES(CHECK_EQ(api->error_status(error), CUTDECK_PANIC));
+    SURVIVES(CHECK(api->error_message(error)));
+    SURVIVES(CHECK_EQ(api->error_block(error, &block), CUTDECK_PANIC));
+    SURVIVES(api->error_free(error));
+}
+
 static void in_the_other_exports(void) {
     SIZED(cutdeck_shuffle_info, info);
     SIZED(cutdeck_map_info, map_info);
@@ -294,6 +343,8 @@ int main(int argc, char **argv) {
     dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
     RUN(in_the_managers_exports);
     RUN(in_the_tasks_exports);
+    RUN(in_the_sorters_exports);
+    RUN(in_the_exports_for_errors_and_loading);
     RUN(in_the_other_exports);
     RUN(in_the_network_exports);
     RUN(in_the_arrow_exports);
