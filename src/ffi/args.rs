@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char};
 
 use crate::error::{Error, ErrorKind, Result};
 
-/// As the length of a text: it ends at its first NUL byte.
+/// Pass this as the length of a text that ends at its first NUL byte.
 pub const CUTDECK_NUL_TERMINATED: usize = u64::MAX as usize;
 
 /// No struct of ours will come near this size, so a larger one was not initialized.

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::model::{Batch, BatchBuffers, Column, ColumnBuffer, Layout, Width};
 use crate::read::Next;
 
-/// A run of records. Key i is keys[key_offsets[i] .. key_offsets[i + 1]], and the first offset need
+/// Some records, as columns. Key i is keys[key_offsets[i] .. key_offsets[i + 1]], and the first offset need
 /// not be 0. With a fixed width the offsets are NULL, and key i starts at keys[i * width]. Values
 /// are the same. Rows are values, with no keys.
 #[repr(C)]
@@ -32,7 +32,7 @@ pub struct cutdeck_batch {
 // SAFETY: plain numbers and raw pointers, with no padding.
 unsafe impl SizePrefixed for cutdeck_batch {}
 
-/// The caller's own room for records. Offsets are needed only where the width varies.
+/// Buffers of the caller for a _fill function to copy records into. Offsets are needed only where the width varies.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct cutdeck_buffers {

@@ -11,8 +11,9 @@ use crate::error::Result;
 use crate::lock::lock;
 use crate::tracker::Handle;
 
-/// Bytes that the host may copy, store or send to another process. It passes them back in a struct
-/// of its own. Those that a call filled are freed by cutdeck_bytes_free.
+/// A shuffle handle, map status, list of blocks or text. The host may copy or store the bytes, or send them to
+/// another process, and pass them back in a struct that points to its copy. Only a struct that cutdeck filled is
+/// freed with cutdeck_bytes_free.
 #[repr(C)]
 #[derive(Default)]
 pub struct cutdeck_bytes {

@@ -10,10 +10,12 @@ use crate::memory::try_reserve;
 use crate::model::{Callbacks, Combiner, Comparator};
 use crate::task::TaskOptions;
 
-/// Task flag: ask the host before buffering more than the task's minimum. See cutdeck_writer_memory.
+/// Task flag: the task returns CUTDECK_NEED_MEMORY, and waits for a grant, before it buffers more than its minimum.
+/// See cutdeck_writer_memory.
 pub const CUTDECK_TASK_HOST_MEMORY: u32 = 1;
-/// Task flag: a reader delivers records by map index, then by partition, wherever the blocks are. One that
-/// sorts or groups always reads them so. Writers accept it, so that they can share options. Since 1.1.
+/// Task flag: a reader delivers records by map index, then by partition, instead of local blocks first. A reader
+/// that sorts or groups always reads in that order. Writers accept the flag and are not affected, so that one set
+/// of options can serve both. Since 1.1.
 pub const CUTDECK_TASK_MAP_ORDER: u32 = 2;
 
 /// Where a callback puts its answer. It arrives zeroed.
@@ -24,7 +26,7 @@ pub struct cutdeck_reply {
     /// into the host's memory: cutdeck copies it before the task's next callback.
     pub data: *const u8,
     pub len: usize,
-    /// A comparator's result: negative, zero or positive as left is before, level with or after right.
+    /// A comparator's result: negative if left sorts before right, zero if they tie, and otherwise positive.
     pub order: i64,
 }
 

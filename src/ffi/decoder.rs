@@ -9,16 +9,17 @@ use super::guard::{Exclusive, Shared, call_mut, call_on, free, object};
 use super::manager::cutdeck_manager;
 use crate::read::Decoder;
 
-/// As the length of a block: it is not known.
+/// Pass this as the length of a block if the host does not know it.
 pub const CUTDECK_UNKNOWN_LENGTH: u64 = u64::MAX;
 
-/// Decodes blocks that the host fetches itself, one after another. A block is any run of whole segments.
-/// For each: expect it, feed it and take records until its bytes are used up, end it, and take records
-/// until CUTDECK_DONE. It neither sorts nor combines. Calls on it take turns, and never touch the disk.
+/// Decodes blocks that the host fetches itself, one after another. For each block: call _expect; call _feed and
+/// _next in turn until the bytes are used up; call _end_block; and call _next until CUTDECK_DONE. It neither sorts
+/// nor combines, and never touches the disk. Any thread may call it; calls run one at a time.
 pub struct cutdeck_decoder(Shared<Exclusive<Decoder>>);
 object!(cutdeck_decoder, "decoder", Exclusive<Decoder>);
 
-/// Opens a decoder of blocks that were written with this dependency, and with this manager's key if any.
+/// Opens a decoder of blocks that were written with this dependency, and with this manager's encryption key if it
+/// has one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_open_decoder(
     manager: Option<&cutdeck_manager>,
@@ -34,9 +35,11 @@ pub unsafe extern "C" fn cutdeck_open_decoder(
     })
 }
 
-/// Starts each block. It may hold only the partitions [start_partition, end_partition), and must have exactly
-/// `length` bytes: the sum of the lengths that its writers gave. With CUTDECK_UNKNOWN_LENGTH it must end with a
-/// segment of end_partition - 1, which shows that one map's block is whole. One that joins maps needs its length.
+/// Starts a block, which may hold only the partitions [start_partition, end_partition). `length` is the sum of the
+/// lengths that its writers gave, and lets the decoder detect a block that was cut short.
+///
+/// `length` may be CUTDECK_UNKNOWN_LENGTH for the block of a single map that has records in end_partition - 1: the
+/// decoder then checks that the block ends with that partition. A block that joins several maps needs its length.
 #[unsafe(no_mangle)]
 pub extern "C" fn cutdeck_decoder_expect(
     decoder: Option<&cutdeck_decoder>,
@@ -103,7 +106,7 @@ pub unsafe extern "C" fn cutdeck_decoder_fill(
     })
 }
 
-/// Gives the partition of the last segment that was decoded to its end.
+/// Gives the partition of the last segment that was fully decoded.
 #[unsafe(no_mangle)]
 pub extern "C" fn cutdeck_decoder_last_partition(
     decoder: Option<&cutdeck_decoder>,

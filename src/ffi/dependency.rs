@@ -35,7 +35,7 @@ pub const CUTDECK_PARTITIONER_ROUND_ROBIN: u32 = 3;
 pub const CUTDECK_ORDERING_NONE: u32 = 0;
 /// Ordering: readers sort by the key fields. Ties go by map index, then partition, then arrival.
 pub const CUTDECK_ORDERING_KEY: u32 = 1;
-/// Ordering: readers sort by the task's `compare` callback, with ties likewise.
+/// Ordering: readers sort by the task's `compare` callback. Ties go as under CUTDECK_ORDERING_KEY.
 pub const CUTDECK_ORDERING_HOST: u32 = 2;
 
 /// Aggregator: none.
@@ -59,9 +59,10 @@ pub const CUTDECK_AGGREGATOR_MAX_FLOAT64: u32 = 8;
 /// Aggregator: the task's combine callbacks. Combined values vary in width.
 pub const CUTDECK_AGGREGATOR_HOST: u32 = 9;
 
-/// Dependency flag: writers combine too.
+/// Dependency flag: writers also apply the aggregator, so that fewer records are stored.
 pub const CUTDECK_MAP_SIDE_COMBINE: u32 = 1;
-/// Dependency flag: as in Spark, rules out the serialized writer.
+/// Dependency flag: Spark's serializer for these records does not support relocation. As in Spark, the shuffle then
+/// never gets CUTDECK_WRITER_SERIALIZED.
 pub const CUTDECK_NOT_RELOCATABLE: u32 = 2;
 /// Dependency flag: the map stage is a barrier stage, whose output is never push-merged.
 pub const CUTDECK_BARRIER: u32 = 4;
@@ -78,13 +79,13 @@ pub const CUTDECK_KEY_INT16: u32 = 2;
 pub const CUTDECK_KEY_INT32: u32 = 3;
 /// Key type: a long, a timestamp, or an unscaled decimal of at most 18 digits.
 pub const CUTDECK_KEY_INT64: u32 = 4;
-/// Key type: hashed like the int with the same bits.
+/// Key type: an unsigned 32-bit integer. It hashes like the signed one with the same bits.
 pub const CUTDECK_KEY_UINT32: u32 = 5;
-/// Key type: hashed like the long with the same bits.
+/// Key type: an unsigned 64-bit integer. It hashes like the signed one with the same bits.
 pub const CUTDECK_KEY_UINT64: u32 = 6;
 /// Key type: a float. -0.0 equals 0.0, and NaN is the largest value.
 pub const CUTDECK_KEY_FLOAT32: u32 = 7;
-/// Key type: a double, likewise.
+/// Key type: a double. -0.0 equals 0.0, and NaN is the largest value.
 pub const CUTDECK_KEY_FLOAT64: u32 = 8;
 /// Key type: a decimal of more than 18 digits, as big-endian two's complement of any length.
 pub const CUTDECK_KEY_WIDE_DECIMAL: u32 = 9;
@@ -139,7 +140,7 @@ pub struct cutdeck_dependency {
     /// The fields to hash, range and order by. For bytes, none means the whole key as bytes.
     pub key_fields: *const cutdeck_key_field,
     /// For CUTDECK_PARTITIONER_RANGE: keys (or rows), in any order, that the ranges split evenly.
-    /// With num_partitions - 1 of them, they are the bounds. Each bound ends its range and is in it.
+    /// Exactly num_partitions - 1 of them are used as the bounds. A range includes its upper bound.
     pub samples: *const cutdeck_batch,
     /// For ranges under CUTDECK_ORDERING_HOST: the comparator that sorts the samples during this call.
     pub sample_options: *const cutdeck_task_options,

@@ -9,7 +9,7 @@ use crate::read::Next;
 
 /// Success.
 pub const CUTDECK_OK: i32 = 0;
-/// Not an error: there are no more records, and what was delivered is whole.
+/// Not an error: there are no more records, and none was missing or damaged.
 pub const CUTDECK_DONE: i32 = 1;
 /// Not an error: the task needs a grant of memory, or a spill, before it can go on.
 pub const CUTDECK_NEED_MEMORY: i32 = 2;
@@ -17,7 +17,7 @@ pub const CUTDECK_NEED_MEMORY: i32 = 2;
 pub const CUTDECK_NEED_INPUT: i32 = 3;
 /// Not an error: the next record does not fit the caller's buffers.
 pub const CUTDECK_NEED_ROOM: i32 = 4;
-/// Not an error: a reader with a waker is waiting for the network, and will call it.
+/// Not an error: the reader is waiting for the network, and will call its waker when it can go on.
 pub const CUTDECK_WOULD_BLOCK: i32 = 5;
 
 /// An argument is wrong. The call changed nothing.
@@ -34,7 +34,7 @@ pub const CUTDECK_MISSING_MAP_OUTPUT: i32 = -5;
 pub const CUTDECK_FETCH_FAILED: i32 = -6;
 /// Bytes do not match their checksum or format.
 pub const CUTDECK_CORRUPT: i32 = -7;
-/// The request needs a newer or fuller build of the library.
+/// The request needs a newer version of the library, or a feature that this build lacks.
 pub const CUTDECK_UNSUPPORTED: i32 = -8;
 /// A disk or network operation failed.
 pub const CUTDECK_IO: i32 = -9;
@@ -100,7 +100,7 @@ pub(super) fn c_text(text: &str) -> CString {
     CString::new(text.replace('\0', "\\0")).unwrap_or_default()
 }
 
-/// The block behind a CUTDECK_FETCH_FAILED.
+/// The block that caused a CUTDECK_FETCH_FAILED.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct cutdeck_failed_block {

@@ -6,7 +6,7 @@ use crate::metrics::task::{Figure, Figures};
 
 /// Figure: records that the host gave a writer.
 pub const CUTDECK_FIGURE_RECORDS_TAKEN: u32 = 0;
-/// Figure: the bytes of their keys and values.
+/// Figure: the bytes of the keys and values that the host gave a writer.
 pub const CUTDECK_FIGURE_BYTES_TAKEN: u32 = 1;
 /// Figure: records in the finished output, after any combining.
 pub const CUTDECK_FIGURE_RECORDS_WRITTEN: u32 = 2;
@@ -27,37 +27,37 @@ pub const CUTDECK_FIGURE_DISK_BYTES_SPILLED: u32 = 8;
 pub const CUTDECK_FIGURE_SPILL_NANOS: u32 = 9;
 /// Figure: records decoded from blocks, before any combining.
 pub const CUTDECK_FIGURE_RECORDS_READ: u32 = 10;
-/// Figure: the bytes of their keys and values.
+/// Figure: the bytes of the keys and values that were decoded.
 pub const CUTDECK_FIGURE_BYTES_DECODED: u32 = 11;
 /// Figure: blocks read from a file system, or fed to a decoder.
 pub const CUTDECK_FIGURE_LOCAL_BLOCKS_READ: u32 = 12;
-/// Figure: their stored size.
+/// Figure: the stored size of the local blocks that were read.
 pub const CUTDECK_FIGURE_LOCAL_BYTES_READ: u32 = 13;
 /// Figure: nanoseconds in a reader's or decoder's calls.
 pub const CUTDECK_FIGURE_READ_NANOS: u32 = 14;
 /// Figure: the most memory that the task had reserved. A manager gives the sum over its tasks.
 pub const CUTDECK_FIGURE_PEAK_MEMORY: u32 = 15;
-/// Figure: blocks read from block servers and object stores, those inside merged blocks too.
+/// Figure: blocks read from block servers and object stores, including those inside merged blocks.
 pub const CUTDECK_FIGURE_REMOTE_BLOCKS_READ: u32 = 16;
-/// Figure: their stored size.
+/// Figure: the stored size of the remote blocks that were read.
 pub const CUTDECK_FIGURE_REMOTE_BYTES_READ: u32 = 17;
-/// Figure: the requests that fetched them.
+/// Figure: requests for remote blocks.
 pub const CUTDECK_FIGURE_REMOTE_REQUESTS: u32 = 18;
-/// Figure: nanoseconds from sending each of those to the end of its reply, summed.
+/// Figure: nanoseconds from sending a request to the end of its reply, summed over the requests.
 pub const CUTDECK_FIGURE_REMOTE_REQUEST_NANOS: u32 = 19;
 /// Figure: nanoseconds in a reader's calls spent waiting for a reply.
 pub const CUTDECK_FIGURE_FETCH_WAIT_NANOS: u32 = 20;
 /// Figure: merged blocks read to their end.
 pub const CUTDECK_FIGURE_MERGED_BLOCKS_READ: u32 = 21;
-/// Figure: bytes taken from merged blocks, those of attempts that lost too.
+/// Figure: bytes read from merged blocks, including output of map attempts that the driver did not choose.
 pub const CUTDECK_FIGURE_MERGED_BYTES_READ: u32 = 22;
-/// Figure: merged blocks given up for the original blocks.
+/// Figure: merged blocks that could not be used, so that the original blocks were read instead.
 pub const CUTDECK_FIGURE_MERGED_FALLBACKS: u32 = 23;
-/// Figure: those of them that were damaged.
+/// Figure: merged blocks that could not be used because they were damaged.
 pub const CUTDECK_FIGURE_MERGED_CORRUPTIONS: u32 = 24;
 /// Figure: the pieces in which merged blocks arrived.
 pub const CUTDECK_FIGURE_MERGED_CHUNKS_READ: u32 = 25;
-/// Figure: the part of the requests' nanoseconds that was for merged blocks.
+/// Figure: the part of CUTDECK_FIGURE_REMOTE_REQUEST_NANOS that was for merged blocks.
 pub const CUTDECK_FIGURE_MERGED_REQUEST_NANOS: u32 = 26;
 /// The number of figures in this header. Later versions append more.
 pub const CUTDECK_FIGURE_COUNT: u32 = 27;

@@ -17,11 +17,12 @@ pub const CUTDECK_WRITER_SERIALIZED: u32 = 2;
 /// Writer: records combined or sorted by key.
 pub const CUTDECK_WRITER_SORT: u32 = 3;
 
-/// A process's door to cutdeck, as driver, executor or both. Calls on it run at once on any threads.
+/// A process's memory budget, directories and threads and, on the driver, its record of map outputs. Any number of
+/// threads may call it at once.
 pub struct cutdeck_manager(pub(super) Shared<Manager>);
 object!(cutdeck_manager, "manager", Manager);
 
-/// What a handle says.
+/// A shuffle's settings, as cutdeck_describe_shuffle reads them from its handle.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct cutdeck_shuffle_info {
@@ -53,9 +54,10 @@ pub extern "C" fn cutdeck_manager_new(
     })
 }
 
-/// Frees a manager. Its writers and readers go on. Once the last of them is freed, its threads are joined,
-/// and the output of the shuffles that it registered goes: at once in the default temporary directory, and
-/// elsewhere after spark.cutdeck.lease. With spark.cutdeck.keepOutput it stays until it is unregistered.
+/// Frees a manager. Its open writers and readers keep working. Once the last of them is freed, its threads are
+/// joined, and the output of the shuffles that it registered is deleted: at once in the default temporary
+/// directory, and elsewhere after spark.cutdeck.lease. With spark.cutdeck.keepOutput, output stays until it is
+/// unregistered.
 #[unsafe(no_mangle)]
 pub extern "C" fn cutdeck_manager_free(manager: Option<Box<cutdeck_manager>>) {
     free(manager);
@@ -88,8 +90,8 @@ pub unsafe extern "C" fn cutdeck_manager_figures(
     call_on(manager, error, |manager| unsafe { copy_figures(manager.figures(), figures, count) })
 }
 
-/// Registers a shuffle of `num_maps` map tasks, and fills `handle`, which travels with each task.
-/// Whoever has the handle can read and delete the shuffle.
+/// On the driver: registers a shuffle of `num_maps` map tasks, and fills `handle`, which the host sends to each
+/// task. Whoever has the handle can read and delete the shuffle.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_register_shuffle(
     manager: Option<&cutdeck_manager>,
@@ -108,9 +110,9 @@ pub unsafe extern "C" fn cutdeck_register_shuffle(
     })
 }
 
-/// Removes a shuffle's files from this manager's directories. On the driver, it also forgets the
-/// statuses, and removes the files that they name where it can reach them. A block server that does not
-/// answer is left to drop them when the lease runs out; one that refuses the secret is an error. Safe to repeat.
+/// Deletes a shuffle's files from this manager's directories. On the driver, it also forgets the map outputs, and
+/// deletes those that it can reach elsewhere. A block server that does not answer deletes its files when their
+/// lease runs out; one that refuses the secret makes this call fail. Safe to repeat.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_unregister_shuffle(
     manager: Option<&cutdeck_manager>,
@@ -125,7 +127,7 @@ pub unsafe extern "C" fn cutdeck_unregister_shuffle(
     })
 }
 
-/// Reads a handle.
+/// Fills `info` from a shuffle's handle.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_describe_shuffle(
     handle: Option<&cutdeck_bytes>,

@@ -1,5 +1,5 @@
 //! The C ABI. Each function checks its arguments, calls safe Rust and maps the result.
-//! The doc comments here become `include/cutdeck.h`; `cbindgen.toml` holds the rules common to all.
+//! The doc comments here become `include/cutdeck.h`; `tools/header/outline.h` orders them, and holds the rules common to all.
 #![allow(unsafe_code, non_camel_case_types, clippy::missing_safety_doc)]
 
 pub mod api;

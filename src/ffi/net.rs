@@ -40,10 +40,9 @@ pub unsafe extern "C" fn cutdeck_set_mergers(
     call_on(manager, error, |manager| manager.set_mergers(unsafe { text(urls, urls_len, "urls") }?))
 }
 
-/// On the driver, once the maps have ended: stops a shuffle's mergers taking pushes, so that readers
-/// planned from now on use their merged blocks. It blocks for spark.shuffle.push.results.timeout at most,
-/// passes over mergers that fail, and is safe to repeat. `merged`, which may be NULL, gets the number
-/// of partitions that have a merged block.
+/// On the driver, once the maps have ended: closes a shuffle's merged blocks to further pushes, so that readers
+/// planned from now on use them. It blocks for spark.shuffle.push.results.timeout at most, skips mergers that fail,
+/// and is safe to repeat. `merged`, which may be NULL, gets the number of partitions that have a merged block.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_finalize_merge(
     manager: Option<&cutdeck_manager>,
@@ -59,8 +58,8 @@ pub unsafe extern "C" fn cutdeck_finalize_merge(
 }
 
 /// Tells the host to call a reader again. It runs on any thread, perhaps before the call that returns
-/// CUTDECK_WOULD_BLOCK has ended, and perhaps for nothing. It must return quickly, and must not call
-/// cutdeck, throw or longjmp.
+/// CUTDECK_WOULD_BLOCK has ended, and perhaps when the reader still cannot go on. It must return quickly, and must
+/// not call cutdeck, throw or longjmp.
 pub type cutdeck_waker = Option<unsafe extern "C" fn(user_data: *mut c_void)>;
 
 /// A reader's callback and its `user_data`. The lock is held during a call, so that taking the callback
@@ -88,11 +87,12 @@ impl Wake for HostWaker {
     }
 }
 
-/// Makes cutdeck_reader_next, _fill and _next_arrow return CUTDECK_WOULD_BLOCK, and an Arrow stream
-/// EAGAIN, where they would wait for the network.
-/// `waker` is then called once there is something to do, be it to report a failure. Cancelling does not
-/// call it. `user_data` is kept until the reader is freed or given another waker. Both of those wait
-/// for a call in progress, so do them without holding a lock that the waker takes.
+/// Makes a reader return where it would wait for the network: cutdeck_reader_next, _fill and _next_arrow give
+/// CUTDECK_WOULD_BLOCK, and an Arrow stream EAGAIN. `waker` is then called when the reader has records or a failure
+/// to deliver. Cancelling does not call it.
+///
+/// `user_data` is kept until the reader is freed or given another waker. Both of those wait for a running waker to
+/// return, so do them without holding a lock that the waker takes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_reader_set_waker(
     reader: Option<&cutdeck_reader>,

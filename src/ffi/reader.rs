@@ -15,7 +15,7 @@ use crate::read::Reader;
 use crate::task::{Canceller, TaskControl};
 use crate::tracker::BlockList;
 
-/// Delivers one reduce task's records. Calls on it take turns, and may come from any thread.
+/// Delivers one reduce task's records. Any thread may call it; calls run one at a time.
 #[derive(Clone)]
 pub struct cutdeck_reader(Arc<Shared<Exclusive<Reader>>>, Canceller, pub(super) Arc<WakerSlot>);
 object!(cutdeck_reader, "reader", Exclusive<Reader>);
@@ -138,8 +138,8 @@ pub extern "C" fn cutdeck_reader_grant(
     call_mut(reader, error, |reader| reader.grant_memory(bytes))
 }
 
-/// As cutdeck_writer_spill. The batch last delivered stays valid. What the final merge of spills is
-/// using cannot be freed.
+/// As cutdeck_writer_spill. The batch last delivered stays valid. Once the reader is merging its spills, the
+/// buffers of that merge cannot be freed.
 #[unsafe(no_mangle)]
 pub extern "C" fn cutdeck_reader_spill(
     reader: Option<&cutdeck_reader>,

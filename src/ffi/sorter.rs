@@ -16,10 +16,9 @@ use crate::error::Error;
 use crate::read::Sorter;
 use crate::task::{Canceller, TaskControl};
 
-/// Sorts records that the host has, and blocks that it fetches itself. Write records and feed blocks, finish
-/// it, and take records until CUTDECK_DONE. They come as from a reader of the same dependency: sorted as one,
-/// combined if there is an aggregator, and with equal keys in order of arrival. It spills when it must.
-/// Calls on it take turns, and may come from any thread.
+/// Sorts records that the host has, and blocks that it fetches itself. Write records and feed blocks, call _finish,
+/// and call _next until CUTDECK_DONE. The records come in one sorted sequence, combined if there is an aggregator,
+/// with equal keys in order of arrival. It spills when it must. Any thread may call it; calls run one at a time.
 pub struct cutdeck_sorter(Shared<Exclusive<Sorter>>, Canceller);
 object!(cutdeck_sorter, "sorter", Exclusive<Sorter>);
 
@@ -27,10 +26,12 @@ fn status(done: bool) -> i32 {
     if done { CUTDECK_OK } else { CUTDECK_NEED_MEMORY }
 }
 
-/// Opens a sorter. The dependency has the bytes or rows layout, and an ordering or an aggregator. Blocks must
-/// have been written with its layout and this manager's key, but with any key fields. `spill_path` names nothing,
-/// or an empty file. It is used only if the sorter spills, and unlinked as soon as it is open; with a length of 0,
-/// spills go to the manager's directories. `options` may be NULL.
+/// Opens a sorter. The dependency has the bytes or rows layout, and an ordering or an aggregator. Blocks must have
+/// been written with the same layout and this manager's encryption key; their key fields may differ. `options` may
+/// be NULL.
+///
+/// `spill_path` must not exist, or be an empty file. It is used only if the sorter spills, and unlinked as soon as
+/// it is open. If its length is 0, spills go to the manager's directories.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_open_sorter(
     manager: Option<&cutdeck_manager>,
@@ -57,7 +58,7 @@ pub unsafe extern "C" fn cutdeck_open_sorter(
     })
 }
 
-/// As cutdeck_write_records, between blocks. The batch has no partitions.
+/// As cutdeck_write_records. It is refused while a block is open, and the batch's `partitions` must be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_sorter_write(
     sorter: Option<&cutdeck_sorter>,
@@ -110,9 +111,9 @@ pub unsafe extern "C" fn cutdeck_sorter_feed(
     })
 }
 
-/// Ends the block. After CUTDECK_NEED_MEMORY, grant memory or ask for a spill, and call it again.
-/// A block that is cut or damaged gives CUTDECK_CORRUPT, here or while it is fed. That fails the sorter,
-/// which already has some of its records.
+/// Ends the block. After CUTDECK_NEED_MEMORY, grant memory or ask for a spill, and call it again. A block that is
+/// cut or damaged gives CUTDECK_CORRUPT, here or while it is fed. The whole sorter then fails, since it cannot take
+/// back the records that it already has from that block.
 #[unsafe(no_mangle)]
 pub extern "C" fn cutdeck_sorter_end_block(
     sorter: Option<&cutdeck_sorter>,
@@ -121,8 +122,8 @@ pub extern "C" fn cutdeck_sorter_end_block(
     call_mut(sorter, error, |sorter| sorter.end_block().map(status))
 }
 
-/// Ends the input, and sorts it. It is refused while a block is open, or records that were not taken are
-/// still to be written. It may block on the disk, and never asks for memory.
+/// Ends the input, and sorts it. It is refused while a block is open, or while the rest of a batch that gave
+/// CUTDECK_NEED_MEMORY is unwritten. It may block on the disk, and never asks for memory.
 #[unsafe(no_mangle)]
 pub extern "C" fn cutdeck_sorter_finish(
     sorter: Option<&cutdeck_sorter>,

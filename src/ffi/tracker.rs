@@ -10,18 +10,19 @@ use super::manager::cutdeck_manager;
 use crate::error::{Error, Result};
 use crate::tracker::{CommitOutcome, Loss, MapStatus};
 
-/// As the end of a map range: every map from the start on. Ends are exclusive.
+/// Pass this as `end_map` to take every map from `start_map` on.
 pub const CUTDECK_ALL_MAPS: u32 = 0x7FFF_FFFF;
 
-/// Outcome: the status is its map's output.
+/// Commit outcome: readers will get this attempt's output.
 pub const CUTDECK_COMMIT_WON: u32 = 1;
-/// Outcome: another attempt already is. Nothing changed.
+/// Commit outcome: another attempt of the same map was committed first, and readers keep getting that one.
 pub const CUTDECK_COMMIT_SUPERSEDED: u32 = 2;
-/// Outcome: the status is its map's output, but its records differ from those of a lost output that
-/// readers were given. Run every reader of the shuffle again, finished ones too.
+/// Commit outcome: readers will get this attempt's output, but it differs from the lost output that it replaces,
+/// which some readers were already given. Run every reader of the shuffle again, finished ones too, or records will
+/// be lost or repeated.
 pub const CUTDECK_COMMIT_RERUN_READERS: u32 = 3;
 
-/// What a map status says.
+/// A committed map output, as cutdeck_describe_map_status reads it from its status.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct cutdeck_map_info {
@@ -36,9 +37,11 @@ pub struct cutdeck_map_info {
 // SAFETY: plain numbers, with no padding.
 unsafe impl SizePrefixed for cutdeck_map_info {}
 
-/// Tells the driver of a committed output. The first for a map index wins until it is reported lost.
-/// `outcome` gets a CUTDECK_COMMIT_. It may be NULL, but then a status that would give
-/// CUTDECK_COMMIT_RERUN_READERS is refused. So is one whose map id was reported lost.
+/// On the driver: records the output that a map status describes. Readers get the first output committed for each
+/// map index, until that is reported lost. A status whose map id was reported lost is refused.
+///
+/// `outcome` gets a CUTDECK_COMMIT_ value. It may be NULL, but then a status that would give
+/// CUTDECK_COMMIT_RERUN_READERS is refused, since the host could not learn that it must act.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_commit_map_status(
     manager: Option<&cutdeck_manager>,
@@ -59,7 +62,7 @@ pub unsafe extern "C" fn cutdeck_commit_map_status(
     })
 }
 
-/// Reads a map status. `location`, which may be NULL, gets the directory or URL of its output.
+/// Fills `info` from a map status. `location`, which may be NULL, gets the directory or URL of its output.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_describe_map_status(
     status: Option<&cutdeck_bytes>,
@@ -88,7 +91,8 @@ pub unsafe extern "C" fn cutdeck_describe_map_status(
     })
 }
 
-/// Forgets one attempt's output. `removed`, which may be NULL, gets 1, or 0 for a late or repeated report.
+/// On the driver: forgets the output of one map attempt, so that its map counts as missing. `removed`, which may be
+/// NULL, gets 1, or 0 if that output was already forgotten or replaced.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_report_lost_output(
     manager: Option<&cutdeck_manager>,
@@ -106,9 +110,12 @@ pub unsafe extern "C" fn cutdeck_report_lost_output(
     })
 }
 
-/// Forgets the shuffle's outputs at a location. `removed`, which may be NULL, gets how many. A report may be
-/// late, so it spares what was committed there after an earlier loss, until cutdeck_report_lost_output
-/// removes one of those. If the host never calls that, it spares them only until a reader is given them.
+/// On the driver: forgets the shuffle's outputs in a directory or at a URL. `removed`, which may be NULL, gets how
+/// many.
+///
+/// Several readers may report the same loss, some after its maps have run again. So outputs that were committed at
+/// the location after an earlier loss are kept, until cutdeck_report_lost_output shows that one of them is lost
+/// too. If the host never calls that function, they are kept only until a reader has been given them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_report_lost_location(
     manager: Option<&cutdeck_manager>,
@@ -132,7 +139,8 @@ pub unsafe extern "C" fn cutdeck_report_lost_location(
     })
 }
 
-/// Counts the maps that have no output, and so must run, and gives the first `capacity` of their indexes.
+/// On the driver: `count` gets the number of maps that have no output, and so must run. `indexes` gets the first
+/// `capacity` of their map indexes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_missing_maps(
     manager: Option<&cutdeck_manager>,
@@ -168,8 +176,9 @@ unsafe fn copy_sizes(sizes: &[u64], out: *mut u64, capacity: usize) -> Result<()
     unsafe { slice_mut(out, sizes.len(), "sizes") }.map(|out| out.copy_from_slice(sizes))
 }
 
-/// Gives the stored bytes of each partition in a range, over a range of maps, so that small partitions
-/// can be read together. Each block's size is rounded up, by about a tenth at most; only 0 is exact.
+/// On the driver: fills `sizes` with the stored bytes of each partition in a range, summed over a range of maps, so
+/// that the host can read small partitions together. Each block's size is rounded up, by about a tenth at most. An
+/// empty block counts as 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_partition_bytes(
     manager: Option<&cutdeck_manager>,
@@ -194,8 +203,8 @@ pub unsafe extern "C" fn cutdeck_partition_bytes(
     })
 }
 
-/// Gives the stored bytes of each map in a range, over a range of partitions, so that a skewed
-/// partition can be split. Sizes are rounded as in cutdeck_partition_bytes.
+/// On the driver: fills `sizes` with the stored bytes of each map in a range, summed over a range of partitions, so
+/// that the host can split a skewed partition. Sizes are rounded as in cutdeck_partition_bytes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_map_bytes(
     manager: Option<&cutdeck_manager>,

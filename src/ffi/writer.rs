@@ -33,7 +33,7 @@ impl AnyWriter {
     }
 }
 
-/// Writes one map task's records. Calls on it take turns, and may come from any thread.
+/// Writes one map task's records. Any thread may call it; calls run one at a time.
 pub struct cutdeck_writer(Shared<Exclusive<AnyWriter>>, Canceller);
 object!(cutdeck_writer, "writer", Exclusive<AnyWriter>);
 
@@ -44,7 +44,7 @@ impl From<AnyWriter> for cutdeck_writer {
     }
 }
 
-/// The files of an output writer. Each path must name nothing, or an empty file.
+/// The files of an output writer. Each must not exist yet, or be empty.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct cutdeck_output_files {
@@ -142,8 +142,8 @@ pub unsafe extern "C" fn cutdeck_write_records(
     })
 }
 
-/// Publishes the output of a writer from cutdeck_get_writer, and fills `status` for the driver. If this
-/// map id was committed before, that output stands, and the status describes it. It blocks on the
+/// Publishes the output of a writer from cutdeck_get_writer, and fills `status` for cutdeck_commit_map_status. If
+/// this map id was committed before, the earlier output is kept, and the status describes that. It blocks on the
 /// disk, and never asks for memory. The writer must still be freed.
 #[unsafe(no_mangle)]
 pub extern "C" fn cutdeck_writer_commit(
@@ -226,9 +226,9 @@ pub extern "C" fn cutdeck_writer_cancel(writer: Option<&cutdeck_writer>) {
     or((), || writer.into_iter().for_each(|writer| writer.1.cancel()));
 }
 
-/// Gives the bytes that the last CUTDECK_NEED_MEMORY asked for, and the bytes of the budget that the
-/// writer holds. Either may be NULL. A task's minimum, which grows with its largest record, is
-/// reserved without asking; grants are for buffering beyond that.
+/// `needed` gets the bytes that the last CUTDECK_NEED_MEMORY asked for, and `reserved` the bytes of the budget that
+/// the writer holds. Either may be NULL. A task reserves its minimum, which grows with its largest record, without
+/// asking; grants are for buffering beyond that.
 #[unsafe(no_mangle)]
 pub extern "C" fn cutdeck_writer_memory(
     writer: Option<&cutdeck_writer>,
@@ -243,7 +243,8 @@ pub extern "C" fn cutdeck_writer_memory(
     })
 }
 
-/// Allows a writer with CUTDECK_TASK_HOST_MEMORY `bytes` more, until it spills on request or ends.
+/// Lets a writer with CUTDECK_TASK_HOST_MEMORY buffer `bytes` more. Grants last until cutdeck_writer_spill, or
+/// until the writer ends.
 #[unsafe(no_mangle)]
 pub extern "C" fn cutdeck_writer_grant(
     writer: Option<&cutdeck_writer>,

@@ -28,13 +28,13 @@ use super::guard::call_mut;
 use super::reader::cutdeck_reader;
 use super::writer::cutdeck_writer;
 
-/// As cutdeck_write_records, for the Arrow layout. `batch` is a struct array of the columns, and `schema`
-/// describes it. Both are borrowed: the caller still releases them. A schema whose types hold other
-/// values than the shuffle's is refused, naming the field. For CUTDECK_PARTITIONER_GIVEN, `partitions` has
-/// an id for each row of the batch, and takes no length; otherwise it is NULL.
+/// As cutdeck_write_records, for the Arrow layout. `batch` is a struct array of the columns, and `schema` describes
+/// it. Both are borrowed: the caller still releases them. If a column's type is not compatible with the shuffle's,
+/// the error names it. For CUTDECK_PARTITIONER_GIVEN, `partitions` has an id for each row of the batch; otherwise
+/// it is NULL.
 ///
-/// It writes the rows from `first_row` on. That is 0 or, to go on after CUTDECK_NEED_MEMORY, the last
-/// `first_row` plus `taken`. Any other is refused.
+/// It writes the rows from `first_row` on. Pass 0 for a new batch. To go on after CUTDECK_NEED_MEMORY, pass the
+/// same batch, with the last `first_row` plus `taken`. Any other value is refused.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_write_arrow(
     writer: Option<&cutdeck_writer>,

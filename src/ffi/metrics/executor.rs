@@ -11,7 +11,7 @@ use crate::metrics::sources::executor::{FileSystemReport, TaskReport};
 /// Task report flag: the task failed or was killed. As in Spark, its other figures then do not count.
 pub const CUTDECK_REPORT_FAILED: u32 = 1;
 
-/// What only the host knows about a task that has ended.
+/// The figures of an ended task that cutdeck cannot measure itself.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct cutdeck_task_report {

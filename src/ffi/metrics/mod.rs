@@ -22,7 +22,8 @@ use crate::ffi::manager::cutdeck_manager;
 use crate::ffi::options::{copy_options, cutdeck_options};
 use crate::metrics::system::MetricsSystem;
 
-/// The sources and sinks of one instance; see docs/metrics.md. Calls on it run at once on any threads.
+/// A metrics system: the sources and sinks of one instance, such as the driver or an executor. Any number of
+/// threads may call it at once.
 pub struct cutdeck_metrics(Shared<MetricsSystem>);
 object!(cutdeck_metrics, "metrics", MetricsSystem);
 
@@ -46,8 +47,8 @@ pub unsafe extern "C" fn cutdeck_metrics_new(
     })
 }
 
-/// Feeds the `executor` and `shuffle` sources from a manager's tasks. A system follows one manager,
-/// and either may be freed first.
+/// Makes the `executor` and `shuffle` sources report the tasks of `manager`. A metrics system can follow only one
+/// manager. The two may be freed in either order.
 #[unsafe(no_mangle)]
 pub extern "C" fn cutdeck_metrics_follow(
     metrics: Option<&cutdeck_metrics>,

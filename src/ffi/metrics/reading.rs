@@ -8,15 +8,15 @@ use crate::ffi::args::text;
 use crate::ffi::error::c_text;
 use crate::metrics::{Reading, Snapshot, Value};
 
-/// Gauge value: none, which leaves the gauge out of this report.
+/// Gauge value: there is none, and this report leaves the gauge out.
 pub const CUTDECK_VALUE_NONE: u32 = 0;
-/// Gauge value: `integer`.
+/// Gauge value: the field `integer` holds it.
 pub const CUTDECK_VALUE_INTEGER: u32 = 1;
-/// Gauge value: `real`.
+/// Gauge value: the field `real` holds it.
 pub const CUTDECK_VALUE_REAL: u32 = 2;
-/// Gauge value: whether `integer` is not 0.
+/// Gauge value: true unless the field `integer` is 0.
 pub const CUTDECK_VALUE_BOOLEAN: u32 = 3;
-/// Gauge value: `text`, in UTF-8.
+/// Gauge value: the field `text` holds it, in UTF-8.
 pub const CUTDECK_VALUE_TEXT: u32 = 4;
 
 /// A gauge's value.

@@ -23,11 +23,11 @@ pub const CUTDECK_METRIC_METER: u32 = 3;
 /// Metric type: a rate and a distribution. An update is one event's duration in nanoseconds.
 pub const CUTDECK_METRIC_TIMER: u32 = 4;
 
-/// The metrics of one source. Calls on it run at once on any threads.
+/// The metrics of one source, by name. Any number of threads may call it at once.
 pub struct cutdeck_registry(pub(super) Shared<Registry>);
 object!(cutdeck_registry, "registry", Registry);
 
-/// A way to update one metric. Calls on it run at once on any threads.
+/// A handle through which the host updates one metric. Any number of threads may call it at once.
 pub struct cutdeck_metric(Target);
 
 /// The types that take a lock are `Shared`, which refuses a forked child.
@@ -86,9 +86,9 @@ pub extern "C" fn cutdeck_registry_new(
     call(error, || out.create(|| Ok(cutdeck_registry(Shared::new(Registry::new())))))
 }
 
-/// Gives a way to update the metric with this name and CUTDECK_METRIC_ type, which is made if it is
-/// new. A name that another type has is an error. A gauge is always new: if its name is taken, it is
-/// logged and ignored.
+/// Gives a handle to the metric with this name and CUTDECK_METRIC_ type, which is made if it is new. It fails if a
+/// metric of another type has the name. Gauges are never shared: if the name is taken, that is logged, and updates
+/// through the handle are not reported.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cutdeck_registry_metric(
     registry: Option<&cutdeck_registry>,
@@ -174,7 +174,7 @@ fn update_guarded(
     call(error, || required(metric, "metric")?.0.update(value))
 }
 
-/// Frees a way to update a metric. The metric stays in its registry.
+/// Frees the handle. The metric stays in its registry.
 #[unsafe(no_mangle)]
 pub extern "C" fn cutdeck_metric_free(metric: Option<Box<cutdeck_metric>>) {
     or((), move || drop(metric));
