@@ -1,11 +1,17 @@
-# `make demo` counts words, `make test` runs every test, and `make bench SUITE=engine` races Spark.
+# `make help` lists the targets. Each folder's rules.mk has the rules for that folder.
 SHELL := bash
+ifdef CUTDECK_TIMES
+SHELL = $(CURDIR)/.ci/timed-shell target=$@
+endif
 .SHELLFLAGS := -eu -o pipefail -c
 .DELETE_ON_ERROR:
+MAKEFLAGS += --no-print-directory
 
 export CUTDECK_CACHE ?= $(HOME)/.cache/cutdeck
 # The rules and the tests look for builds in target/.
 unexport CARGO_TARGET_DIR
+# Cargo uses every core, and does not look for the job slots of `make -j`.
+export CARGO_MAKEFLAGS :=
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 LIBRARY := target/release/libcutdeck.so
 WARNINGS := -Wall -Wextra -Werror
@@ -15,22 +21,48 @@ RELEASE_OPTIONS = --release --locked $(if $(FEATURES),--features "$(addprefix cu
 # Cargo builds the crate again for each other choice of packages or features, so rules choose only targets.
 CARGO_RELEASE = cargo build $(RELEASE_OPTIONS) -p cutdeck -p cutdeck-cli
 CARGO_TEST = cargo test --locked --workspace --features fault-injection
+# For the few tests of another choice of features, compiling takes far longer than running.
+CARGO_TEST_VARIANT = cargo test --locked --config profile.dev.package.cutdeck.opt-level=0
 
-.PHONY: all library header test test-tools test-rust test-header lint lint-rust lint-imports lint-python soak soak-codec clean
+.PHONY: all help library header quick fetch test test-tools test-debug test-release with-debug-build with-release-build
+.PHONY: debug-build test-rust lint lint-rust lint-imports lint-python soak soak-codec clean
 
 all: library
 
-library:
+help: ## List these targets
+	@sed -nE 's/^([a-z-]+)[a-z -]*:.* ## (.*)/\1\t\2/p' $(MAKEFILE_LIST) | expand -t 16
+
+library: ## Build target/release/libcutdeck.so; FEATURES=s3 adds object storage
 	@command -v cargo >/dev/null || { echo "cutdeck needs Rust 1.95 or later: see https://rustup.rs" >&2; exit 1; }
 	$(CARGO_RELEASE) --lib
-	@ln -sf libcutdeck.so $(LIBRARY).1
+	@ln -sfn libcutdeck.so $(LIBRARY).1
 
-header:
-	@mkdir -p target
-	cargo run -q --locked -p cutdeck-header > target/cutdeck.h
-	cp target/cutdeck.h include/cutdeck.h
+header: ## Generate include/cutdeck.h from src/ffi
+	$(CARGO_TEST) --test header -- --write
 
-test: test-tools test-rust test-header
+quick: ## Run the unit tests and the Rust API's, in about a minute; ONLY=NAME picks some
+	CUTDECK_MODEL_SEEDS=0..24 $(CARGO_TEST) --lib --test api --test pinned $(ONLY)
+
+# The tests form two lanes, which `make -j2` runs side by side. Each lane is the only one to build in its half of target/.
+test: test-tools | $(filter lint,$(MAKECMDGOALS)) ## Run every test; -j2 --output-sync runs two at a time
+	@$(MAKE) test-debug test-release
+
+# Each choice of features overwrites target/debug/deps/libcutdeck.*, so they take turns.
+test-debug:
+	@$(MAKE) with-debug-build
+	@$(MAKE) test-metrics-without-net
+	@$(MAKE) test-s3
+
+# Everything is built first and then held still, so that no test sees a jar or a library being replaced.
+RELEASE_BUILDS = library command jni $(JNI_LIBRARY) jars $(SPARK_JAR) $(SPARK_HELPERS) tarball wheel $(WHEEL) \
+	target/python/cutdeck target/metrics_peers/demo
+test-release:
+	@$(MAKE) $(RELEASE_BUILDS)
+	@$(MAKE) $(addprefix --old-file=,$(RELEASE_BUILDS)) with-release-build
+
+# The rules files add their tests to these two. The longest are named here, so that they start first.
+with-debug-build: test-rust
+with-release-build: test-spark test-install test-metrics-peers test-python test-arrow
 
 # Names everything that is missing at once, before the long builds.
 test-tools:
@@ -38,18 +70,25 @@ test-tools:
 		command -v $$tool >/dev/null || echo $$tool; done); \
 	[ -z "$$missing" ] || { echo "the tests need:" $$missing >&2; exit 1; }
 
-test-rust:
+# Rules and tests fetch what they need by themselves, so this only saves time. It goes in order of first use.
+fetch: ## Download the tests' Spark releases, Python packages and servers
+	@{ tools/spark-home 4.3.0; tools/venv zig; tools/spark-home 3.5.10; tools/venv maturin; tools/venv spark; \
+		tools/dataset tpch-small; tools/seaweedfs; tools/venv python; tools/prometheus; tools/venv python-oldest; \
+		tools/venv arrow; } >/dev/null
+
+debug-build:
+	$(CARGO_TEST) --no-run
+
+test-rust: debug-build ## Run the Rust tests and the examples in the Rust docs
 	$(CARGO_TEST)
 
-test-header:
-	cargo run -q --locked -p cutdeck-header | diff include/cutdeck.h - || { echo "run make header" >&2; exit 1; }
-
-lint: lint-imports lint-python lint-rust
+lint: lint-imports lint-python lint-rust ## Run every linter
 
 lint-rust:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --features fault-injection -- -D warnings
 	cargo clippy --locked --no-default-features -- -D warnings
+	cargo clippy --locked --features s3 --lib --test net -- -D warnings
 
 lint-imports:
 	python3 tools/checks/imports.py
@@ -57,13 +96,13 @@ lint-imports:
 lint-python:
 	bin=$$(tools/venv lint)/bin && "$$bin/ruff" check && "$$bin/ruff" format --check && "$$bin/mypy"
 
-soak: soak-codec
+soak: soak-codec ## Run the long forms of the tests, for hours
 
 # The codec's property tests, with fifty times the seeds.
 soak-codec:
 	CUTDECK_SEEDS=50 $(CARGO_TEST) --lib layout::rows
 
-clean:
+clean: ## Remove target/ and dist/
 	rm -rf target dist
 
 include $(wildcard */rules.mk tests/*/rules.mk)

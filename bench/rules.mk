@@ -7,13 +7,13 @@ BENCH_CXXFLAGS = -std=c++17 -O2 -g $(WARNINGS) -Iinclude
 BENCH_LINK = -L$(dir $(LIBRARY)) -lcutdeck -Wl,-rpath,'$$ORIGIN/../release'
 BENCH_JOB = $(addprefix bench/c/,job.c harness.c table.c tally.c) $(wildcard bench/c/*.h) include/cutdeck.h
 
-bench:
+bench: ## Race cutdeck and its peers; SUITE, CASES, SYSTEMS and RUNS choose
 	@PYTHONPATH=bench python3 -m runner '$(SUITE)' --cases '$(CASES)' --systems '$(SYSTEMS)' --runs '$(RUNS)'
 
 CHART_RESULTS ?= target/bench/sweep.tsv
 CHART_CASES ?= rows arrow sort-fixed sum nulls 500-columns nested doubles uuids urls json non-latin 1mb-values
 
-chart:
+chart: ## Draw docs/speed.svg from the last sweep
 	python3 bench/chart.py $(CHART_RESULTS) $(CHART_CASES) > target/speed.svg
 	cp target/speed.svg docs/speed.svg
 
@@ -41,9 +41,9 @@ target/bench/three_files target/bench/counter target/bench/net: target/bench/%: 
 target/bench/harness.jar: $(wildcard bench/jvm/*.java)
 	$(call bench_jar,$$(tools/spark-home 4.3.0)/jars/*)
 
-test: test-bench
+with-release-build: test-bench
 test-bench: library target/bench/host
-	PYTHONPATH=bench python3 -m unittest discover tests/bench_runner
+	MAKEFLAGS= PYTHONPATH=bench python3 -m unittest discover tests/bench_runner
 
 lint: lint-bench
 lint-bench: target/bench/arrow_host.so target/bench/sort_host.so target/bench/cpp_host

@@ -1,9 +1,12 @@
 .PHONY: jni jars dist demo-spark soak-java soak-spark-memory test-java lint-java
 
-MVN := mvn --batch-mode --quiet --file java/pom.xml
+# Maven has no lock of its own on the target folders.
+MVN := flock java/pom.xml mvn --batch-mode --quiet --file java/pom.xml
 JNI_ARCH := $(shell uname -m)
 JNI_LIBRARY := target/java/native/linux-$(JNI_ARCH)/libcutdeck_jni.so
 JNI_SOURCES := $(wildcard java/jni/*.c)
+# The compiler ends before a second tier of its JIT would pay.
+JAVAC := javac -J-XX:TieredStopAtLevel=1 -J-XX:+UseSerialGC -proc:none
 JDK = $(patsubst %/bin/javac,%,$(realpath $(shell command -v javac)))
 JNI_CFLAGS = -std=gnu11 -O2 -fPIC $(WARNINGS) -Wmissing-prototypes -Wno-unused-parameter \
 	-Iinclude -Itarget/java/include -isystem $(JDK)/include -isystem $(JDK)/include/linux
@@ -13,8 +16,9 @@ WRAPPER_JAR := dist/cutdeck-$(VERSION).jar
 
 target/release/libcutdeck.a: library ;
 
-target/java/include/org_cutdeck_Manager.h: $(WRAPPER_SOURCES)
-	@javac -proc:none -h $(@D) -d target/java/classes $^
+target/java/include/org_cutdeck_Manager.h: $(WRAPPER_SOURCES) include/cutdeck.h java/check_constants.py
+	python3 java/check_constants.py
+	@$(JAVAC) -h $(@D) -d target/java/classes $(WRAPPER_SOURCES)
 	@touch $@
 
 # One file holds the glue and the library. Zig links it against glibc 2.17, and -z defs makes any
@@ -34,12 +38,13 @@ $(SPARK_JAR): $(JNI_LIBRARY) $(wildcard java/pom.xml java/*/pom.xml) $(WRAPPER_S
 	cp java/wrapper/target/cutdeck-$(VERSION).jar $(WRAPPER_JAR)
 	cp java/spark/target/cutdeck-spark-$(VERSION)-shaded.jar $@
 
-dist jars: $(SPARK_JAR)
+dist: jars ## Build the jars and the tarball, in dist/
+jars: $(SPARK_JAR)
 
 QUIET_SPARK := -Dlog4j.configurationFile=bench/jvm/log4j2.properties
 WITH_PLUGIN := --jars $(SPARK_JAR) --conf spark.shuffle.manager=org.apache.spark.shuffle.cutdeck.CutdeckShuffleManager
 
-demo-spark: $(SPARK_JAR)
+demo-spark: $(SPARK_JAR) ## Race a Spark job with and without cutdeck
 	tools/pyspark 4.3.0 --master 'local[2]' $(WITH_PLUGIN) --driver-java-options $(QUIET_SPARK) java/demo/shuffle_race.py
 
 soak: soak-spark-memory
@@ -47,8 +52,8 @@ soak-spark-memory: $(SPARK_JAR)
 	tools/pyspark 4.3.0 --master 'local[16]' $(WITH_PLUGIN) \
 		--driver-java-options '$(QUIET_SPARK) -Xms1g -XX:+AlwaysPreTouch' java/soak/resident_memory.py
 
-test: test-java
-test-java: $(JNI_LIBRARY)
+with-release-build: test-java
+test-java: $(JNI_LIBRARY) ## Run the Java wrapper's tests
 	$(MVN) test
 	java/check-library $(JNI_LIBRARY)
 
@@ -64,7 +69,7 @@ lint-java: target/java/include/org_cutdeck_Manager.h
 # The JVM parts of the `spark` suite, and of the `engine` suite's system `java`.
 # $(call bench_jar,CLASS PATH) compiles the rule's Java files into its target.
 bench_jar = rm -rf $@.classes && \
-	javac -Xlint:all,-path,-classfile -Werror -proc:none -cp "$(1)" -d $@.classes $(filter %.java,$^) && \
+	$(JAVAC) -Xlint:all,-path,-classfile -Werror -cp "$(1)" -d $@.classes $(filter %.java,$^) && \
 	jar --create --file $@ -C $@.classes .
 
 target/bench/spark-jobs.jar: $(wildcard bench/spark/jvm/*.java)

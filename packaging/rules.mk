@@ -6,10 +6,10 @@ command:
 	$(CARGO_RELEASE)
 
 # Not every shell expands the tilde of PREFIX=~/folder.
-install: command
+install: command ## Install the library, headers and command under PREFIX
 	prefix="$(PREFIX)"; packaging/install $(VERSION) target/release "$(DESTDIR)$${prefix/#\~/$$HOME}"
 
-install-jar: jni
+install-jar: jni ## Install the Java wrapper in Maven's local repository
 	$(MVN) install -Dmaven.test.skip --projects wrapper --also-make
 
 dist: tarball

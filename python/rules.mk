@@ -4,7 +4,7 @@ PLATFORM := manylinux2014_$(shell uname -m).manylinux_2_17_$(shell uname -m)
 WHEEL := dist/cutdeck-$(VERSION)-cp310-abi3-$(PLATFORM).whl
 PACKAGED_JAR := python/cutdeck/cutdeck-spark.jar
 
-wheel: $(WHEEL)
+wheel: $(WHEEL) ## Build the Python package, with the Spark plugin inside, in dist/
 
 # Only the module's link differs from `make library`: Zig links it against glibc 2.17, and maturin checks that.
 $(WHEEL): $(SPARK_JAR) library

@@ -2,8 +2,7 @@
 
 ARROW_TESTS = CUTDECK_LIBRARY=$(LIBRARY) "$$(tools/venv arrow)/bin/python" -m unittest discover tests/arrow
 
-test: test-arrow
-test-arrow: library
+test-arrow: library ## Check the Arrow layout against pyarrow, Polars and DuckDB
 	$(ARROW_TESTS)
 
 soak: soak-arrow

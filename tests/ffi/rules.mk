@@ -1,6 +1,6 @@
 # Each C or C++ file here is a host that loads the library with dlopen. `make ffi-NAME` runs one, and
 # `make valgrind-NAME` runs a shorter form under valgrind. Those in faults/ get a library with injected faults.
-.PHONY: test-ffi test-ffi-library soak-ffi faulty-library
+.PHONY: test-ffi test-ffi-library soak-ffi test-ffi-release test-ffi-faults lint-exports
 
 ffi_hosts = $(basename $(patsubst tests/ffi/%,%,$(wildcard tests/ffi/$(1)*.c tests/ffi/$(1)*.cpp)))
 FFI_HOSTS := $(call ffi_hosts,)
@@ -19,25 +19,30 @@ target/ffi/%: tests/ffi/%.cpp $(FFI_HEADERS)
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 $(FFI_FLAGS)
 
-# The same build as the Rust tests', so that it costs nothing more.
-faulty-library:
-	$(CARGO_TEST) --no-run
-
 $(addprefix ffi-,$(FFI_HOSTS) $(FFI_SOAK_HOSTS)): ffi-%: target/ffi/% library
 	CUTDECK_LIBRARY=$(LIBRARY) $< $(ONLY)
 
-$(addprefix ffi-,$(FFI_FAULT_HOSTS)): ffi-%: target/ffi/% faulty-library
+$(addprefix ffi-,$(FFI_FAULT_HOSTS)): ffi-%: target/ffi/% debug-build
 	CUTDECK_LIBRARY=target/debug/deps/libcutdeck.so $< $(ONLY)
 
 $(addprefix valgrind-,$(FFI_HOSTS)): valgrind-%: target/ffi/% library
 	@command -v valgrind >/dev/null || { echo "this test needs valgrind" >&2; exit 1; }
 	CUTDECK_LIBRARY=$(LIBRARY) CUTDECK_TEST_SHORT=1 $(VALGRIND) $< $(ONLY)
 
+lint: lint-exports
+lint-exports:
+	tools/checks/exports.sh
+
 test-ffi-library: library
 	tools/checks/library.sh $(LIBRARY)
 
-test: test-ffi
-test-ffi: test-ffi-library $(addprefix ffi-,$(FFI_HOSTS) $(FFI_FAULT_HOSTS)) $(addprefix valgrind-,$(FFI_HOSTS))
+test-ffi: test-ffi-release test-ffi-faults ## Run the C and C++ hosts; ffi-NAME runs one, and ONLY=TEST one of its tests
+
+with-release-build: test-ffi-release
+test-ffi-release: test-ffi-library $(addprefix ffi-,$(FFI_HOSTS)) $(addprefix valgrind-,$(FFI_HOSTS))
+
+with-debug-build: test-ffi-faults
+test-ffi-faults: $(addprefix ffi-,$(FFI_FAULT_HOSTS))
 
 soak: soak-ffi
 soak-ffi: $(addprefix ffi-,$(FFI_SOAK_HOSTS))

@@ -25,5 +25,3 @@ mvn --batch-mode --quiet --file "$work/java/pom.xml" compile
 counts "a Maven project" java -cp "$work/java/target/classes:$cache/maven-install-check/org/cutdeck/cutdeck/$version/cutdeck-$version.jar" Hello
 
 check_lean --locked -p cutdeck --no-default-features
-cargo build --quiet --locked --workspace --features fault-injection --examples
-counts "Rust" target/debug/examples/hello

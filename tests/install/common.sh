@@ -1,5 +1,7 @@
 # What the checks of installing share. They work in a folder outside the checkout.
 set -euo pipefail
+# The makes that these scripts start, CMake's too, are not part of the one that runs the tests.
+unset MAKEFLAGS
 root=$PWD
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

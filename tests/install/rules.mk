@@ -1,7 +1,6 @@
 .PHONY: test-install soak-install
 
-test: test-install
-test-install: tarball jni wheel
+test-install: tarball jni wheel ## Run a shuffle through each way of installing
 	tests/install/built.sh $(VERSION)
 	tests/install/wheel.sh $(WHEEL) 4.3.0
 

@@ -5,11 +5,10 @@ target/metrics_peers/demo: tests/metrics_peers/demo.c examples/host.h include/cu
 	@mkdir -p $(@D)
 	$(CC) -std=c99 $(CFLAGS) $(WARNINGS) -Iinclude -Iexamples $< -o $@ -ldl -Wl,-rpath,'$$ORIGIN/../release'
 
-test: test-metrics-peers
-test-metrics-peers: library dist target/metrics_peers/demo
+test-metrics-peers: library jars target/metrics_peers/demo
 	python3 -m unittest discover tests/metrics_peers
 
 lint: lint-metrics-peers
 lint-metrics-peers: target/metrics_peers/demo
-	javac -Xlint:all,-path -Werror -proc:none -cp "$$(tools/spark-home 4.3.0)/jars/*" \
+	$(JAVAC) -Xlint:all,-path -Werror -cp "$$(tools/spark-home 4.3.0)/jars/*" \
 		-d target/metrics_peers tests/metrics_peers/SparkSide.java

@@ -8,8 +8,7 @@ ISOLATED = DISABLE_IPV6=1 unshare --net --map-root-user sh -c 'ip link set lo up
 DASK_SUITES := $(addprefix dask.dataframe.tests.test_,shuffle multi groupby merge_column_and_index) \
 	$(addprefix dask.dataframe.dask_expr.tests.test_,shuffle merge groupby distributed)
 
-test: test-python
-test-python: target/python/cutdeck
+test-python: target/python/cutdeck ## Run the tests of the wheel, with Dask
 	$(call with_wheel,python) $(PYTEST) tests/python
 	$(call with_wheel,python-oldest) $(PYTEST) tests/python/test_dask.py -k 'not queries or join or keep'
 
