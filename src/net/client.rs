@@ -49,8 +49,11 @@ impl Client {
     pub fn new(options: &Options, secret: Option<Secret>) -> Result<Self> {
         let timeout = options.duration(options::NETWORK_TIMEOUT);
         let connections = options.number(options::CONNECTIONS_PER_PEER) as usize;
+        // A host that lets other accounts read its files may have one of them serve the files too.
+        let own_account_only = secret.is_none() && options.number(options::FILE_MODE) & 0o077 == 0;
+        let trusted = security::trusted(options)?;
         Ok(Self {
-            pool: ConnectionPool::new(connections, timeout, timeout, security::trusted(options)?),
+            pool: ConnectionPool::new(connections, timeout, timeout, trusted, own_account_only),
             secret,
             retries: options.number(options::MAX_RETRIES) as u32,
             retry_wait: options.duration(options::RETRY_WAIT),
@@ -69,6 +72,7 @@ impl Client {
         }
         let request = request.body(Full::new(call.body)).expect("made of numbers and fixed words");
         let limit = call.reply_len + PIECE_HEADER + MAX_MESSAGE;
+        let can_fail_job = !matches!(call.action, Action::FetchMerged);
         let mut attempts = 0;
         loop {
             attempts += 1;
@@ -80,8 +84,7 @@ impl Client {
                     // A shuffle that 1.0 registered is forbidden by a server that has no secret.
                     let is_about_secret = status == StatusCode::UNAUTHORIZED
                         || status == StatusCode::FORBIDDEN && call.access.token.is_none();
-                    // No merger may fail a job.
-                    if is_about_secret && !matches!(call.action, Action::FetchMerged) {
+                    if is_about_secret && can_fail_job {
                         return Err(Error::new(ErrorKind::InvalidOption, problem));
                     }
                     let passing = [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS];
@@ -90,7 +93,10 @@ impl Client {
                     }
                     io::Error::other(problem)
                 }
-                Err(cause) => cause,
+                Err(cause) => match security::refused_certificate(&cause) {
+                    Some(refusal) if can_fail_job => return Err(refusal),
+                    _ => cause,
+                },
             };
             if attempts > retries {
                 let message = format_args!("{problem} (attempt {attempts} of {attempts})");

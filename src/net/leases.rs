@@ -40,12 +40,12 @@ impl Answer {
     }
 }
 
-/// Passes on only a refusal of the secret, which no waiting mends.
+/// Passes on only a refusal of the secret or of the certificate, which no waiting mends.
 fn unless_refused<T>(server: &str, outcome: &Result<T>) -> Result<()> {
     match outcome {
         Err(cause) if cause.kind() == ErrorKind::InvalidOption => Err(Error::new(
             cause.kind(),
-            format_args!("the driver needs the same secret as the block server {server}: {cause}"),
+            format_args!("the driver cannot use the block server {server}: {cause}"),
         )),
         _ => Ok(()),
     }

@@ -5,6 +5,7 @@ mod client;
 pub(crate) mod http;
 mod inflow;
 mod leases;
+mod listener;
 mod location;
 mod network;
 #[cfg_attr(not(feature = "s3"), path = "objects/absent.rs")]

@@ -25,7 +25,7 @@ use tokio_rustls::rustls::pki_types::ServerName;
 use super::buffers::{Buffer, Buffers};
 use super::inflow::{Gate, Inflow};
 use super::origin::Origin;
-use super::security;
+use super::{listener, security};
 use crate::lock::lock;
 
 /// A reply that comes this slowly is taken as it comes, so that a slow peer does not seem silent.
@@ -42,6 +42,8 @@ pub(super) struct ConnectionPool {
     idle_timeout: Duration,
     connect_timeout: Duration,
     trusted: Option<RootCertStore>,
+    /// Whether a plain connection on loopback must lead to this account's own server.
+    own_account_only: bool,
     tls: OnceLock<TlsConnector>,
     buffers: Buffers,
     peers: Mutex<HashMap<Origin, Arc<Peer>>>,
@@ -60,6 +62,7 @@ impl ConnectionPool {
         idle_timeout: Duration,
         connect_timeout: Duration,
         trusted: Option<RootCertStore>,
+        own_account_only: bool,
     ) -> Arc<Self> {
         let (tls, peers, buffers) = Default::default();
         Arc::new(Self {
@@ -67,6 +70,7 @@ impl ConnectionPool {
             idle_timeout,
             connect_timeout,
             trusted,
+            own_account_only,
             tls,
             peers,
             buffers,
@@ -165,6 +169,10 @@ impl ConnectionPool {
         let stream = TcpStream::connect(origin.address()).await;
         let stream = stream.map_err(|cause| lack_of_descriptors().unwrap_or(cause))?;
         stream.set_nodelay(true)?;
+        let server = stream.peer_addr()?;
+        if self.own_account_only && !origin.tls && server.ip().to_canonical().is_loopback() {
+            listener::check_owner(server)?;
+        }
         let (stream, gate) = Inflow::new(stream);
         if !origin.tls {
             return handshake(stream, gate).await;

@@ -103,6 +103,14 @@ pub(super) fn trusted(options: &Options) -> Result<Option<RootCertStore>> {
     Ok(Some(roots))
 }
 
+/// The error for a connection that failed on the server's certificate. Running a map again would not mend that.
+pub(super) fn refused_certificate(cause: &std::io::Error) -> Option<Error> {
+    let refusal @ rustls::Error::InvalidCertificate(_) = cause.get_ref()?.downcast_ref()? else {
+        return None;
+    };
+    Some(Error::option(TLS_TRUSTED.key, format_args!("the server is not trusted: {refusal}")))
+}
+
 /// The client's side of TLS.
 pub(super) fn connector(trusted: Option<RootCertStore>) -> TlsConnector {
     let roots = trusted.unwrap_or_else(|| {

@@ -148,3 +148,33 @@ fn output_is_lost_when_another_jobs_server_takes_the_place_of_its_own() {
     failure(job.open_all(&driver), "has nothing of shuffle 7");
     driver.unregister_shuffle(&job.handle).unwrap();
 }
+
+#[test]
+fn another_account_that_takes_a_dead_servers_port_is_sent_nothing() {
+    use std::io::Read;
+
+    let shared_files = ("spark.cutdeck.file.mode", "640");
+    for setting in [None, Some(SECRET), Some(shared_files)] {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        if std::os::unix::fs::fchown(&listener, Some(65534), None).is_err() {
+            return eprintln!("SKIPPED: giving a socket away needs root");
+        }
+        let url = format!("http://127.0.0.1:{}", listener.local_addr().unwrap().port());
+        let heard = Arc::new(std::sync::atomic::AtomicUsize::new(0));
+        let shared = Arc::clone(&heard);
+        std::thread::spawn(move || {
+            for mut connection in listener.incoming().flatten() {
+                shared.fetch_add(connection.read(&mut [0; 4096]).unwrap_or(0), SeqCst);
+            }
+        });
+        let worker =
+            Node::new(&[&[("spark.cutdeck.server.url", &*url)], setting.as_slice()].concat());
+        let driver = Node::new(&[&[NO_WAIT], setting.as_slice()].concat());
+        driver.set_mergers(&url).unwrap();
+        let job = Job::new(&driver, 1, 1, 10);
+        job.run_all(&[&worker]);
+        failure(job.open_all(&driver), if setting.is_some() { "attempt" } else { "user 65534" });
+        driver.unregister_shuffle(&job.handle).unwrap();
+        assert_eq!(heard.load(SeqCst) > 0, setting.is_some(), "{setting:?}");
+    }
+}

@@ -305,10 +305,10 @@ fn failures_name_their_cause(store: Store) {
     let job = Job::new(&driver, 3, 2, 200);
     job.run_all(&[&driver]);
     let stranger = store.node(&[UPLOAD, ("spark.cutdeck.s3.secretKey", "not-the-secret")]);
-    failure(job.open_all(&stranger), "403");
+    misconfigured(job.open_all(&stranger), "403");
     let error = job.writer(&stranger, 0, 5, 5).commit().unwrap_err();
     assert!(
-        error.kind() == ErrorKind::Io && !error.to_string().contains("not-the-secret"),
+        error.kind() == ErrorKind::InvalidOption && !error.to_string().contains("not-the-secret"),
         "{error}"
     );
     assert!(stranger.files("").is_empty());

@@ -106,11 +106,18 @@ fn tls_carries_blocks_only_from_a_server_that_proves_its_name() {
     let driver = trusting(&chain);
     driver.set_mergers(worker.url()).unwrap();
     let job = Job::of(&driver, 3, dependency(2), 300, 4096);
-    job.run_all(&[&driver, &worker, &misnamed]);
-    job.check(&driver, 0..2, 0..2);
-    failure(job.open(&trusting(&other), 1..2, 0..2), "invalid peer certificate");
-    failure(job.open(&driver, 2..3, 0..2), "not valid for name");
+    job.run_all(&[&driver, &worker]);
+    job.check(&driver, 0..3, 0..2);
+    misconfigured(job.open(&trusting(&other), 1..2, 0..2), "invalid peer certificate");
     assert_eq!(driver.finalize_merge(&job.handle).unwrap(), 2);
+
+    let driver = trusting(&chain);
+    let job = Job::new(&driver, 1, 1, 10);
+    let status = job.writer(&misnamed, 0, 0, 0).commit().unwrap();
+    eventually(|| driver.commit_map_status(status.clone()).is_err());
+    let error = driver.commit_map_status(status).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::InvalidOption);
+    assert!(error.to_string().contains("not valid for name"), "{error}");
 
     assert!(refusal(&[identity[0], LISTEN]).contains("or neither"));
     assert!(refusal(&[identity[0], (identity[1].0, &other_key), LISTEN]).contains("privateKey"));

@@ -274,6 +274,14 @@ pub fn failure(mut reader: Reader, why: &str) -> FailedBlock {
     error.failed_block().unwrap().clone()
 }
 
+/// The reader must fail for `why`, and blame its settings and not the output.
+#[track_caller]
+pub fn misconfigured(mut reader: Reader, why: &str) {
+    let error = drain(&mut reader).map(|records| records.len()).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::InvalidOption, "{error}");
+    assert!(error.to_string().contains(why), "{error}");
+}
+
 #[track_caller]
 pub fn eventually(mut holds: impl FnMut() -> bool) {
     let start = Instant::now();

@@ -47,6 +47,7 @@ impl HttpConnector for Connector {
             *idle_timeout,
             connecting.unwrap_or(*idle_timeout),
             trusted.clone(),
+            false,
         );
         Ok(HttpClient::new(Service(pool)))
     }

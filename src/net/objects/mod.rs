@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use futures_util::{StreamExt, stream};
+use object_store::Error::{PermissionDenied, Unauthenticated};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::path::Path;
 use object_store::{BackoffConfig, ClientConfigKey, RetryConfig};
@@ -100,7 +101,11 @@ impl Objects {
                         reply.push(&size.to_be_bytes());
                         reply.push(&bytes);
                     }
-                    Err(cause) if cause.is_shortage() => return Err(cause),
+                    Err(cause)
+                        if cause.is_shortage() || cause.kind() == ErrorKind::InvalidOption =>
+                    {
+                        return Err(cause);
+                    }
                     Err(cause) => {
                         reply.push(&Piece::unreadable(&cause));
                         break;
@@ -119,10 +124,15 @@ impl Objects {
 
 fn failed(cause: object_store::Error) -> Error {
     let message = format_args!("the object store failed: {cause}");
+    if let PermissionDenied { .. } | Unauthenticated { .. } = cause {
+        // The output may be whole, so this must not count as a loss.
+        return Error::option(S3_ACCESS_KEY.key, message);
+    }
     let mut causes =
         std::iter::successors(Some(&cause as &dyn std::error::Error), |it| it.source());
     match causes.find_map(|cause| cause.downcast_ref()) {
-        Some(of_system) => Error::of_system(message, of_system),
+        Some(of_system) => super::security::refused_certificate(of_system)
+            .unwrap_or_else(|| Error::of_system(message, of_system)),
         None => Error::new(ErrorKind::Io, message),
     }
 }
