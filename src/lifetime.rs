@@ -3,8 +3,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use indexmap::IndexSet;
@@ -26,8 +25,7 @@ pub(crate) struct Lifetimes {
     temporary: Option<PathBuf>,
     process: Process,
     leases: Arc<Leases>,
-    /// Closing the channel ends the thread.
-    renewer: Mutex<Option<(mpsc::Sender<()>, Thread)>>,
+    renewer: Mutex<Option<Thread>>,
     /// Latest first, each with whether this manager was its driver.
     unregistered: Mutex<VecDeque<(Access, bool)>>,
 }
@@ -91,16 +89,13 @@ impl Lifetimes {
         if held.holder.is_some() {
             return Ok(());
         }
-        let ((stop, stopped), (ready, readiness)) = (mpsc::channel(), mpsc::channel());
+        let (ready, readiness) = mpsc::channel();
         let leases = Arc::clone(&self.leases);
-        let thread = Thread::spawn("lease", move || {
+        let thread = Thread::spawn_sleeper("lease", move |sleep| {
             let _ = ready.send(Holder::current());
-            let pause = leases.length / Lease::RENEWALS;
-            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout)
-                && leases.renew_all()
-            {}
+            while sleep(leases.length / Lease::RENEWALS) && leases.renew_all() {}
         })?;
-        *lock(&self.renewer) = Some((stop, thread));
+        *lock(&self.renewer) = Some(thread);
         held.holder = Some(readiness.recv().map_err(|cause| Error::new(ErrorKind::Panic, cause))?);
         Ok(())
     }
@@ -222,7 +217,7 @@ impl Drop for Lifetimes {
     fn drop(&mut self) {
         // A forked child's copy must leave the parent's output alone.
         if self.process.is_ancestor() {
-            return std::mem::forget(self.renewer.get_mut().map(Option::take));
+            return;
         }
         let keys: Vec<_> = lock(&self.leases.held).registered.keys().copied().collect();
         for dir in self.temporary.iter().flat_map(|root| keys.iter().map(|key| key.dir(root))) {

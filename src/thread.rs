@@ -6,7 +6,9 @@
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{Builder, JoinHandle};
+use std::time::Duration;
 
 use crate::error::{Error, Result};
 
@@ -55,6 +57,8 @@ impl Process {
 pub(crate) struct Thread {
     handle: Option<JoinHandle<()>>,
     process: Process,
+    /// Closing this channel wakes a thread from [`Self::spawn_sleeper`].
+    stop: Option<mpsc::Sender<()>>,
 }
 
 impl Thread {
@@ -67,7 +71,19 @@ impl Thread {
         let handle = started.map_err(|cause| {
             Error::shortage(format_args!("cannot start the {role} thread: {cause}"))
         })?;
-        Ok(Self { handle: Some(handle), process: Process::current() })
+        Ok(Self { handle: Some(handle), process: Process::current(), stop: None })
+    }
+
+    /// Runs `work` with a function that sleeps. A drop of the thread cuts the sleep short, and it then returns false.
+    pub(crate) fn spawn_sleeper(
+        role: &str,
+        work: impl FnOnce(&dyn Fn(Duration) -> bool) + Send + 'static,
+    ) -> Result<Self> {
+        let (stop, stopped) = mpsc::channel();
+        let sleep = move |time| stopped.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
+        let mut thread = Self::spawn(role, move || work(&sleep))?;
+        thread.stop = Some(stop);
+        Ok(thread)
     }
 }
 
@@ -76,8 +92,10 @@ impl Drop for Thread {
         let Some(handle) = self.handle.take() else { return };
         if self.process.is_ancestor() {
             // A forked child has the handle but not the thread.
-            std::mem::forget(handle);
-        } else if handle.thread().id() != std::thread::current().id() && handle.join().is_err() {
+            return std::mem::forget((handle, self.stop.take()));
+        }
+        self.stop = None;
+        if handle.thread().id() != std::thread::current().id() && handle.join().is_err() {
             log::error!("a cutdeck thread panicked");
         }
     }

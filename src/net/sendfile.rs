@@ -35,7 +35,7 @@ pub(super) struct Outbox {
     files: Arc<Mutex<VecDeque<Waiting>>>,
 }
 
-type Waiting = (ReadFile, Range<u64>, OwnedSemaphorePermit);
+type Waiting = (Arc<ReadFile>, Range<u64>, OwnedSemaphorePermit);
 
 impl Outbox {
     pub fn new() -> Self {
@@ -50,7 +50,7 @@ impl Outbox {
 
     /// Takes `range` of `file`, and returns the stand-in that the response must then hold. It gives
     /// back a file that has to be read instead, which also finds out what is wrong with it.
-    pub fn post(&self, file: ReadFile, range: Range<u64>) -> Result<Bytes, ReadFile> {
+    pub fn post(&self, file: Arc<ReadFile>, range: Range<u64>) -> Result<Bytes, Arc<ReadFile>> {
         match Arc::clone(&self.places).try_acquire_owned() {
             Ok(place) if !range.is_empty() && check_readable(&file, range.clone()).is_ok() => {
                 let len = (range.end - range.start) as usize;

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::block::{BlockDecoder, Expected, is_full};
 use super::remote::Remote;
@@ -11,7 +12,7 @@ use crate::error::Result;
 use crate::metrics::task::Figure;
 use crate::model::{BatchBuf, Layout};
 use crate::net::is_url;
-use crate::store::{Disk, FileTarget, ReadFile, ShuffleDir};
+use crate::store::{Disk, FileTarget, Indexes, ReadFile, ShuffleDir};
 use crate::task::Task;
 use crate::tracker::{Block, BlockList, LossWatch};
 
@@ -33,7 +34,8 @@ pub(super) struct Scan {
     /// The block being read, or the next to open.
     current: usize,
     /// Its file, and the bytes not yet read.
-    open: Option<(ReadFile, Range<u64>)>,
+    open: Option<(Arc<ReadFile>, Range<u64>)>,
+    keeps_files_open: bool,
     remote: Option<Remote>,
 }
 
@@ -65,7 +67,8 @@ impl Scan {
         let decoder = BlockDecoder::new(task, layout, nothing)?;
         let dir = |root: &String| (!is_url(root)).then(|| list.shuffle.dir(Path::new(root)));
         let dirs = list.locations.iter().map(dir).collect();
-        Ok(Self { list, dirs, decoder, current: 0, open: None, remote: None })
+        let keeps_files_open = Indexes::should_keep_open(list.blocks.iter().map(|it| it.bytes));
+        Ok(Self { list, dirs, decoder, current: 0, open: None, keeps_files_open, remote: None })
     }
 
     /// Starts to fetch. It may take memory that it can do without, so the task must have its minimum by now.
@@ -122,7 +125,8 @@ impl Scan {
             };
             let files = dir.map(block.map_id);
             let (partitions, mapped) = (block.partitions.clone(), context.mapped_reads);
-            self.open = Some(context.indexes.open(files, partitions, mapped)?);
+            self.open =
+                Some(context.indexes.open(files, partitions, mapped, self.keeps_files_open)?);
             return Ok(Step::Advanced);
         };
         self.decoder.decode_making_room(task, out, &mut |task| {

@@ -1,19 +1,20 @@
-//! The indexes that a manager's readers have used lately, so that a block costs one open, not two.
+//! The indexes that readers have used lately, so that a block costs one open, not two.
 //!
-//! The data file is opened for every block all the same. So a lost output is noticed, and no
-//! descriptor keeps a removed file's space.
+//! The data file is examined for every block all the same, so an output that is lost or replaced is noticed.
 
-use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::Metadata;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+
+use rapidhash::RapidHashMap;
 
 use super::ShuffleDir;
 use super::disk::ReadFile;
+use super::open_files::OpenFiles;
 use super::output::MapFiles;
 use crate::error::Result;
 use crate::lock::lock;
@@ -22,21 +23,25 @@ const MOST_BYTES: usize = 16 << 20;
 /// The indexes also stay under one part in this many of the memory budget.
 const BUDGET_PARTS: usize = 16;
 /// Reading a larger index whole, for one block, would cost more than it might save.
-const LARGEST_INDEX: u64 = 64 << 10;
+const LARGEST_INDEX: usize = 1 << 20;
 /// What keeping an index costs beyond its offsets.
 const OVERHEAD: usize = 256;
 /// Readers go round all the maps, so evicting for each new index would leave none that is used again.
 /// Instead a full cache takes no more, and a miss empties a cache that is older than this.
 const LIFE: Duration = Duration::from_secs(10);
+/// A read of this many blocks keeps their files open, if they average no more than `SMALL_BLOCK`.
+const MANY_BLOCKS: usize = 64;
+const SMALL_BLOCK: u64 = 16 << 10;
 
 pub(crate) struct Indexes {
     limit: usize,
+    open_files: OpenFiles,
     kept: Mutex<Kept>,
 }
 
 #[derive(Default)]
 struct Kept {
-    by_dir: HashMap<OsString, HashMap<u64, Index>>,
+    by_dir: RapidHashMap<OsString, RapidHashMap<u64, Index>>,
     bytes: usize,
     since: Option<Instant>,
 }
@@ -62,9 +67,9 @@ impl From<Metadata> for Stamp {
 }
 
 impl Index {
-    fn read(files: MapFiles<'_>, data: Stamp) -> Result<Self> {
+    fn read(files: MapFiles<'_>, data: Stamp, largest: usize) -> Result<Self> {
         let file = ReadFile::open(files.path("index"), false)?;
-        let len = Some(file.examine()?.len()).filter(|len| *len <= LARGEST_INDEX).unwrap_or(0);
+        let len = Some(file.examine()?.len()).filter(|len| *len <= largest as u64).unwrap_or(0);
         let mut stored = vec![[0; 8]; len as usize / 8];
         file.read_at(0, stored.as_flattened_mut())?;
         let offsets = stored.into_iter().map(u64::from_be_bytes);
@@ -87,7 +92,14 @@ impl Index {
 
 impl Indexes {
     pub fn new(budget: usize) -> Self {
-        Self { limit: MOST_BYTES.min(budget / BUDGET_PARTS), kept: Mutex::default() }
+        let (open_files, kept) = Default::default();
+        Self { limit: MOST_BYTES.min(budget / BUDGET_PARTS), open_files, kept }
+    }
+
+    /// Whether a read of blocks with these sizes would spend its time opening files.
+    pub fn should_keep_open(sizes: impl ExactSizeIterator<Item = u64>) -> bool {
+        let count = sizes.len();
+        count >= MANY_BLOCKS && sizes.fold(0, u64::saturating_add) / count as u64 <= SMALL_BLOCK
     }
 
     /// Opens a map's data file, and finds the bytes that hold `partitions`.
@@ -96,9 +108,15 @@ impl Indexes {
         files: MapFiles<'_>,
         partitions: Range<u32>,
         mapped: bool,
-    ) -> Result<(ReadFile, Range<u64>)> {
-        let data = ReadFile::open(files.path("data"), mapped)?;
-        let known = self.locate(files, data.examine()?.into(), &partitions)?;
+        keep_open: bool,
+    ) -> Result<(Arc<ReadFile>, Range<u64>)> {
+        let (data, metadata) = if keep_open {
+            self.open_files.open(files, mapped)?
+        } else {
+            let data = ReadFile::open(files.path("data"), mapped)?;
+            data.examine().map(|metadata| (Arc::new(data), metadata))?
+        };
+        let known = self.locate(files, metadata.into(), &partitions)?;
         Ok((data, known.map_or_else(|| files.locate(partitions), Ok)?))
     }
 
@@ -120,7 +138,7 @@ impl Indexes {
             return Ok(None);
         }
         drop(kept);
-        let index = Index::read(files, data)?;
+        let index = Index::read(files, data, LARGEST_INDEX.min(self.limit))?;
         let (bytes, mut kept) = (index.locate(partitions), lock(&self.kept));
         kept.bytes += index.bytes();
         let replaced = kept.by_dir.entry(dir.to_owned()).or_default().insert(files.map_id, index);
@@ -130,6 +148,7 @@ impl Indexes {
 
     /// Forgets this shuffle's indexes under every root, since readers use other managers' too.
     pub fn forget(&self, dir: &ShuffleDir) {
+        self.open_files.close(dir);
         let Kept { by_dir, bytes, .. } = &mut *lock(&self.kept);
         let same = |path: &OsString| Path::new(path).file_name() == dir.path.file_name();
         for (_, maps) in by_dir.extract_if(|path, _| same(path)) {

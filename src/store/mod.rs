@@ -8,6 +8,7 @@ mod holder;
 mod indexes;
 mod lease;
 mod new_file;
+mod open_files;
 mod output;
 mod quota;
 mod raw;

@@ -15,4 +15,5 @@ mod proxy;
 mod push;
 mod security;
 mod server;
+mod small_blocks;
 mod support;

@@ -1,6 +1,7 @@
 //! Answers a fetch from the disk.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use hyper::body::Bytes;
 
@@ -34,7 +35,7 @@ pub(super) fn read(
     buffers: &Buffers,
     outbox: Option<&Outbox>,
     meters: &Meters,
-    open: impl Fn(&Piece) -> Result<(ReadFile, Range<u64>)>,
+    open: impl Fn(&Piece) -> Result<(Arc<ReadFile>, Range<u64>)>,
 ) -> Result<Reply> {
     let mut reply = buffers.take(Piece::reply_len(pieces));
     let (mut blocks, mut bytes, mut stand_in) = (0, 0, Bytes::new());

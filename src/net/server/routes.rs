@@ -20,7 +20,7 @@ use crate::net::runtime::joined;
 use crate::net::security::{SCHEME, Secret, body_digest};
 use crate::net::sendfile::Outbox;
 use crate::options::SECRET;
-use crate::store::{MapFiles, ShuffleDir};
+use crate::store::{Indexes, MapFiles, ShuffleDir};
 use crate::tracker::{ShuffleKey, Token};
 
 pub(super) struct Routes {
@@ -193,16 +193,18 @@ impl Routes {
         let mut reply = Reply::default();
         match action {
             Action::FetchBlocks => {
-                let dirs = shuffles.dirs(key);
-                reply = blocks::read(&Piece::decode(body)?, buffers, outbox, meters, |piece| {
-                    find_map(&dirs, piece.map_id)?.open(piece.partitions.clone(), false)
+                let (dirs, pieces) = (shuffles.dirs(key), Piece::decode(body)?);
+                let keep_open = Indexes::should_keep_open(pieces.iter().map(|piece| piece.limit));
+                reply = blocks::read(&pieces, buffers, outbox, meters, |piece| {
+                    let files = find_map(&dirs, piece.map_id)?;
+                    shuffles.indexes.open(files, piece.partitions.clone(), false, keep_open)
                 })?;
                 meters.fetch_time.record(start.elapsed());
             }
             Action::FetchMerged => {
                 let dir = shuffles.finalized(key)?;
                 reply = blocks::read(&Piece::decode(body)?, buffers, outbox, meters, |piece| {
-                    dir.open_merged(piece.partitions.start).map(|(file, len)| (file, 0..len))
+                    dir.open_merged(piece.partitions.start).map(|(file, len)| (file.into(), 0..len))
                 })?;
                 meters.fetch_time.record(start.elapsed());
             }

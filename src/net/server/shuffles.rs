@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lock::lock;
 use crate::net::protocol::SegmentId;
 use crate::options::MAX_MERGED_BYTES;
-use crate::store::{Disk, Holder, Lease, LeaseState, Roots, ShuffleDir};
+use crate::store::{Disk, Holder, Indexes, Lease, LeaseState, Roots, ShuffleDir};
 use crate::tracker::ShuffleKey;
 
 /// A segment counts as at least this much, which bounds the memory that remembers them.
@@ -26,6 +26,7 @@ const MEMORY_OF_DROPS: Duration = Duration::from_secs(600);
 pub(super) struct Shuffles {
     /// The server's thread, once it runs.
     pub holder: OnceLock<Holder>,
+    pub indexes: Indexes,
     roots: Arc<Roots>,
     disk: Disk,
     merged_limit: u64,
@@ -60,7 +61,9 @@ impl Shuffles {
     pub fn recover(roots: &Arc<Roots>, disk: &Disk, merged_limit: u64) -> Self {
         let (roots, disk, (holder, merged_bytes, gathered, known)) =
             (Arc::clone(roots), disk.clone(), Default::default());
-        let shuffles = Self { holder, roots, disk, merged_limit, merged_bytes, gathered, known };
+        let indexes = Indexes::new(usize::MAX);
+        let shuffles =
+            Self { holder, indexes, roots, disk, merged_limit, merged_bytes, gathered, known };
         shuffles.adopt();
         shuffles
     }
@@ -248,6 +251,7 @@ impl Shuffles {
         let shuffle = self.keep(key, MEMORY_OF_DROPS);
         let mut shuffle = lock(&shuffle);
         shuffle.phase = phase;
+        self.indexes.forget(&key.dir(self.roots.first_choice(0).dir()));
         self.merged_bytes.fetch_sub(std::mem::take(&mut shuffle.charged), Relaxed);
         self.in_each_dir(key, |dir| remove_outputs(&dir).and_then(|()| dir.remove_served()))
     }
