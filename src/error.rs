@@ -7,6 +7,10 @@ use std::path::Path;
 /// The result of a cutdeck call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The result of a step that can go wrong in two ways. The outer error fails the task for good. The
+/// inner one refuses this call, which has changed nothing, and the task goes on.
+pub(crate) type Refusable<T> = Result<Result<T>>;
+
 /// What went wrong, in the terms that decide what a host does next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

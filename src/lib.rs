@@ -24,6 +24,11 @@
 //! # }
 //! ```
 
+// Parts of the engine serve only the Arrow layout. They need no gates of their own.
+#![cfg_attr(not(feature = "arrow"), allow(dead_code, unused_imports))]
+
+#[cfg(feature = "arrow")]
+mod arrow;
 pub mod clean;
 mod codec;
 mod context;

@@ -12,9 +12,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lock::lock;
 use crate::memory::{Reservation, Room, Spillable};
 use crate::metrics::task::{Figure, Figures};
-use crate::model::{Callbacks, Dependency};
-#[cfg(feature = "arrow")]
-use crate::{layout::arrow::Shape, layout::arrow::Usage, model::Layout};
+use crate::model::Callbacks;
 
 /// How one writer or reader runs.
 #[derive(Clone, Default)]
@@ -56,12 +54,6 @@ pub(crate) struct Task {
     pub canceller: Canceller,
     /// What the last call asked the host for.
     pub memory_needed: usize,
-    /// The streams of the Arrow layout, if the task has it.
-    #[cfg(feature = "arrow")]
-    pub shape: Option<Arc<Shape>>,
-    /// Which entries each partition's frames name, if the task's Arrow rows have ids.
-    #[cfg(feature = "arrow")]
-    pub entry_usage: Option<Arc<Usage>>,
     /// If set, the task does not wait for the network, and this is woken instead.
     pub waker: Option<std::task::Waker>,
     folded: Figures,
@@ -70,29 +62,17 @@ pub(crate) struct Task {
 }
 
 impl Task {
-    #[cfg_attr(not(feature = "arrow"), expect(unused_variables, unused_mut))]
-    pub fn new(context: &Arc<Context>, dependency: &Dependency, host_memory: bool) -> Result<Self> {
-        let mut task = Self {
+    pub fn new(context: &Arc<Context>, host_memory: bool) -> Self {
+        Self {
             context: Arc::clone(context),
             memory: Reservation::new(&context.budget, host_memory),
             figures: Figures::default(),
             canceller: Canceller::default(),
             memory_needed: 0,
-            #[cfg(feature = "arrow")]
-            shape: None,
-            #[cfg(feature = "arrow")]
-            entry_usage: None,
             waker: None,
             folded: Figures::default(),
             timed_from: None,
-        };
-        #[cfg(feature = "arrow")]
-        if matches!(dependency.layout, Layout::Arrow { .. }) {
-            let shape = task.shape.insert(Arc::clone(dependency.shape()?));
-            task.entry_usage = Usage::new(shape, dependency.partitions).map(Arc::new);
-            task.memory.require(shape.memory(), 0, "the schema")?;
         }
-        Ok(task)
     }
 
     /// Whether buffers may grow to `total` bytes. Empty ones always may: the floor covers one record.
@@ -211,16 +191,11 @@ impl<S: Send> Spillable for Mutex<Working<S>> {
 /// The owner's hold on a task. Between its calls, a task that needs the memory may spill it.
 pub(crate) struct Running<S> {
     working: Arc<Mutex<Working<S>>>,
-    /// The task's, for as long as the owner lasts.
-    #[cfg(feature = "arrow")]
-    pub shape: Option<Arc<Shape>>,
 }
 
 impl<S> Running<S> {
     pub fn new(task: Task, state: S, clock: Figure) -> Self {
         Self {
-            #[cfg(feature = "arrow")]
-            shape: task.shape.clone(),
             working: Arc::new(Mutex::new(Working { state: Ok(state), task, clock, release: None })),
         }
     }

@@ -1,7 +1,8 @@
 //! Gathers records that arrive in partition order into frames.
 
-use super::{FrameConsumer, FrameInfo, FramePipe, frame_bytes};
+use super::{FrameConsumer, FramePipe, frame_bytes};
 use crate::error::Result;
+use crate::layout::RawFrame;
 use crate::memory::try_reserve;
 use crate::model::Layout;
 use crate::model::packed::{Packing, copy_short};
@@ -72,8 +73,8 @@ impl<'a> Framer<'a> {
     #[inline(never)]
     fn start_frame(&mut self, partition: u32, first_size: usize) -> Result<()> {
         if self.count > 0 {
-            let info = FrameInfo::new(self.partition, self.count);
-            self.pipe.push(self.task, info, &self.staging[..self.len], self.consumer)?;
+            let raw = RawFrame::packed(self.partition, self.count, &self.staging[..self.len]);
+            self.pipe.push(self.task, raw, self.consumer)?;
         }
         (self.partition, self.len, self.count) = (partition, 0, 0);
         if first_size > self.staging.len() {

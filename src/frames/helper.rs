@@ -9,6 +9,7 @@ use super::encoder::FrameEncoder;
 use super::{FrameConsumer, FrameInfo, Purpose};
 use crate::error::{Error, ErrorKind, Result};
 use crate::faults::{self, Point};
+use crate::layout::{Arrangement, RawFrame};
 use crate::lock::lock;
 use crate::task::Task;
 
@@ -19,9 +20,9 @@ const JOBS: usize = 4;
 /// Encoding costs more than the rest of a write, so the caller keeps one frame in this many.
 const KEPT_ONE_IN: u32 = 3;
 
-/// Where a job's frame is.
+/// Where a job's frame is, as a range of the job's buffer of that name.
 enum FrameState {
-    Packed(Range<usize>),
+    Raw(Arrangement, Range<usize>),
     Encoded(Range<usize>),
     /// The caller encoded it, and it waits here for its turn.
     Kept(Range<usize>),
@@ -30,9 +31,9 @@ enum FrameState {
 #[derive(Default)]
 struct Job {
     frames: Vec<(FrameInfo, FrameState)>,
-    /// The packed size of all its frames.
+    /// The raw size of all its frames.
     bytes: usize,
-    packed: Vec<u8>,
+    raw: Vec<u8>,
     encoded: Vec<u8>,
     kept: Vec<u8>,
 }
@@ -42,12 +43,13 @@ impl Job {
         faults::maybe_panic(Point::Worker);
         let mut encoder = lock(encoder);
         for (info, state) in &mut self.frames {
-            if let FrameState::Packed(range) = state {
-                *state = FrameState::Encoded(encoder.encode(
-                    info,
-                    &self.packed[range.clone()],
-                    &mut self.encoded,
-                )?);
+            if let FrameState::Raw(arrangement, range) = state {
+                let (partition, count) = (info.partition, info.records as usize);
+                let (bytes, arrangement) = (&self.raw[range.clone()], *arrangement);
+                let raw = RawFrame { partition, count, bytes, arrangement };
+                let encoded;
+                (*info, encoded) = encoder.encode(raw, &mut self.encoded)?;
+                *state = FrameState::Encoded(encoded);
             }
         }
         Ok(self)
@@ -106,26 +108,30 @@ impl Helper {
     /// Queues a frame, encoding it now if the caller's `own` encoder is given.
     pub fn push(
         &mut self,
-        mut info: FrameInfo,
-        packed: &[u8],
+        raw: RawFrame<'_>,
         own: Option<&mut FrameEncoder>,
         consumer: &mut dyn FrameConsumer,
     ) -> Result<()> {
-        if self.filling.bytes + packed.len() > JOB_BYTES || self.filling.frames.len() == JOB_FRAMES
+        if self.filling.bytes + raw.bytes.len() > JOB_BYTES
+            || self.filling.frames.len() == JOB_FRAMES
         {
             self.submit(consumer)?;
         }
         let job = &mut self.filling;
-        let state = match own {
-            Some(encoder) => FrameState::Kept(encoder.encode(&mut info, packed, &mut job.kept)?),
-            None => {
-                job.packed.reserve_exact(JOB_BYTES - job.packed.len());
-                job.packed.extend_from_slice(packed);
-                FrameState::Packed(job.packed.len() - packed.len()..job.packed.len())
+        job.frames.push(match own {
+            Some(encoder) => {
+                let (info, encoded) = encoder.encode(raw, &mut job.kept)?;
+                (info, FrameState::Kept(encoded))
             }
-        };
-        job.frames.push((info, state));
-        job.bytes += packed.len();
+            None => {
+                let start = job.raw.len();
+                job.raw.reserve_exact(JOB_BYTES - start);
+                job.raw.extend_from_slice(raw.bytes);
+                let state = FrameState::Raw(raw.arrangement, start..job.raw.len());
+                (FrameInfo::new(raw.partition, raw.count), state)
+            }
+        });
+        job.bytes += raw.bytes.len();
         Ok(())
     }
 
@@ -154,11 +160,11 @@ impl Helper {
             match state {
                 FrameState::Encoded(range) => consumer.put(info, &job.encoded[range])?,
                 FrameState::Kept(range) => consumer.put(info, &job.kept[range])?,
-                FrameState::Packed(_) => unreachable!("the job has run"),
+                FrameState::Raw(..) => unreachable!("the job has run"),
             }
         }
         job.bytes = 0;
-        [&mut job.packed, &mut job.encoded, &mut job.kept].into_iter().for_each(Vec::clear);
+        [&mut job.raw, &mut job.encoded, &mut job.kept].into_iter().for_each(Vec::clear);
         self.spare.push(job);
         Ok(())
     }

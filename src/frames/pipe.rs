@@ -1,19 +1,21 @@
 //! Encodes frames in order. Once a task is large, a borrowed pool thread takes most of them.
 
+use std::sync::Arc;
+
 use super::encoder::FrameEncoder;
 use super::helper::Helper;
-use super::{FrameConsumer, FrameInfo, Purpose, frame_bytes};
+use super::{FrameConsumer, Purpose, frame_bytes};
 use crate::error::Result;
 use crate::layout::rows::MAX_FRAME_BYTES;
+use crate::layout::{RawFrame, TaskLayout};
 use crate::memory::try_reserve;
-use crate::model::Layout;
 use crate::task::Task;
 
 /// A smaller task is over before a thread could help.
 const BYTES_BEFORE_HELP: usize = 2 << 20;
 
 pub(crate) struct FramePipe {
-    layout: Layout,
+    layout: Arc<dyn TaskLayout>,
     encoder: FrameEncoder,
     frame: Vec<u8>,
     helper: Option<Helper>,
@@ -22,10 +24,11 @@ pub(crate) struct FramePipe {
 
 impl FramePipe {
     /// Reserves the memory to encode frames of ordinary records, a [`super::Framer`]'s included.
-    pub fn new(task: &mut Task, layout: Layout, purpose: Purpose) -> Result<Self> {
-        let buffers = frame_bytes(layout) + FrameEncoder::max_frame(frame_bytes(layout));
-        task.memory.require(FrameEncoder::memory(task, layout) + buffers, 0, "encoding")?;
-        let encoder = FrameEncoder::new(task, layout, purpose)?;
+    pub fn new(task: &mut Task, layout: Arc<dyn TaskLayout>, purpose: Purpose) -> Result<Self> {
+        let raw_bytes = frame_bytes(layout.records());
+        let buffers = raw_bytes + FrameEncoder::max_frame(raw_bytes);
+        task.memory.require(FrameEncoder::memory(task, &*layout) + buffers, 0, "encoding")?;
+        let encoder = FrameEncoder::new(task, &*layout, purpose)?;
         Ok(Self {
             layout,
             encoder,
@@ -51,20 +54,19 @@ impl FramePipe {
     pub fn push(
         &mut self,
         task: &mut Task,
-        mut info: FrameInfo,
-        packed: &[u8],
+        raw: RawFrame<'_>,
         consumer: &mut dyn FrameConsumer,
     ) -> Result<()> {
         task.canceller.check()?;
         if self.helper.is_none() {
-            self.try_offload(task, packed.len())?;
+            self.try_offload(task, raw.bytes.len())?;
         }
         let mut borrowed;
         let mut encoder = &mut self.encoder;
         if let Some(helper) = &mut self.helper {
-            let kept = helper.declines(encoder.purpose, info.partition);
-            if packed.len() <= MAX_FRAME_BYTES {
-                return helper.push(info, packed, kept.then_some(encoder), consumer);
+            let kept = helper.declines(encoder.purpose, raw.partition);
+            if raw.bytes.len() <= MAX_FRAME_BYTES {
+                return helper.push(raw, kept.then_some(encoder), consumer);
             }
             helper.flush(consumer)?;
             if !kept {
@@ -73,8 +75,8 @@ impl FramePipe {
             }
         }
         self.frame.clear();
-        try_reserve(&mut self.frame, FrameEncoder::max_frame(packed.len()))?;
-        let frame = encoder.encode(&mut info, packed, &mut self.frame)?;
+        try_reserve(&mut self.frame, FrameEncoder::max_frame(raw.bytes.len()))?;
+        let (info, frame) = encoder.encode(raw, &mut self.frame)?;
         consumer.put(info, &self.frame[frame])
     }
 
@@ -92,10 +94,10 @@ impl FramePipe {
             return Ok(());
         }
         self.bytes_until_help = BYTES_BEFORE_HELP;
-        let memory = Helper::memory() + FrameEncoder::memory(task, self.layout);
+        let memory = Helper::memory() + FrameEncoder::memory(task, &*self.layout);
         if task.memory.require_if_plentiful(memory) {
             self.helper =
-                Helper::start(task, FrameEncoder::new(task, self.layout, self.encoder.purpose)?);
+                Helper::start(task, FrameEncoder::new(task, &*self.layout, self.encoder.purpose)?);
             if self.helper.is_none() {
                 task.memory.lower_floor(memory);
             }

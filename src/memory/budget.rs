@@ -98,7 +98,6 @@ impl Budget {
 }
 
 /// These never wait: the lock's holder may be a thread that a fork left behind.
-#[cfg(any(feature = "arrow", test))]
 impl Budget {
     /// A spare page of `size` bytes, which is a power of two.
     pub fn take_page(&self, size: usize) -> Option<Vec<u128>> {

@@ -12,9 +12,7 @@ mod spares;
 pub(crate) use budget::{Budget, MIN_BUFFER, Reservation, Room, Spillable};
 pub(crate) use large::LargeRecords;
 pub(crate) use machine::default_budget;
-#[cfg(feature = "arrow")]
 pub(crate) use region::prefetch_address;
 pub(crate) use region::{Region, allocate, prefetch, prefetch_record, try_reserve};
-#[cfg(feature = "arrow")]
 pub(crate) use released::LARGEST_SPARE;
 pub(crate) use spares::Spares;

@@ -1,5 +1,4 @@
 //! Pages that hosts have given back, kept for the next batches in the part of the budget that no task holds.
-#![cfg_attr(not(feature = "arrow"), expect(dead_code))]
 
 /// Kept pages are powers of two, up to this size.
 pub(crate) const LARGEST_SPARE: usize = 1 << 20;

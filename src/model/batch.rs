@@ -2,7 +2,6 @@
 
 use super::packed::copy_short;
 use super::{Layout, Width};
-use crate::codec::bytes::require;
 use crate::error::{Error, Result};
 use crate::memory::allocate;
 
@@ -180,27 +179,14 @@ pub(crate) struct BatchBuf {
     pub count: usize,
     pub keys: ColumnBuf,
     pub values: ColumnBuf,
-    /// For the Arrow layout: takes the records in place of the columns, and keeps them after `clear`.
-    #[cfg(feature = "arrow")]
-    pub collector: Option<Box<crate::layout::arrow::Collector>>,
-    /// The bytes that it has taken since then.
-    pub collected: usize,
 }
 
 impl BatchBuf {
     pub fn new(layout: Layout) -> Self {
         let (keys, values) = (ColumnBuf::new(layout.key()), ColumnBuf::new(layout.value()));
-        Self {
-            count: 0,
-            keys,
-            values,
-            #[cfg(feature = "arrow")]
-            collector: None,
-            collected: 0,
-        }
+        Self { count: 0, keys, values }
     }
 
-    #[cfg_attr(not(feature = "arrow"), expect(dead_code))]
     #[inline(always)]
     pub fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         self.keys.push(key)?;
@@ -210,7 +196,7 @@ impl BatchBuf {
     }
 
     pub fn clear(&mut self) {
-        (self.count, self.collected) = (0, 0);
+        self.count = 0;
         self.keys.clear();
         self.values.clear();
     }
@@ -234,31 +220,7 @@ impl BatchBuf {
 
     /// The bytes of the keys and values held.
     pub fn bytes(&self) -> usize {
-        self.keys.len + self.values.len + self.collected
-    }
-
-    /// Comes before a frame of `count` records, which says whether they are Arrow rows with ids.
-    #[cfg_attr(not(feature = "arrow"), expect(unused_variables))]
-    pub fn start_frame(&mut self, has_ids: bool, count: usize) -> Result<()> {
-        #[cfg(feature = "arrow")]
-        if let Some(collector) = self.collector.as_mut().filter(|_| count > 0) {
-            return collector.start_frame(has_ids);
-        }
-        require(!has_ids, "it has the Arrow layout")
-    }
-
-    /// Moves the values to the collector, if there is one.
-    #[cfg(feature = "arrow")]
-    pub fn collect_values(&mut self) -> Result<()> {
-        let Some(collector) = self.collector.as_mut().filter(|_| self.values.offsets.len() > 1)
-        else {
-            return Ok(());
-        };
-        let (count, values) = (self.values.offsets.len() - 1, self.values.view());
-        collector.append(Batch { count, keys: Column::ABSENT, values })?;
-        self.collected += self.values.len;
-        self.values.clear();
-        Ok(())
+        self.keys.len + self.values.len
     }
 
     pub fn view(&self) -> Batch<'_> {

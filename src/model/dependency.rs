@@ -1,6 +1,8 @@
 //! The description of a shuffle, and the rules for which descriptions make sense.
 
-use std::sync::Arc;
+use std::any::Any;
+use std::panic::RefUnwindSafe;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -45,10 +47,9 @@ pub struct Callbacks {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct StoredSchema {
     pub bytes: Vec<u8>,
-    /// Made by the first task that needs it.
-    #[cfg(feature = "arrow")]
+    /// What the layout makes of the bytes. The first task that needs it fills it in.
     #[serde(skip)]
-    pub shape: std::sync::OnceLock<Arc<crate::layout::arrow::Shape>>,
+    pub parsed: OnceLock<Arc<dyn Any + Send + Sync + RefUnwindSafe>>,
 }
 
 impl PartialEq for StoredSchema {

@@ -41,7 +41,6 @@ pub enum Layout {
 
 impl Layout {
     /// The keys of Arrow rows, as bytes that sort like them.
-    #[cfg(feature = "arrow")]
     pub(crate) const KEYS: Self = Self::Bytes { key: Width::Variable, value: Width::Fixed(0) };
 
     /// Refuses the Arrow layout, for a call that takes or gives records.

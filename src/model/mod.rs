@@ -32,4 +32,4 @@ pub(crate) use merge_sort::merge_sort;
 pub use order::Comparator;
 pub(crate) use order::{Order, Record, Rule};
 pub use partition::Partitioner;
-pub(crate) use partition::{Placer, RoundRobin};
+pub(crate) use partition::{Keyed, Placer, RoundRobin};

@@ -28,10 +28,13 @@ pub(crate) fn partition(hash: u32, partitions: u32) -> u32 {
 }
 
 /// Replaces each of `hashes` by its [`partition`]. Doubles hold these numbers exactly, and divide as vectors.
-#[cfg(feature = "arrow")]
 pub(crate) fn partition_all(hashes: &mut [u32], partitions: u32) {
     /// Adding this rounds a double to an integer, and leaves that in the low bits.
     const ROUND: f64 = (3u64 << 51) as f64;
+    if let [hash] = hashes {
+        // One division is quicker than checking the floating-point mode.
+        return *hash = partition(*hash, partitions);
+    }
     let inverse = 1.0 / f64::from(partitions);
     crate::codec::float_mode::in_default_mode(|| {
         crate::codec::simd::vectorized!(for hash in hashes {
@@ -56,7 +59,6 @@ fn finish(mut hash: u32, len: u32) -> u32 {
     hash ^ hash >> 16
 }
 
-#[cfg(feature = "arrow")]
 #[test]
 fn partitioning_many_agrees_with_partitioning_one() {
     let edges = [0, 1, u32::MAX, 1 << 31, (1 << 31) - 1];

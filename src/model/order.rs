@@ -32,7 +32,6 @@ pub(crate) enum Rule {
     /// An arbitrary order that depends only on each record's bytes.
     Content,
     /// By the hash in each value's first eight bytes, where the other bytes do not follow from the content.
-    #[cfg(feature = "arrow")]
     LeadingHash,
 }
 
@@ -44,7 +43,6 @@ impl Order {
             Rule::Fields => self.key.prefix(self.key.subject(key, value)),
             Rule::Host(_) => 0,
             Rule::Content => rapidhash_v3(key).rotate_left(1) ^ rapidhash_v3(value),
-            #[cfg(feature = "arrow")]
             Rule::LeadingHash => crate::codec::bytes::load_word(value, 0),
         }
     }
@@ -63,7 +61,6 @@ impl Order {
             Rule::Fields => self.key.compare(first, second),
             Rule::Host(comparator) => comparator.compare(first, second)?,
             Rule::Content => self.prefix(left).cmp(&self.prefix(right)).then(left.cmp(&right)),
-            #[cfg(feature = "arrow")]
             Rule::LeadingHash => self.prefix(left).cmp(&self.prefix(right)),
         };
         Ok(if self.grouping { order.then_with(|| left.0.cmp(right.0)) } else { order })

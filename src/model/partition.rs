@@ -73,25 +73,58 @@ impl Placer {
         Err(Error::argument(problem))
     }
 
-    /// Replaces the content of `ids` by the partition of each record.
-    pub fn place(&self, batch: Batch<'_>, ids: &mut Vec<u32>) -> Result<()> {
+    /// Each record's partition: the host's own if they are `given`, or else computed in `ids`.
+    #[inline]
+    pub fn place<'a>(
+        &self,
+        records: &impl Keyed,
+        given: Option<&'a [u32]>,
+        ids: &'a mut Vec<u32>,
+    ) -> Result<&'a [u32]> {
+        if let Some(given) = given {
+            return Ok(given);
+        }
         ids.clear();
         match self {
-            Self::Given { .. } | Self::Deferred => ids.resize(batch.count, 0),
+            Self::Given { .. } | Self::Deferred => ids.resize(records.count(), 0),
             Self::Hash { partitions, key } => {
-                let subjects = key.subject(batch.keys, batch.values);
-                ids.extend(
-                    (0..batch.count)
-                        .map(|at| murmur::partition(key.hash(subjects.get(at)), *partitions)),
-                );
+                records.hash(key, ids);
+                murmur::partition_all(ids, *partitions);
             }
-            Self::Range { order, bounds } => {
+            Self::Range { order, bounds } => records.each_batch(|batch| {
                 for record in batch.iter() {
                     ids.push(bounds.partition(order, record)?);
                 }
-            }
+                Ok(())
+            })?,
         }
-        Ok(())
+        Ok(ids)
+    }
+}
+
+/// Records in any layout, as placement sees them.
+pub(crate) trait Keyed {
+    fn count(&self) -> usize;
+
+    /// Fills the empty `hashes` with Spark's hash of each record's key.
+    fn hash(&self, key: &Key, hashes: &mut Vec<u32>);
+
+    /// Gives `take` all the records, in batches whose keys compare with range bounds.
+    fn each_batch(&self, take: impl FnMut(Batch<'_>) -> Result<()>) -> Result<()>;
+}
+
+impl Keyed for Batch<'_> {
+    fn count(&self) -> usize {
+        self.count
+    }
+
+    fn hash(&self, key: &Key, hashes: &mut Vec<u32>) {
+        let subjects = key.subject(self.keys, self.values);
+        hashes.extend((0..self.count).map(|at| key.hash(subjects.get(at))));
+    }
+
+    fn each_batch(&self, mut take: impl FnMut(Batch<'_>) -> Result<()>) -> Result<()> {
+        take(*self)
     }
 }
 

@@ -59,7 +59,6 @@ impl Refused {
     }
 
     /// Whether a write stopped at this row of its batch.
-    #[cfg(feature = "arrow")]
     pub fn stopped_at(&self, row: usize, fingerprint: u64) -> bool {
         self.rests.get(&fingerprint).is_some_and(|alike| alike.iter().any(|rest| rest.start == row))
     }

@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use crate::codec::frame::{Content, Envelope, LARGE_BODY, MAX_OVERHEAD};
 use crate::error::{Error, Result};
+use crate::layout::Output;
 use crate::layout::rows::{MAX_FRAME_BYTES, PayloadDecoder};
 use crate::memory::{LargeRecords, try_reserve};
 use crate::metrics::task::Figure;
 use crate::model::packed::Packing;
-use crate::model::{BatchBuf, Layout, MAX_RECORD_BYTES};
+use crate::model::{Layout, MAX_RECORD_BYTES};
 use crate::task::Task;
 
 /// The input buffer holds any frame but a large record's.
@@ -17,8 +18,8 @@ const INPUT_BYTES: usize = LARGE_BODY + MAX_OVERHEAD;
 const BATCH_BYTES: usize = 24 << 10;
 const BATCH_RECORDS: usize = 4096;
 
-pub(super) fn is_full(batch: &BatchBuf) -> bool {
-    batch.bytes() >= BATCH_BYTES || batch.count >= BATCH_RECORDS
+pub(super) fn is_full(batch: &(impl Output + ?Sized)) -> bool {
+    batch.bytes() >= BATCH_BYTES || batch.count() >= BATCH_RECORDS
 }
 
 /// What a block is known to hold.
@@ -144,7 +145,7 @@ impl BlockDecoder {
     }
 
     /// Decodes whole frames into `out`, until it is full or none is left.
-    pub fn decode(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<()> {
+    pub fn decode(&mut self, task: &mut Task, out: &mut dyn Output) -> Result<()> {
         self.decode_making_room(task, out, &mut |_| {})
     }
 
@@ -152,7 +153,7 @@ impl BlockDecoder {
     pub fn decode_making_room(
         &mut self,
         task: &mut Task,
-        out: &mut BatchBuf,
+        out: &mut dyn Output,
         make_room: &mut dyn FnMut(&mut Task),
     ) -> Result<()> {
         let mut reserve = |large: &mut LargeRecords, task: &mut Task, size| {
@@ -175,8 +176,7 @@ impl BlockDecoder {
             match envelope.content {
                 Content::SegmentEnd { partition, records } => {
                     self.end_segment(partition, records)?;
-                    #[cfg(feature = "arrow")]
-                    out.collector.iter_mut().for_each(|collector| collector.end_segment());
+                    out.end_segment();
                 }
                 Content::Records { count, decoded_len } => {
                     let most = if count == 1 {
@@ -191,17 +191,14 @@ impl BlockDecoder {
                     }
                     reserve(&mut self.large, task, decoded_len)?;
                     let before = out.bytes();
-                    self.payload.decode(payload, count, out)?;
+                    out.decode(&mut self.payload, payload, count)?;
                     let bytes = out.bytes() - before;
                     if bytes + count * self.packing.header() != decoded_len {
                         return Err(Error::corrupt(
                             "a frame decodes to the wrong size: it may have another layout",
                         ));
                     }
-                    #[cfg(feature = "arrow")]
-                    if let Some(collector) = &mut out.collector {
-                        out.collected += collector.end_frame(count, &mut task.memory)?;
-                    }
+                    out.end_frame(task, count)?;
                     self.open_records += count as u64;
                     self.awaits_records = count == 0;
                     self.since_large =
@@ -215,12 +212,13 @@ impl BlockDecoder {
     }
 
     /// Gives back the memory of large records, once they seem to be over.
-    fn shrink_after_large_records(&mut self, task: &mut Task, out: &mut BatchBuf) {
+    fn shrink_after_large_records(&mut self, task: &mut Task, out: &mut dyn Output) {
         let over = (1..self.since_large).contains(&self.large.largest());
-        if over && out.count == 0 && self.awaited.max(self.unread.len()) <= INPUT_BYTES {
+        if over && out.count() == 0 && self.awaited.max(self.unread.len()) <= INPUT_BYTES {
             self.input = self.input[self.unread.clone()].to_vec();
             self.unread = 0..self.input.len();
-            (out.keys.data, out.values.data) = Default::default();
+            let records = out.records();
+            (records.keys.data, records.values.data) = Default::default();
             self.large.forget_earlier(&mut task.memory);
         }
     }

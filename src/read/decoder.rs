@@ -7,8 +7,9 @@ use super::block::{BlockDecoder, Expected};
 use super::delivery::{Delivery, Next, Producer};
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::layout::{self, Output};
 use crate::metrics::task::{Figure, Figures};
-use crate::model::{Batch, BatchBuf, BatchBuffers, Dependency, Layout};
+use crate::model::{Batch, BatchBuffers, Dependency, Layout};
 use crate::task::Task;
 
 /// Decodes blocks one after another, from bytes in pieces of any size. A block is any run of whole
@@ -16,9 +17,9 @@ use crate::task::Task;
 ///
 /// For each block: call [`Self::expect`], [`Self::feed`] and take records until the bytes are used up,
 /// call [`Self::end_block`], and take records until [`Next::End`]. Only that shows the block was whole.
-pub struct Decoder(pub(super) Delivery<Fed>);
+pub struct Decoder(pub(crate) Delivery<Fed>);
 
-pub(super) struct Fed {
+pub(crate) struct Fed {
     block: BlockDecoder,
     partitions: u32,
     phase: Phase,
@@ -63,15 +64,15 @@ impl Fed {
 }
 
 impl Producer for Fed {
-    fn produce(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<Next<()>> {
+    fn produce(&mut self, task: &mut Task, out: &mut dyn Output) -> Result<Next<()>> {
         self.block.decode(task, out)?;
-        if out.count == 0 && self.phase == Phase::Draining {
+        if out.count() == 0 && self.phase == Phase::Draining {
             task.figures[Figure::LocalBytesRead] += self.block.end_block()?;
             task.figures[Figure::LocalBlocksRead] += 1;
             self.phase = Phase::Ended;
         }
         Ok(match self.phase {
-            _ if out.count > 0 => Next::Records(()),
+            _ if out.count() > 0 => Next::Records(()),
             Phase::Ended => Next::End,
             _ => Next::NeedInput,
         })
@@ -80,11 +81,11 @@ impl Producer for Fed {
 
 impl Decoder {
     pub(crate) fn new(context: &Arc<Context>, dependency: &Dependency) -> Result<Self> {
-        let (layout, partitions) = (dependency.stored_layout(), dependency.partitions);
-        let mut task = Task::new(context, dependency, false)?;
+        let (mut task, partitions) = (Task::new(context, false), dependency.partitions);
+        let layout = layout::for_task(&mut task, dependency)?;
         let nothing = Expected { partitions: 0..0, segments: None, len: None };
-        let block = BlockDecoder::new(&mut task, layout, nothing)?;
-        Delivery::new(task, Fed { block, partitions, phase: Phase::New }, layout).map(Self)
+        let block = BlockDecoder::new(&mut task, layout.records(), nothing)?;
+        Delivery::new(task, Fed { block, partitions, phase: Phase::New }, &*layout, None).map(Self)
     }
 
     /// The layout of the records that it delivers.
@@ -96,8 +97,7 @@ impl Decoder {
     /// end with a segment of the last of them.
     pub fn expect(&mut self, partitions: Range<u32>, len: Option<u64>) -> Result<()> {
         self.0.running.call(|fed, _| Ok(fed.expect(partitions, len)))??;
-        #[cfg(feature = "arrow")]
-        self.0.batcher.iter_mut().for_each(super::arrow::Batcher::forget_end);
+        self.0.forget_end();
         Ok(())
     }
 

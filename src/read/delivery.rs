@@ -1,8 +1,11 @@
 //! Hands decoded records to the host: lent in place, or copied into the host's buffers.
 
+use std::sync::Arc;
+
 use crate::error::{Error, Result};
+use crate::layout::{Batcher, ColumnSchema, Output, OutputColumns, TaskLayout};
 use crate::metrics::task::Figure;
-use crate::model::{Batch, BatchBuf, BatchBuffers, Layout};
+use crate::model::{Batch, BatchBuf, BatchBuffers, Dependency, Layout};
 use crate::task::{Running, Task};
 
 /// What a reader or decoder has for its caller.
@@ -41,20 +44,57 @@ impl<T> Next<T> {
     }
 }
 
-pub(super) trait Producer {
+pub(crate) trait Producer {
     /// Adds records to `out`, which is empty. Any other answer leaves it so, and changes nothing
     /// until it has been acted on.
-    fn produce(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<Next<()>>;
+    fn produce(&mut self, task: &mut Task, out: &mut dyn Output) -> Result<Next<()>>;
 }
 
 /// The batch lies outside the task's state, so that a failed spill on another thread cannot free it
 /// while the host is reading it.
-pub(super) struct Delivery<P> {
-    pub running: Running<P>,
+pub(crate) struct Delivery<P> {
+    pub(super) running: Running<P>,
     pub layout: Layout,
     outbox: Outbox,
-    #[cfg(feature = "arrow")]
-    pub batcher: Option<super::arrow::Batcher>,
+    /// If the host reads columns.
+    columns: Option<ColumnOutbox>,
+}
+
+struct ColumnOutbox {
+    schema: Arc<ColumnSchema>,
+    batcher: Box<dyn Batcher>,
+    /// The producer has ended, and rows wait to be delivered before that is said.
+    ended: bool,
+    /// The end has been said, after at least one row.
+    spent: bool,
+}
+
+impl ColumnOutbox {
+    fn next(
+        &mut self,
+        producer: &mut impl Producer,
+        task: &mut Task,
+        rows: usize,
+    ) -> Result<Next<OutputColumns>> {
+        while !self.ended && self.batcher.wants_more(task, rows)? {
+            task.canceller.check()?;
+            match producer.produce(task, &mut *self.batcher)? {
+                Next::Records(()) => {}
+                Next::End => self.ended = true,
+                other => return Ok(other.map(|()| unreachable!())),
+            }
+        }
+        let batch = self.batcher.take(task, rows)?;
+        if batch.is_none() {
+            (self.ended, self.spent) = (false, task.figures[Figure::RecordsRead] > 0);
+        }
+        Ok(batch.map_or(Next::End, Next::Records))
+    }
+}
+
+/// Refuses a size of batch that could never deliver anything.
+pub(crate) fn check_rows(rows: usize) -> Result<()> {
+    if rows > 0 { Ok(()) } else { Err(Error::argument("a batch must be allowed at least one row")) }
 }
 
 struct Outbox {
@@ -79,16 +119,60 @@ impl Outbox {
 }
 
 impl<P: Producer> Delivery<P> {
-    #[cfg_attr(not(feature = "arrow"), expect(unused_mut))]
-    pub fn new(mut task: Task, producer: P, layout: Layout) -> Result<Self> {
-        let outbox = Outbox { batch: BatchBuf::new(layout), delivered: 0 };
+    /// `sorted_by` is given if the producer sorts or combines the `stored` records.
+    pub fn new(
+        mut task: Task,
+        producer: P,
+        stored: &dyn TaskLayout,
+        sorted_by: Option<&Dependency>,
+    ) -> Result<Self> {
+        let layout = sorted_by.map_or(stored.records(), Dependency::read_layout);
+        let columns = stored.schema().cloned().zip(stored.batcher(&mut task, sorted_by)?);
         Ok(Self {
-            #[cfg(feature = "arrow")]
-            batcher: super::arrow::Batcher::new(&mut task, layout)?,
             running: Running::new(task, producer, Figure::ReadNanos),
             layout,
-            outbox,
+            outbox: Outbox { batch: BatchBuf::new(layout), delivered: 0 },
+            columns: columns.map(|(schema, batcher)| ColumnOutbox {
+                schema,
+                batcher,
+                ended: false,
+                spent: false,
+            }),
         })
+    }
+
+    /// The schema of its batches of columns.
+    pub fn schema(&self) -> Result<&Arc<ColumnSchema>> {
+        self.columns.as_ref().map(|columns| &columns.schema).ok_or_else(Error::not_arrow)
+    }
+
+    /// The next batch of up to `rows` rows, as `convert` makes it. If that fails, so does the task.
+    pub fn next_columns<T>(
+        &mut self,
+        rows: usize,
+        convert: impl FnOnce(OutputColumns) -> Result<T>,
+    ) -> Result<Next<T>> {
+        let columns = self.columns.as_mut().ok_or_else(Error::not_arrow)?;
+        check_rows(rows)?;
+        self.running.call(|producer, task| match columns.next(producer, task, rows)? {
+            Next::Records(batch) => convert(batch).map(Next::Records),
+            other => Ok(other.map(|_| unreachable!())),
+        })
+    }
+
+    /// A decoder has a new block, which the last one's end must not be taken for.
+    pub fn forget_end(&mut self) {
+        self.columns.iter_mut().for_each(|columns| columns.ended = false);
+    }
+
+    /// Refuses to start over, once it has delivered columns and said that there are no more.
+    pub fn check_not_spent(&self) -> Result<()> {
+        if self.columns.as_ref().is_some_and(|columns| columns.spent) {
+            return Err(Error::state(
+                "the reader has delivered its rows: open another to read them again",
+            ));
+        }
+        Ok(())
     }
 
     pub fn next_batch(&mut self) -> Result<Next<Batch<'_>>> {

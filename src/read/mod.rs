@@ -1,7 +1,5 @@
 //! The reduce side: readers that find and fetch their blocks, and decoders that the host feeds.
 
-#[cfg(feature = "arrow")]
-pub(crate) mod arrow;
 mod block;
 mod decoder;
 mod delivery;
@@ -13,5 +11,6 @@ mod sorter;
 
 pub use decoder::Decoder;
 pub use delivery::Next;
+pub(crate) use delivery::check_rows;
 pub use reader::Reader;
 pub use sorter::Sorter;

@@ -8,8 +8,9 @@ use super::scan::{Scan, ScanPlan};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::frames::{RecordStore, Spills};
+use crate::layout::{self, Output};
 use crate::model::{Batch, BatchBuf, BatchBuffers, Dependency, Layout};
-use crate::sort::{SortPlan, Sorter};
+use crate::sort::{Replay, SortPlan, Sorter};
 use crate::store::{Disk, FileTarget};
 use crate::task::{Task, TaskOptions, task_control};
 use crate::tracker::{BlockList, LossWatch};
@@ -20,43 +21,44 @@ use crate::tracker::{BlockList, LossWatch};
 ///
 /// A failure can come after records were delivered: only [`Next::End`] shows that the result is whole.
 pub struct Reader {
-    pub(super) delivery: Delivery<Stage>,
+    pub(crate) delivery: Delivery<Stage>,
 }
 
 task_control!(Reader, delivery.running);
 
-pub(super) enum Stage {
+pub(crate) enum Stage {
     Scanning(Box<Scan>),
     /// The sorter is taking records, unless the input is gone.
     Sorting(Option<Box<Input>>, Box<Sorter>),
     Ended,
 }
 
-pub(super) struct Input {
+pub(crate) struct Input {
     scan: Scan,
     layout: Layout,
     batch: BatchBuf,
     taken: usize,
-    #[cfg(feature = "arrow")]
-    sort_keys: Option<super::arrow::SortKeys>,
+    /// The records on their way to the sorter for the second time, if they needed new keys.
+    replay: Option<Replay>,
 }
 
 impl Input {
-    fn read(&mut self, task: &mut Task) -> Result<()> {
-        #[cfg(feature = "arrow")]
-        if let Some(sort_keys) = &mut self.sort_keys {
-            return sort_keys.read(&mut self.scan, task, &mut self.batch);
-        }
-        self.scan.read(task, &mut self.batch)
+    fn read(&mut self, task: &mut Task, out: &mut dyn Output) -> Result<()> {
+        out.read_for_sorter(task, &mut self.batch, &mut |task, unkeyed| match &mut self.replay {
+            None => self.scan.read(task, unkeyed),
+            Some(replay) => {
+                while !is_full(unkeyed) && replay.next_value(task, unkeyed.records())? {}
+                Ok(())
+            }
+        })
     }
 
     /// Returns [`Next::End`] once the sorter has everything, or else what it is waiting for.
-    #[cfg_attr(not(feature = "arrow"), expect(unused_variables))]
     fn feed_sorter(
         &mut self,
         task: &mut Task,
         sorter: &mut Sorter,
-        out: &mut BatchBuf,
+        out: &mut dyn Output,
     ) -> Result<Next<()>> {
         loop {
             let rest = self.batch.view().slice(self.taken..self.batch.count);
@@ -66,15 +68,13 @@ impl Input {
             }
             self.batch.clear();
             self.taken = 0;
-            self.read(task)?;
+            self.read(task, out)?;
             if self.batch.count == 0 {
                 if self.scan.is_blocked() {
                     return Ok(Next::WouldBlock);
                 }
-                #[cfg(feature = "arrow")]
-                if let Some(sort_keys) = &mut self.sort_keys
-                    && sort_keys.sorts_again(task, sorter, out)?
-                {
+                if out.needs_new_keys()? {
+                    self.replay = Some(sorter.replay(task)?);
                     continue;
                 }
                 return Ok(Next::End);
@@ -89,11 +89,11 @@ impl Input {
 }
 
 impl Producer for Stage {
-    fn produce(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<Next<()>> {
+    fn produce(&mut self, task: &mut Task, out: &mut dyn Output) -> Result<Next<()>> {
         match self {
             Self::Scanning(scan) => {
                 scan.read(task, out)?;
-                if out.count == 0 && scan.is_blocked() {
+                if out.count() == 0 && scan.is_blocked() {
                     return Ok(Next::WouldBlock);
                 }
             }
@@ -105,11 +105,11 @@ impl Producer for Stage {
                     }
                     sorter.finish(task)?;
                 }
-                sorter.fill(out, is_full)?;
+                sorter.fill(out.records(), is_full)?;
             }
             Self::Ended => {}
         }
-        if out.count > 0 {
+        if out.count() > 0 {
             return Ok(Next::Records(()));
         }
         *self = Self::Ended;
@@ -138,8 +138,9 @@ impl Reader {
         spill_target: impl Fn() -> (Disk, FileTarget),
     ) -> Result<Self> {
         dependency.check_callbacks(&options.callbacks)?;
-        let (stored, layout) = (dependency.stored_layout(), dependency.read_layout());
-        let mut task = Task::new(context, dependency, options.host_memory)?;
+        let mut task = Task::new(context, options.host_memory);
+        let layout = layout::for_task(&mut task, dependency)?;
+        let stored = layout.records();
         let sorts = dependency.ordering.is_some() || dependency.aggregator.is_some();
         let scan = Scan::new(&mut task, stored, list)?;
         let stage = if sorts {
@@ -152,14 +153,15 @@ impl Reader {
                 layout: stored,
                 batch: BatchBuf::new(stored),
                 taken: 0,
-                #[cfg(feature = "arrow")]
-                sort_keys: super::arrow::SortKeys::new(&mut task, dependency)?,
+                replay: None,
             };
-            Stage::Sorting(Some(Box::new(input)), Box::new(Sorter::new(&mut task, plan, spills)?))
+            let sorted = layout::for_records(plan.layout);
+            let sorter = Sorter::new(&mut task, plan, sorted, spills)?;
+            Stage::Sorting(Some(Box::new(input)), Box::new(sorter))
         } else {
             Stage::Scanning(Box::new(scan))
         };
-        let mut delivery = Delivery::new(task, stage, layout)?;
+        let mut delivery = Delivery::new(task, stage, &*layout, sorts.then_some(dependency))?;
         let plan =
             ScanPlan { map_order: sorts || options.map_order, losses, spill_target: &spill_target };
         delivery.running.call(|stage, task| match stage {

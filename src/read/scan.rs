@@ -9,8 +9,9 @@ use super::block::{BlockDecoder, Expected, is_full};
 use super::remote::Remote;
 use crate::context::Context;
 use crate::error::Result;
+use crate::layout::Output;
 use crate::metrics::task::Figure;
-use crate::model::{BatchBuf, Layout};
+use crate::model::Layout;
 use crate::net::is_url;
 use crate::store::{Disk, FileTarget, Indexes, ReadFile, ShuffleDir};
 use crate::task::Task;
@@ -25,7 +26,7 @@ pub(super) struct ScanPlan<'a> {
     pub spill_target: &'a dyn Fn() -> (Disk, FileTarget),
 }
 
-pub(super) struct Scan {
+pub(crate) struct Scan {
     /// Its blocks are in the order of reading.
     list: BlockList,
     /// For each location that is a directory.
@@ -72,13 +73,13 @@ impl Scan {
     }
 
     /// Starts to fetch. It may take memory that it can do without, so the task must have its minimum by now.
-    pub fn start(&mut self, task: &mut Task, plan: ScanPlan<'_>) -> Result<()> {
+    pub(super) fn start(&mut self, task: &mut Task, plan: ScanPlan<'_>) -> Result<()> {
         Remote::start(task, &mut self.list, plan).map(|remote| self.remote = remote)
     }
 
     /// Adds records to `out` until it is full, or until more would mean a wait. It stays empty only at
     /// the end, or for a task with a waker.
-    pub fn read(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<()> {
+    pub fn read(&mut self, task: &mut Task, out: &mut dyn Output) -> Result<()> {
         while !is_full(out) {
             task.canceller.check()?;
             let step = match &mut self.remote {
@@ -115,7 +116,7 @@ impl Scan {
         self.remote.iter_mut().for_each(|remote| remote.yield_memory(task));
     }
 
-    fn step(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<Step> {
+    fn step(&mut self, task: &mut Task, out: &mut dyn Output) -> Result<Step> {
         let Some((file, unread)) = &mut self.open else {
             let (block, context) = (&self.list.blocks[self.current], &task.context);
             self.decoder.expect(block.into());

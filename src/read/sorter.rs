@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::block::{BlockDecoder, Expected, is_full};
 use super::delivery::{Delivery, Next, Producer};
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{Error, Refusable, Result};
 use crate::frames::{RecordStore, Spills};
+use crate::layout::{self, Output};
 use crate::metrics::task::Figure;
 use crate::model::refused::Refused;
 use crate::model::{Batch, BatchBuf, BatchBuffers, Dependency, Key, Layout};
@@ -64,13 +65,12 @@ impl Intake {
         }
     }
 
-    /// The inner error rejects the batch, and the task goes on.
     fn write(
         &mut self,
         task: &mut Task,
         sorter: &mut sort::Sorter,
         batch: Batch<'_>,
-    ) -> Result<Result<usize>> {
+    ) -> Refusable<usize> {
         let admitted = match self.check_in_block(false).and_then(|()| self.check(batch)) {
             _ if self.combined => Err(Error::argument(
                 "a sorter of a shuffle with map-side combine takes only its blocks",
@@ -146,14 +146,14 @@ impl Sorting {
 }
 
 impl Producer for Sorting {
-    fn produce(&mut self, task: &mut Task, out: &mut BatchBuf) -> Result<Next<()>> {
+    fn produce(&mut self, task: &mut Task, out: &mut dyn Output) -> Result<Next<()>> {
         if self.intake.is_some() {
             return Ok(Next::NeedInput);
         }
         if let Some(sorter) = &mut self.sorter {
-            sorter.fill(out, is_full)?;
+            sorter.fill(out.records(), is_full)?;
         }
-        if out.count > 0 {
+        if out.count() > 0 {
             return Ok(Next::Records(()));
         }
         self.sorter = None;
@@ -173,13 +173,13 @@ impl Sorter {
         if dependency.ordering.is_none() && dependency.aggregator.is_none() {
             return Err(Error::argument("a sorter needs an ordering or an aggregator"));
         }
-        if matches!(dependency.layout, Layout::Arrow { .. }) {
+        if dependency.layout.check_records().is_err() {
             return Err(Error::argument(
                 "a sorter takes bytes or rows: Arrow batches are sorted by a shuffle's reader",
             ));
         }
         let stored = dependency.stored_layout();
-        let mut task = Task::new(context, dependency, options.host_memory)?;
+        let mut task = Task::new(context, options.host_memory);
         let plan = SortPlan::of_reader(dependency, &options.callbacks)?;
         let spills = Spills::new(&mut task, disk, place)?;
         let intake = Intake {
@@ -192,9 +192,10 @@ impl Sorter {
             decoded: BatchBuf::new(stored),
             taken: 0,
         };
-        let sorter = Box::new(sort::Sorter::new(&mut task, plan, spills)?);
+        let sorted = layout::for_records(plan.layout);
+        let sorter = Box::new(sort::Sorter::new(&mut task, plan, Arc::clone(&sorted), spills)?);
         let sorting = Sorting { intake: Some(intake), sorter: Some(sorter) };
-        let mut delivery = Delivery::new(task, sorting, dependency.read_layout())?;
+        let mut delivery = Delivery::new(task, sorting, &*sorted, None)?;
         delivery.running.spills_by(Sorting::release, &options.callbacks);
         Ok(Self { delivery, stored, refused: Refused::default() })
     }
@@ -209,10 +210,10 @@ impl Sorter {
         self.delivery.layout
     }
 
-    /// Runs a call that brings input. An inner error refuses the call, and the sorter goes on.
+    /// Runs a call that brings input.
     fn take<T>(
         &mut self,
-        work: impl FnOnce(&mut Intake, &mut Task, &mut sort::Sorter) -> Result<Result<T>>,
+        work: impl FnOnce(&mut Intake, &mut Task, &mut sort::Sorter) -> Refusable<T>,
     ) -> Result<T> {
         self.delivery.running.call(|sorting, task| match sorting {
             Sorting { intake: Some(intake), sorter: Some(sorter) } => work(intake, task, sorter),

@@ -11,17 +11,16 @@ mod entries;
 mod merge;
 mod narrow;
 mod radix;
-#[cfg(feature = "arrow")]
 mod replay;
 mod sorted_slice;
 mod words;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use buffer::{SortBuffer, Sorted};
 use cursor::{Cursor, Source};
 use merge::Merge;
-#[cfg(feature = "arrow")]
 pub(crate) use replay::Replay;
 use sorted_slice::SortedSlice;
 
@@ -29,6 +28,7 @@ use crate::error::Result;
 use crate::frames::{
     FrameConsumer, FramePipe, Framer, Purpose, RecordStore, Run, Spills, frame_bytes,
 };
+use crate::layout::TaskLayout;
 use crate::layout::rows::PayloadDecoder;
 use crate::memory::{LargeRecords, MIN_BUFFER, Room};
 use crate::model::{Batch, BatchBuf, Callbacks, Dependency, Fold, Layout, Order, Record};
@@ -38,7 +38,7 @@ use crate::task::Task;
 /// packed and encoded forms.
 const COPIES: usize = 6;
 /// So many runs of one size are merged without waiting for the end, which bounds their list.
-const CROWD: usize = 1024;
+const MOST_RUNS: usize = 1024;
 /// The ids of records that have no partitions. So many are inserted between two checks for cancellation.
 static FIRST_PARTITION: [u32; 4096] = [0; 4096];
 
@@ -145,8 +145,13 @@ impl Records {
 }
 
 impl Sorter {
-    pub fn new(task: &mut Task, plan: SortPlan, spills: Spills) -> Result<Self> {
-        let pipe = FramePipe::new(task, plan.layout, Purpose::Merge)?;
+    pub fn new(
+        task: &mut Task,
+        plan: SortPlan,
+        layout: Arc<dyn TaskLayout>,
+        spills: Spills,
+    ) -> Result<Self> {
+        let pipe = FramePipe::new(task, layout, Purpose::Merge)?;
         task.memory.require(
             PayloadDecoder::memory(plan.layout) + radix::MEMORY,
             MIN_BUFFER,
@@ -230,14 +235,14 @@ impl Sorter {
 
     /// Merges runs while there are too many. The buffer must be empty.
     fn compact_runs(&mut self, task: &mut Task) -> Result<()> {
-        while let Some(crowd) = self.spills.runs_to_compact(CROWD) {
+        while let Some(runs) = self.spills.runs_to_compact(MOST_RUNS) {
             self.drop_buffer(task);
             if self.large.reserve(&mut task.memory, self.spills.largest()).is_err() {
                 // Other tasks hold that memory, and the next spill tries again.
                 break;
             }
-            let room = task.memory.take_up_to(self.merge_memory(crowd.clone()));
-            self.merge_pass(task, crowd, room, false)?;
+            let room = task.memory.take_up_to(self.merge_memory(runs.clone()));
+            self.merge_pass(task, runs, room, false)?;
             task.memory.release();
         }
         Ok(())

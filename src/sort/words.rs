@@ -63,9 +63,7 @@ impl<R: Records> Words<'_, R> {
     pub fn first_of_order(&self) -> Word {
         match self.order.rule {
             Rule::Fields => Word::Field(0, 0),
-            Rule::Content => Word::Hash,
-            #[cfg(feature = "arrow")]
-            Rule::LeadingHash => Word::Hash,
+            Rule::Content | Rule::LeadingHash => Word::Hash,
             Rule::Host(_) => Word::Comparison,
         }
     }

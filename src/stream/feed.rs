@@ -6,7 +6,7 @@ use super::POLL_INTERVAL;
 use crate::error::{Error, Result};
 use crate::layout::arrow::Built;
 use crate::metrics::task::Figures;
-use crate::read::arrow::check_rows;
+use crate::read::check_rows;
 use crate::read::{Next, Reader};
 use crate::task::{Canceller, TaskControl};
 use crate::thread::{Process, Thread};

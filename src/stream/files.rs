@@ -10,7 +10,7 @@ use super::Batches;
 use crate::error::{Error, Result};
 use crate::manager::Manager;
 use crate::model::Dependency;
-use crate::read::arrow::check_rows;
+use crate::read::check_rows;
 use crate::read::{Decoder, Next};
 
 const READ_BYTES: u64 = 128 << 10;

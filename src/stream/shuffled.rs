@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::lock::lock;
 use crate::metrics::task::{Figure, Figures};
 use crate::read::Next;
-use crate::read::arrow::check_rows;
+use crate::read::check_rows;
 use crate::tracker::ALL_MAPS;
 
 /// More batches than this in a queue no longer smooth anything out.

@@ -1,14 +1,15 @@
 //! One map task's records, from the host's batches to a data file, through the writer that was chosen.
 
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 
 use super::data_file::{BYTES_PER_PARTITION, DataFile, OutputSummary};
 use super::partitioned::Partitioned;
-use crate::error::{Error, Result};
+use crate::error::{Error, Refusable, Result};
 use crate::frames::{DigestKind, FrameConsumer, Purpose, RecordStore, Spills};
+use crate::layout::{InputColumns, Intake, TaskLayout};
 use crate::metrics::task::Figure;
 use crate::model::{
-    Batch, Callbacks, Dependency, Key, Layout, Order, Partitioner, Placer, RoundRobin, Rule,
+    Batch, Callbacks, Dependency, Key, Layout, Order, Partitioner, Placer, RoundRobin,
 };
 use crate::sort::{SortPlan, Sorter};
 use crate::store::{Disk, FileTarget, NewFile};
@@ -30,13 +31,13 @@ pub(crate) struct WritePlan {
     pub registered: Weak<Dependency>,
 }
 
-pub(super) enum Store {
+enum Store {
     Partitioned(Box<Partitioned>),
     Sorted(Box<Sorter>),
 }
 
 impl Store {
-    pub fn records(&mut self) -> &mut dyn RecordStore {
+    fn records(&mut self) -> &mut dyn RecordStore {
         match self {
             Self::Partitioned(store) => &mut **store,
             Self::Sorted(sorter) => &mut **sorter,
@@ -46,36 +47,36 @@ impl Store {
 
 pub(super) struct Engine {
     pub plan: WritePlan,
-    pub layout: Layout,
+    layout: Layout,
     partitions: u32,
     key: Key,
-    pub placer: Placer,
-    pub ids: Vec<u32>,
-    pub store: Store,
-    #[cfg(feature = "arrow")]
-    pub arrow: Option<Box<super::arrow::Intake>>,
+    placer: Placer,
+    ids: Vec<u32>,
+    store: Store,
+    /// If the host writes columns.
+    intake: Option<Box<dyn Intake>>,
 }
 
 impl Engine {
     pub fn new(
         task: &mut Task,
         dependency: &Dependency,
+        layout: &Arc<dyn TaskLayout>,
         callbacks: &Callbacks,
         plan: WritePlan,
     ) -> Result<Self> {
         dependency.check_callbacks(callbacks)?;
-        let &Dependency { layout, partitions, .. } = dependency;
+        let partitions = dependency.partitions;
         task.memory.require(
             partitions as usize * BYTES_PER_PARTITION + CHUNK * 4,
             0,
             "a writer's list of partitions",
         )?;
-        if matches!(layout, Layout::Arrow { .. }) && plan.digest == Some(DigestKind::Spark) {
-            return Err(Error::argument("Arrow rows have no row checksum in Spark"));
-        }
         let spills = Spills::new(task, plan.disk.clone(), plan.spill_target.clone())?;
-        let store = match sort_plan(dependency, callbacks, plan.kind)? {
-            Some(sort) => Store::Sorted(Box::new(Sorter::new(task, sort, spills)?)),
+        let store = match sort_plan(dependency, &**layout, callbacks, plan.kind)? {
+            Some(sort) => {
+                Store::Sorted(Box::new(Sorter::new(task, sort, Arc::clone(layout), spills)?))
+            }
             None => {
                 let (bypass, purpose) =
                     (plan.kind == WriterKind::Bypass, Purpose::Output(plan.digest));
@@ -87,29 +88,27 @@ impl Engine {
         let key = dependency.key()?;
         let (in_use, budget) = (&task.context.bounds, &task.context.budget);
         let placer = dependency.placer(callbacks, plan.registered.upgrade(), in_use, budget)?;
-        #[cfg(feature = "arrow")]
-        let digests = plan.digest.is_some();
+        let intake = layout.intake(task, dependency, plan.digest)?;
         Ok(Self {
             plan,
-            layout,
+            layout: dependency.layout,
             partitions,
             key,
             placer,
             ids: Vec::new(),
             store,
-            #[cfg(feature = "arrow")]
-            arrow: super::arrow::Intake::new(task, dependency, digests)?,
+            intake,
         })
     }
 
-    /// Returns how many records it took. The inner error rejects the whole batch, and the task goes on.
+    /// Returns how many records it took. A refusal is of the whole batch.
     #[inline(always)]
     pub fn write(
         &mut self,
         task: &mut Task,
         batch: Batch<'_>,
         given: Option<&[u32]>,
-    ) -> Result<Result<usize>> {
+    ) -> Refusable<usize> {
         let admitted = match self.check(batch, given) {
             Err(rejection) => Err(rejection),
             Ok(largest) => self.store.records().admit(task, largest)?,
@@ -122,15 +121,24 @@ impl Engine {
             task.canceller.check()?;
             let range = taken..batch.count.min(taken + CHUNK);
             let chunk = batch.slice(range.clone());
-            let ids = match given {
-                Some(given) => &given[range],
-                None => self.placer.place(chunk, &mut self.ids).map(|()| &self.ids[..])?,
-            };
+            let ids = self.placer.place(&chunk, given.map(|given| &given[range]), &mut self.ids)?;
             taken += self.store.records().insert(task, chunk, ids)?;
         }
         task.figures[Figure::RecordsTaken] += taken as u64;
         task.figures[Figure::BytesTaken] += batch.slice(0..taken).bytes() as u64;
         Ok(Ok(taken))
+    }
+
+    /// As [`Self::write`], for the rows from `first` on of a batch of columns.
+    pub fn write_columns(
+        &mut self,
+        task: &mut Task,
+        batch: &InputColumns<'_>,
+        first: usize,
+        given: Option<&[u32]>,
+    ) -> Refusable<usize> {
+        let Some(intake) = &mut self.intake else { return Ok(Err(Error::not_arrow())) };
+        intake.write(task, self.store.records(), &self.placer, batch, first, given)
     }
 
     /// Returns a size that no record passes.
@@ -149,19 +157,8 @@ impl Engine {
     pub fn finish(&mut self, task: &mut Task) -> Result<(NewFile, OutputSummary)> {
         let file = self.plan.disk.create(&self.plan.data_place)?;
         let mut data = DataFile::new(&file, self.partitions, task.context.checksum);
-        let consumer: &mut dyn FrameConsumer = &mut data;
-        #[cfg(feature = "arrow")]
-        let mut with_entries;
-        #[cfg(feature = "arrow")]
-        let consumer = match self.arrow.as_ref().and_then(|intake| intake.interner()) {
-            Some(interner) => {
-                with_entries = super::arrow::WithEntries::new(task, interner, consumer)?;
-                &mut with_entries
-            }
-            None => consumer,
-        };
-        match &mut self.store {
-            Store::Partitioned(store) => store.finish(task, consumer)?,
+        let mut write = |task: &mut Task, consumer: &mut dyn FrameConsumer| match &mut self.store {
+            Store::Partitioned(store) => store.finish(task, consumer),
             Store::Sorted(sorter) => {
                 let records = task.figures[Figure::RecordsTaken];
                 let deals = matches!(self.placer, Placer::Deferred);
@@ -169,8 +166,12 @@ impl Engine {
                     deals.then(|| RoundRobin::new(records, self.partitions, self.plan.map_index));
                 sorter.finish(task)?;
                 let place = |partition| dealer.as_mut().map_or(partition, RoundRobin::deal);
-                sorter.drain(task, Purpose::Output(self.plan.digest), consumer, place)?;
+                sorter.drain(task, Purpose::Output(self.plan.digest), consumer, place)
             }
+        };
+        match &self.intake {
+            Some(intake) => intake.add_shared_values(task, &mut data, &mut write)?,
+            None => write(task, &mut data)?,
         }
         let summary = data.finish()?;
         file.finish()?;
@@ -184,18 +185,14 @@ impl Engine {
 /// How the writer sorts. A sort writer with no key to sort by works like the serialized one.
 fn sort_plan(
     dependency: &Dependency,
+    layout: &dyn TaskLayout,
     callbacks: &Callbacks,
     kind: WriterKind,
 ) -> Result<Option<SortPlan>> {
-    // Readers sort Arrow rows, which have no keys until then.
-    let keyed = !matches!(dependency.layout, Layout::Arrow { .. });
+    // Rows that came as columns have no keys until a reader sorts them.
+    let keyed = layout.schema().is_none();
     let (order, fold) = if dependency.partitioner == Partitioner::RoundRobin {
-        let rule = match dependency.layout {
-            #[cfg(feature = "arrow")]
-            Layout::Arrow { .. } if dependency.shape()?.has_ids() => Rule::LeadingHash,
-            _ => Rule::Content,
-        };
-        (Order { key: dependency.key()?, rule, grouping: false }, None)
+        (Order { key: dependency.key()?, rule: layout.content_order(), grouping: false }, None)
     } else if dependency.map_side_combine {
         (dependency.order(callbacks, true)?, dependency.fold(callbacks)?)
     } else if kind == WriterKind::Sort && keyed && dependency.ordering.is_some() {
@@ -204,6 +201,6 @@ fn sort_plan(
         return Ok(None);
     };
     let partitioned = dependency.partitioner != Partitioner::RoundRobin;
-    let layout = dependency.stored_layout();
+    let layout = layout.records();
     Ok(Some(SortPlan { layout, order, partitioned, fold, input_is_combined: false }))
 }

@@ -1,8 +1,5 @@
 //! The map side: writers that turn batches into one data file, with partitions in order.
 
-#[cfg(feature = "arrow")]
-mod arrow;
-mod buckets;
 mod data_file;
 mod engine;
 mod held;
@@ -18,6 +15,7 @@ pub(crate) use engine::WritePlan;
 
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::layout::{self, InputColumns, TaskLayout};
 use crate::lifetime::WritersLease;
 use crate::metrics::task::Figure;
 use crate::model::refused::Refused;
@@ -34,9 +32,11 @@ const BRIEF_BATCH: usize = 4;
 /// Dropping it before it finishes leaves no file.
 pub struct OutputWriter {
     running: Running<Engine>,
-    layout: Layout,
+    pub(crate) layout: Arc<dyn TaskLayout>,
+    /// The layout of the batches that it takes, before any combining.
+    input: Layout,
     partitions: u32,
-    refused: Refused,
+    pub(crate) refused: Refused,
 }
 
 task_control!(OutputWriter, running);
@@ -48,17 +48,18 @@ impl OutputWriter {
         options: &TaskOptions,
         plan: WritePlan,
     ) -> Result<Self> {
-        let mut task = Task::new(context, dependency, options.host_memory)?;
-        let engine = Engine::new(&mut task, dependency, &options.callbacks, plan)?;
+        let mut task = Task::new(context, options.host_memory);
+        let layout = layout::for_task(&mut task, dependency)?;
+        let engine = Engine::new(&mut task, dependency, &layout, &options.callbacks, plan)?;
         let mut running = Running::new(task, engine, Figure::WriteNanos);
         running.spills_by(Engine::release, &options.callbacks);
-        let &Dependency { layout, partitions, .. } = dependency;
-        Ok(Self { running, layout, partitions, refused: Refused::default() })
+        let &Dependency { layout: input, partitions, .. } = dependency;
+        Ok(Self { running, layout, input, partitions, refused: Refused::default() })
     }
 
     /// The layout of the batches that it takes.
     pub fn layout(&self) -> Layout {
-        self.layout
+        self.input
     }
 
     /// The number of partitions.
@@ -77,13 +78,24 @@ impl OutputWriter {
     /// needs more: then grant it or spill, and write the rest, or the writer refuses to finish.
     /// A batch that is rejected for its content or size writes nothing, and the writer goes on.
     pub fn write(&mut self, batch: Batch<'_>, partitions: Option<&[u32]>) -> Result<usize> {
-        self.layout.check_records()?;
+        self.input.check_records()?;
         let timed = batch.count > BRIEF_BATCH;
         let taken = self
             .running
             .call_timed_if(timed, |engine, task| engine.write(task, batch, partitions))??;
         self.refused.note_batch(batch, partitions, taken);
         Ok(taken)
+    }
+
+    /// As [`Self::write`], for the rows from `first` on of a batch of columns. `partitions` has an id
+    /// for every row of the batch.
+    pub(crate) fn write_columns(
+        &mut self,
+        batch: &InputColumns<'_>,
+        first: usize,
+        partitions: Option<&[u32]>,
+    ) -> Result<usize> {
+        self.running.call(|engine, task| engine.write_columns(task, batch, first, partitions))?
     }
 
     /// Writes the data file. The writer takes no more records.

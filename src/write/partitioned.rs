@@ -4,13 +4,16 @@
 //! [`Pointers`]. Bypass starts with buckets; serialized moves to them once the task is large enough.
 //! Both use pointers whenever memory is too short for buckets.
 
-use super::buckets::{BucketStore, Buckets};
+use std::sync::Arc;
+
 use super::held::HeldFrames;
 use super::pointers::Pointers;
 use crate::error::Result;
 use crate::frames::{
-    FrameConsumer, FrameInfo, FramePipe, Framer, Purpose, RecordStore, Spills, frame_bytes, join,
+    FrameConsumer, FramePipe, Framer, Purpose, RecordStore, Spills, frame_bytes, join,
 };
+use crate::layout::rows::RowBuckets;
+use crate::layout::{Buckets, Columns, RawFrame, TaskLayout};
 use crate::memory::{LargeRecords, MIN_BUFFER, Room, try_reserve};
 use crate::model::packed::Packing;
 use crate::model::{Batch, Layout};
@@ -20,8 +23,6 @@ use crate::task::Task;
 const MOST_BUCKETS: u32 = 4096;
 /// The serialized writer moves to buckets at this many bytes for each partition.
 const BYTES_BEFORE_BUCKETS: usize = 2048;
-/// Blocks of Arrow columns are larger than buckets of rows only while all together stay within this.
-const LARGE_BLOCKS_BYTES: usize = 32 << 20;
 /// Copies of a large record held at once: as it waits, packed, and encoded.
 const COPIES: usize = 3;
 
@@ -35,10 +36,11 @@ pub(super) struct Partitioned {
 }
 
 struct Stores {
+    task_layout: Arc<dyn TaskLayout>,
     layout: Layout,
     partitions: u32,
     pointers: Pointers,
-    buckets: Option<Box<dyn BucketStore>>,
+    buckets: Option<Box<dyn Buckets>>,
     held: HeldFrames,
     pipe: FramePipe,
 }
@@ -46,13 +48,16 @@ struct Stores {
 impl Partitioned {
     pub fn new(
         task: &mut Task,
-        layout: Layout,
+        task_layout: &Arc<dyn TaskLayout>,
         partitions: u32,
         bypass: bool,
         purpose: Purpose,
         spills: Spills,
     ) -> Result<Self> {
-        let pipe = FramePipe::new(task, layout, purpose)?;
+        let (task_layout, layout) = (Arc::clone(task_layout), task_layout.records());
+        // Buckets for columns are sized by the first rows, so those must come first.
+        let at_once = bypass && task_layout.schema().is_none();
+        let pipe = FramePipe::new(task, Arc::clone(&task_layout), purpose)?;
         task.memory.require(Spills::JOIN_MEMORY, MIN_BUFFER, "buffering records")?;
         let later =
             (partitions <= MOST_BUCKETS).then_some(partitions as usize * BYTES_BEFORE_BUCKETS);
@@ -61,54 +66,24 @@ impl Partitioned {
             HeldFrames::new(&task.context.spares),
         );
         Ok(Self {
-            stores: Stores { layout, partitions, pointers, buckets: None, held, pipe },
+            stores: Stores { task_layout, layout, partitions, pointers, buckets: None, held, pipe },
             spills,
             large: LargeRecords::new(frame_bytes(layout), COPIES),
-            // Blocks of Arrow columns are sized by the first rows.
-            buckets_at: if bypass && !matches!(layout, Layout::Arrow { .. }) {
-                Some(0)
-            } else {
-                later
-            },
+            buckets_at: if at_once { Some(0) } else { later },
             until_forced_spill: task.context.spill_records,
         })
     }
 
-    /// Spills and starts afresh if the blocks were sized for rows that no longer come. Sizes that
+    /// Spills and starts afresh if the buckets were sized for rows that no longer come. Sizes that
     /// keep changing get only so many tries.
-    #[cfg(feature = "arrow")]
-    pub fn refit_buckets(&mut self, task: &mut Task) -> Result<()> {
+    fn refit_buckets(&mut self, task: &mut Task) -> Result<()> {
         const MOST_RUNS: usize = 16;
-        let blocks = self.stores.row_groups();
-        if self.spills.len() < MOST_RUNS && blocks.is_some_and(|blocks| blocks.is_outgrown()) {
+        let buckets = self.stores.buckets.as_mut();
+        if self.spills.len() < MOST_RUNS && buckets.is_some_and(|buckets| buckets.is_outgrown()) {
             self.spill(task, true)?;
             self.buckets_at = Some(self.stores.partitions as usize * BYTES_BEFORE_BUCKETS);
         }
         Ok(())
-    }
-
-    /// Takes some Arrow rows from `first` on, if there are blocks to take them. When it takes none, the
-    /// next must go as a record.
-    #[cfg(feature = "arrow")]
-    pub fn push_rows(
-        &mut self,
-        task: &mut Task,
-        rows: &crate::layout::arrow::Rows,
-        first: usize,
-        ids: &[u32],
-    ) -> Result<Option<usize>> {
-        let (stores, most) =
-            (&mut self.stores, (ids.len() as u64).min(self.until_forced_spill - 1));
-        let Some(blocks) = stores.row_groups() else { return Ok(None) };
-        let pass = &ids[..blocks.plan(&rows.tails[first..], &ids[..most as usize])];
-        while let Some(partition) = stores.row_groups().and_then(|blocks| blocks.next_overfull()) {
-            if task.memory.room_for(stores.memory_to_grow(0)) == Room::Granted {
-                stores.seal(task, partition)?;
-            }
-        }
-        let taken = stores.row_groups().map_or(0, |blocks| blocks.push_rows(rows, first, pass));
-        self.until_forced_spill -= taken as u64;
-        Ok(Some(taken))
     }
 
     /// Delivers every record, by partition.
@@ -153,8 +128,8 @@ impl Partitioned {
             return Ok(true);
         }
         let (full, share) =
-            (bucket_bytes(stores.layout, stores.partitions), task.memory.fair_share());
-        let memory = |capacity| Buckets::memory_for(stores.partitions, capacity);
+            (stores.task_layout.bucket_bytes(stores.partitions), task.memory.fair_share());
+        let memory = |capacity| RowBuckets::memory_for(stores.partitions, capacity);
         if let Some(capacity) =
             [full, full / 2, full / 4].into_iter().find(|capacity| memory(*capacity) <= share / 2)
         {
@@ -203,6 +178,30 @@ impl RecordStore for Partitioned {
         Ok(at)
     }
 
+    fn insert_columns(
+        &mut self,
+        task: &mut Task,
+        columns: &dyn Columns,
+        first: usize,
+        ids: &[u32],
+    ) -> Result<Option<usize>> {
+        self.refit_buckets(task)?;
+        let Stores { buckets: Some(buckets), held, pipe, .. } = &mut self.stores else {
+            return Ok(None);
+        };
+        let mut evict = |buckets: &mut dyn Buckets, partition| {
+            if task.memory.room_for(memory_with_frame(buckets, held, pipe, 0)) != Room::Granted {
+                return Ok(());
+            }
+            buckets.take(partition).map_or(Ok(()), |raw| pipe.push(task, raw, held))
+        };
+        // The row that forces a spill goes as a record.
+        let most = (ids.len() as u64).min(self.until_forced_spill - 1) as usize;
+        let taken = buckets.push_columns(columns, first, &ids[..most], &mut evict)?;
+        self.until_forced_spill -= taken.unwrap_or(0) as u64;
+        Ok(taken)
+    }
+
     /// A host that asks for a spill is short of memory, so buckets are not tried again.
     fn release(&mut self, task: &mut Task) -> Result<()> {
         self.spill(task, true)?;
@@ -218,23 +217,21 @@ impl RecordStore for Partitioned {
     }
 }
 
-/// The size of each bucket, where memory allows.
-fn bucket_bytes(layout: Layout, partitions: u32) -> usize {
-    let Layout::Arrow { columns } = layout else { return frame_bytes(layout) };
-    let least = frame_bytes(Layout::Rows { fields: columns });
-    (LARGE_BLOCKS_BYTES / partitions as usize).max(least).min(frame_bytes(layout))
+/// The memory held once a full bucket, or a record of `size` bytes, has become a frame.
+fn memory_with_frame(
+    buckets: &dyn Buckets,
+    held: &HeldFrames,
+    pipe: &FramePipe,
+    size: usize,
+) -> usize {
+    buckets.memory() + held.memory_to_grow(pipe.max_output(buckets.capacity() + size))
 }
 
 impl Stores {
-    #[cfg(feature = "arrow")]
-    fn row_groups(&mut self) -> Option<&mut super::arrow::ColumnBuckets> {
-        self.buckets.as_mut()?.row_groups()
-    }
-
     /// Turns what a partition's bucket holds into a frame.
     fn seal(&mut self, task: &mut Task, partition: u32) -> Result<()> {
         let taken = self.buckets.as_mut().and_then(|buckets| buckets.take(partition));
-        taken.map_or(Ok(()), |(info, packed)| self.pipe.push(task, info, packed, &mut self.held))
+        taken.map_or(Ok(()), |raw| self.pipe.push(task, raw, &mut self.held))
     }
 
     /// Whether a spill could free nothing.
@@ -245,10 +242,7 @@ impl Stores {
     /// The memory held after making room for a record of `size` bytes.
     fn memory_to_grow(&self, size: usize) -> usize {
         match &self.buckets {
-            Some(buckets) => {
-                buckets.memory()
-                    + self.held.memory_to_grow(self.pipe.max_output(buckets.capacity() + size))
-            }
+            Some(buckets) => memory_with_frame(&**buckets, &self.held, &self.pipe, size),
             None => self.pointers.memory_to_grow(size),
         }
     }
@@ -281,42 +275,24 @@ impl Stores {
         try_reserve(&mut packed, size)?;
         packed.resize(size, 0);
         Packing::new(self.layout).pack(key, value, &mut packed);
-        self.pipe.push(task, FrameInfo::new(partition, 1), &packed, &mut self.held).map(|()| true)
-    }
-
-    /// Buckets that suit the layout, and the records so far.
-    fn new_buckets(&self, task: &Task, capacity: usize) -> Result<Box<dyn BucketStore>> {
-        #[cfg(feature = "arrow")]
-        if let Some(blocks) = super::arrow::ColumnBuckets::new(
-            task,
-            self.partitions,
-            capacity,
-            self.pointers.average_bytes(),
-        )? {
-            return Ok(Box::new(blocks));
-        }
-        Ok(Box::new(Buckets::new(task, self.layout, self.partitions, capacity)?))
+        self.pipe.push(task, RawFrame::packed(partition, 1, &packed), &mut self.held).map(|()| true)
     }
 
     fn move_to_buckets(&mut self, task: &mut Task, capacity: usize) -> Result<()> {
-        let mut buckets = self.new_buckets(task, capacity)?;
+        let record_bytes = self.pointers.average_bytes();
+        let mut buckets =
+            self.task_layout.buckets(task, self.partitions, capacity, record_bytes)?;
         let mut pointers = std::mem::replace(
             &mut self.pointers,
             Pointers::new(self.layout, self.partitions, &task.context.spares),
         );
         pointers.drain(|partition, record| {
             while !buckets.push_packed(partition, record) {
-                match buckets.take(partition) {
-                    Some((info, packed)) => self.pipe.push(task, info, packed, &mut self.held)?,
-                    None => {
-                        return self.pipe.push(
-                            task,
-                            FrameInfo::new(partition, 1),
-                            record,
-                            &mut self.held,
-                        );
-                    }
-                }
+                let Some(full) = buckets.take(partition) else {
+                    let alone = RawFrame::packed(partition, 1, record);
+                    return self.pipe.push(task, alone, &mut self.held);
+                };
+                self.pipe.push(task, full, &mut self.held)?;
             }
             Ok(())
         })?;
@@ -331,7 +307,7 @@ impl Stores {
         all: bool,
         consumer: &mut dyn FrameConsumer,
     ) -> Result<()> {
-        let Self { layout, partitions, pointers, buckets, held, pipe } = self;
+        let Self { layout, partitions, pointers, buckets, held, pipe, .. } = self;
         pipe.flush(held)?;
         join(&mut held.drain(), consumer, |consumer| match buckets {
             None => {
@@ -341,8 +317,8 @@ impl Stores {
             }
             Some(buckets) => {
                 for partition in (0..*partitions).filter(|_| all) {
-                    if let Some((info, packed)) = buckets.take(partition) {
-                        pipe.push(task, info, packed, consumer)?;
+                    if let Some(raw) = buckets.take(partition) {
+                        pipe.push(task, raw, consumer)?;
                     }
                 }
                 pipe.flush(consumer)

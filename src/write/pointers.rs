@@ -42,7 +42,6 @@ impl Pointers {
         self.used
     }
 
-    #[cfg(feature = "arrow")]
     pub fn average_bytes(&self) -> usize {
         self.used / self.count.max(1)
     }

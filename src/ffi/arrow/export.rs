@@ -8,7 +8,7 @@ use crate::ffi::error::status_of_next;
 use crate::ffi::guard::{Object, free, run_on};
 use crate::ffi::reader::cutdeck_reader;
 use crate::layout::arrow::Built;
-use crate::read::arrow::check_rows;
+use crate::read::check_rows;
 use crate::read::{Decoder, Next, Reader};
 
 fn deliver(next: Next<Built>, out: &mut ArrowArray) -> i32 {
@@ -71,7 +71,7 @@ pub(super) fn stream(
     out: &mut ArrowArrayStream,
 ) -> Result<()> {
     reader.arrow_schema()?;
-    reader.check_not_spent()?;
+    reader.delivery.check_not_spent()?;
     check_rows(rows)?;
     *out = export(Stream { reader: Some(Box::new(shared.clone())), rows }).into_struct();
     Ok(())

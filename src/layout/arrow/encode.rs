@@ -11,9 +11,11 @@ use crate::codec::column::{
     ColumnEncoder, LANE_MEMORY, LaneHistory, MAX_ITEMS, SLACK, StringsHistory, back_to_back,
     copy_strings, span, span_len,
 };
+use crate::codec::frame::FrameWriter;
 use crate::codec::simd::vectorized;
 use crate::error::Result;
-use crate::layout::rows::{MAX_FRAME_BYTES, SegmentState};
+use crate::layout::rows::{HAS_IDS, MAX_FRAME_BYTES, PayloadEncoder, SegmentState};
+use crate::layout::{Arrangement, Digest, Encoder, Purpose, RawFrame};
 
 /// The fewest short rows that repay a header for every stream.
 const FEWEST_ROWS: usize = 8;
@@ -24,16 +26,19 @@ struct History {
     strings: StringsHistory,
 }
 
-/// Turns what a writer holds for one frame into a row group, and that into columns.
-pub(crate) struct RowGroupEncoder {
+/// Encodes a writer's frames: as streams where that pays, and otherwise as records.
+pub(super) struct RowGroupEncoder {
     shape: Arc<Shape>,
+    /// Notes which entries each partition's rows name, if they have ids.
+    usage: Option<Arc<Usage>>,
+    payload: PayloadEncoder,
     /// Packed records, as a row group.
     transposed: Vec<u8>,
     streams: StreamEncoder,
 }
 
 #[derive(Default)]
-pub(crate) struct StreamEncoder {
+struct StreamEncoder {
     histories: Vec<History>,
     starts: Vec<u32>,
     /// A hash or a span for each row.
@@ -45,10 +50,12 @@ pub(crate) struct StreamEncoder {
 }
 
 impl RowGroupEncoder {
-    pub fn new(shape: Arc<Shape>) -> Self {
+    pub fn new(shape: Arc<Shape>, usage: Option<Arc<Usage>>, payload: PayloadEncoder) -> Self {
         let histories = shape.streams.iter().map(|_| History::default()).collect();
         Self {
             shape,
+            usage,
+            payload,
             transposed: Vec::new(),
             streams: StreamEncoder { histories, ..Default::default() },
         }
@@ -62,54 +69,95 @@ impl RowGroupEncoder {
         let histories = shape.streams.len() * (size_of::<LaneHistory>() + StringsHistory::MEMORY);
         grown_size(MAX_FRAME_BYTES) + 12 * grown_size(rows) + LANE_MEMORY + joined + histories
     }
+}
 
-    /// Takes `rows` rows, in a bucket or as packed records. Also says whether they are better encoded
-    /// as streams than as records, as a bucket always is.
-    pub fn load<'a>(
-        &'a mut self,
-        held: &'a [u8],
-        rows: usize,
-    ) -> (RowGroup<'a>, &'a mut StreamEncoder, bool) {
-        let shape = &*self.shape;
-        if let Some(row_group) = RowGroup::in_bucket(shape, held, rows) {
-            return (row_group, &mut self.streams, true);
+impl Encoder for RowGroupEncoder {
+    fn encode(
+        &mut self,
+        raw: RawFrame<'_>,
+        purpose: Purpose,
+        segment: &mut SegmentState,
+        writer: &mut FrameWriter,
+        out: &mut Vec<u8>,
+    ) -> Result<(Digest, usize)> {
+        let Self { shape, usage, payload, transposed, streams } = self;
+        let Purpose::Output(digest_kind) = purpose else {
+            return Encoder::encode(payload, raw, purpose, segment, writer, out);
+        };
+        let (row_group, mut digest) = (as_row_group(shape, raw, transposed), Digest::default());
+        if digest_kind.is_some() {
+            let hashes = streams.hashes(row_group).iter().copied().map(Digest::of_hash);
+            digest = hashes.fold(digest, Digest::join);
         }
-        let worth = rows >= FEWEST_ROWS || held.len() >= 2048 + 64 * shape.streams.len();
-        let worth = worth && held.len() <= MAX_FRAME_BYTES;
-        if rows == 1 {
-            return (
-                RowGroup { shape, bytes: &held[PACKED_HEADER..], room: 1, rows },
-                &mut self.streams,
-                worth,
-            );
+        if let Some(usage) = usage {
+            streams.mark_entries(row_group, raw.partition, usage);
         }
-        let bytes = grown(&mut self.transposed, held.len() - rows * PACKED_HEADER);
-        let (mut rest, mut tail) = (held, rows * shape.head_bytes);
-        for row in 0..rows {
-            let (len, after) = rest.split_first_chunk().expect("a packed record");
-            let record;
-            (record, rest) = after.split_at(u32::from_ne_bytes(*len) as usize);
-            RowGroup::put(shape, record, bytes, rows, row, tail);
-            tail += record.len() - shape.head_bytes;
-        }
-        (RowGroup { shape, bytes, room: rows, rows }, &mut self.streams, worth)
+        let (count, flag) = (raw.count, if shape.has_ids() { HAS_IDS } else { 0 });
+        let mut write = |len, encode: &mut dyn FnMut(&mut Vec<u8>) -> Result<()>| {
+            writer.write(count, len, out, |out| {
+                let tag = out.len();
+                encode(out).map(|()| out[tag] |= flag)
+            })
+        };
+        let start = if payload.is_columnar() && repays_streams(shape, raw) {
+            write(row_group.packed_bytes(), &mut |out| {
+                payload.encode_streams(out, |columns, body| {
+                    streams.encode(row_group, columns, segment, body)
+                })
+            })?
+        } else {
+            let records = without_hashes(shape, raw.bytes, transposed);
+            write(records.len(), &mut |out| {
+                PayloadEncoder::encode(payload, records, count, segment, out)
+            })?
+        };
+        Ok((digest, start))
     }
 }
 
-impl RowGroupEncoder {
-    /// What to store for packed records, and whether they have ids. Their hashes would not compress.
-    pub fn stored_records<'a>(&'a mut self, packed: &'a [u8]) -> (&'a [u8], bool) {
-        if !self.shape.has_ids() || packed.len() > MAX_FRAME_BYTES {
-            return (packed, self.shape.has_ids());
-        }
-        let (copy, mut at) = (grown(&mut self.transposed, packed.len()), 0);
-        copy.copy_from_slice(packed);
-        while let Some(len) = packed[at..].first_chunk() {
-            copy[at + PACKED_HEADER..][..8].fill(0);
-            at += PACKED_HEADER + u32::from_ne_bytes(*len) as usize;
-        }
-        (copy, true)
+/// Whether rows are better encoded as streams than as records. Those of a bucket always are.
+fn repays_streams(shape: &Shape, raw: RawFrame<'_>) -> bool {
+    let len = raw.bytes.len();
+    let enough = raw.count >= FEWEST_ROWS || len >= 2048 + 64 * shape.streams.len();
+    matches!(raw.arrangement, Arrangement::RowGroup { .. }) || enough && len <= MAX_FRAME_BYTES
+}
+
+/// The rows of a frame as a row group, which lies in `transposed` if they had to be rearranged.
+fn as_row_group<'a>(
+    shape: &'a Shape,
+    raw: RawFrame<'a>,
+    transposed: &'a mut Vec<u8>,
+) -> RowGroup<'a> {
+    let RawFrame { bytes, count: rows, .. } = raw;
+    match raw.arrangement {
+        Arrangement::RowGroup { room } => return RowGroup { shape, bytes, room, rows },
+        _ if rows == 1 => return RowGroup { shape, bytes: &bytes[PACKED_HEADER..], room: 1, rows },
+        Arrangement::Packed => {}
     }
+    let (mut rest, mut tail) = (bytes, rows * shape.head_bytes);
+    let bytes = grown(transposed, bytes.len() - rows * PACKED_HEADER);
+    for row in 0..rows {
+        let (len, after) = rest.split_first_chunk().expect("a packed record");
+        let record;
+        (record, rest) = after.split_at(u32::from_ne_bytes(*len) as usize);
+        RowGroup::put(shape, record, bytes, rows, row, tail);
+        tail += record.len() - shape.head_bytes;
+    }
+    RowGroup { shape, bytes, room: rows, rows }
+}
+
+/// Packed records as they are stored. Rows with ids start with a hash, which would not compress.
+fn without_hashes<'a>(shape: &Shape, packed: &'a [u8], copy: &'a mut Vec<u8>) -> &'a [u8] {
+    if !shape.has_ids() || packed.len() > MAX_FRAME_BYTES {
+        return packed;
+    }
+    let (copy, mut at) = (grown(copy, packed.len()), 0);
+    copy.copy_from_slice(packed);
+    while let Some(len) = packed[at..].first_chunk() {
+        copy[at + PACKED_HEADER..][..8].fill(0);
+        at += PACKED_HEADER + u32::from_ne_bytes(*len) as usize;
+    }
+    copy
 }
 
 impl StreamEncoder {

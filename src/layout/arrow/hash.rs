@@ -9,10 +9,9 @@ use crate::model::murmur::{self, hash_bytes, hash_int, hash_long};
 use crate::model::{KeyField, KeyType};
 
 impl Table<'_> {
-    /// Replaces the content of `ids` by each row's partition.
-    pub fn hash_partitions(&self, key: &[KeyField], partitions: u32, ids: &mut Vec<u32>) {
-        ids.clear();
-        ids.resize(self.rows, murmur::SEED);
+    /// Fills the empty `out` with the hash of each row's key.
+    pub fn hash_keys(&self, key: &[KeyField], out: &mut Vec<u32>) {
+        out.resize(self.rows, murmur::SEED);
         for node in key.iter().map(|field| &self.shape.root.children[field.position as usize]) {
             match node.kind {
                 Kind::Number {
@@ -20,7 +19,7 @@ impl Table<'_> {
                     width: width @ (4 | 8),
                     sort: Sort::Signed | Sort::Unsigned,
                 } if !self.has_nulls(node) => {
-                    let (items, hashes) = (self.streams[values], ids.iter_mut());
+                    let (items, hashes) = (self.streams[values], out.iter_mut());
                     vectorized!(if width == 4 {
                         let each = hashes.zip(items.as_chunks::<4>().0);
                         each.for_each(|(hash, item)| *hash = hash_int(widen(item) as u32, *hash));
@@ -29,13 +28,12 @@ impl Table<'_> {
                         each.for_each(|(hash, item)| *hash = hash_long(widen(item), *hash));
                     });
                 }
-                _ => ids
+                _ => out
                     .iter_mut()
                     .enumerate()
                     .for_each(|(row, hash)| *hash = self.hash(node, row, *hash)),
             }
         }
-        murmur::partition_all(ids, partitions);
     }
 
     fn hash(&self, node: &Node, at: usize, seed: u32) -> u32 {

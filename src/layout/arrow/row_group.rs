@@ -14,9 +14,6 @@ use crate::codec::column::MAX_ITEMS;
 use crate::codec::simd::vectorized;
 use crate::model::packed::copy_short;
 
-/// A bucket starts with this mark, which no packed record does, and its room for rows.
-const MARK: [u8; 4] = [0xff; 4];
-const HEADER: usize = 64;
 /// The length that a record has before it when packed.
 pub(crate) const PACKED_HEADER: usize = 4;
 
@@ -32,9 +29,6 @@ pub(crate) struct Geometry {
 }
 
 impl Geometry {
-    /// Where the first stream starts.
-    pub const START: usize = HEADER;
-
     /// Buckets of at most `capacity` bytes for rows whose tails average `tail_bytes`, if enough fit.
     pub fn new(shape: &Shape, capacity: usize, tail_bytes: usize) -> Option<Self> {
         // Tails get room to spare, since they may grow as the task goes on.
@@ -43,10 +37,8 @@ impl Geometry {
         } else {
             0
         };
-        let rows = ((capacity - HEADER) / (PACKED_HEADER + shape.head_bytes + tail)).min(MAX_ITEMS)
-            / 8
-            * 8;
-        let tails = HEADER + rows * shape.head_bytes;
+        let rows = (capacity / (PACKED_HEADER + shape.head_bytes + tail)).min(MAX_ITEMS) / 8 * 8;
+        let tails = rows * shape.head_bytes;
         let end = tails + rows * tail;
         (rows > 0).then_some(Self {
             rows,
@@ -54,13 +46,6 @@ impl Geometry {
             end,
             stride: 64 * ((end + WILD_COPY_BYTES).div_ceil(64) | 1),
         })
-    }
-
-    /// The bytes of a bucket whose tails end at `end`, as [`RowGroup::in_bucket`] reads them.
-    pub fn seal<'a>(&self, bucket: &'a mut [u8], end: usize) -> &'a [u8] {
-        bucket[..4].copy_from_slice(&MARK);
-        bucket[4..8].copy_from_slice(&(self.rows as u32).to_le_bytes());
-        &bucket[..end]
     }
 }
 
@@ -73,12 +58,6 @@ pub(crate) struct RowGroup<'a> {
 }
 
 impl<'a> RowGroup<'a> {
-    /// The row group in `held`, unless that is packed records.
-    pub(super) fn in_bucket(shape: &'a Shape, held: &'a [u8], rows: usize) -> Option<Self> {
-        let room = u32::from_le_bytes(*held.strip_prefix(&MARK)?.first_chunk()?) as usize;
-        Some(Self { shape, bytes: &held[HEADER..], room, rows })
-    }
-
     /// Copies `record` to row `at` of a row group with `room` for rows, and its tail to `tail`.
     #[inline]
     pub fn put(
@@ -106,10 +85,6 @@ impl<'a> RowGroup<'a> {
 
     pub(super) fn tails(&self) -> &'a [u8] {
         &self.bytes[self.shape.head_bytes * self.room..]
-    }
-
-    pub fn has_ids(&self) -> bool {
-        self.shape.has_ids()
     }
 
     /// The size of its rows as packed records.

@@ -12,21 +12,12 @@ use super::shared::place;
 use super::table::Table;
 use crate::codec::simd::vectorized;
 use crate::error::Result;
+use crate::layout::{Columns, Slot};
 use crate::memory::prefetch;
 use crate::model::{BatchBuf, KeyField};
 
 /// Tails are copied in strides of this size, which overwrites up to as many bytes after each.
 pub(crate) const WILD_COPY_BYTES: usize = 64;
-
-/// Where one row goes.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Slot {
-    /// The start of its row group.
-    pub row_group: u32,
-    /// Its place among the row group's rows.
-    pub row: u32,
-    pub tail: u32,
-}
 
 /// A table, with the bounds of each row in every stream.
 pub(crate) struct Rows<'a> {
@@ -198,6 +189,16 @@ impl<'a> Rows<'a> {
         values.len += end as usize;
         batch.count += rows.len();
         Ok(())
+    }
+}
+
+impl Columns for Rows<'_> {
+    fn tails(&self) -> &[u32] {
+        &self.tails
+    }
+
+    fn copy_to(&self, first: usize, slots: &[Slot], room: usize, out: &mut [u8]) {
+        self.scatter(first, slots, room, out);
     }
 }
 

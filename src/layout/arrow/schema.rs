@@ -1,5 +1,6 @@
 //! Schemas as they travel in a handle.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -126,15 +127,15 @@ impl Dependency {
             bytes.extend(postcard::to_stdvec(&orders).map_err(invalid)?);
         }
         if bytes != self.schema.bytes {
-            (self.schema.bytes, self.schema.shape) = (bytes, Default::default());
+            (self.schema.bytes, self.schema.parsed) = (bytes, Default::default());
         }
         Ok(())
     }
 
     pub(crate) fn shape(&self) -> Result<&Arc<Shape>> {
         let Layout::Arrow { columns } = self.layout else { return Err(Error::not_arrow()) };
-        let shape = match self.schema.shape.get() {
-            Some(shape) => shape,
+        let parsed: &dyn Any = &**match self.schema.parsed.get() {
+            Some(parsed) => parsed,
             None => {
                 let (entries, rest): (Vec<_>, _) =
                     postcard::take_from_bytes(&self.schema.bytes).map_err(invalid)?;
@@ -151,9 +152,10 @@ impl Dependency {
                         .ok_or_else(|| invalid("it has an order for no ordered dictionary"))?
                         .range_order = Some(order.into_iter().collect());
                 }
-                self.schema.shape.get_or_init(|| Arc::new(shape))
+                self.schema.parsed.get_or_init(|| Arc::new(Arc::new(shape)))
             }
         };
+        let shape: &Arc<Shape> = parsed.downcast_ref().expect("only this function sets it");
         if shape.root.children.len() != columns as usize {
             return Err(invalid(format_args!("it does not have the layout's {columns} columns")));
         }

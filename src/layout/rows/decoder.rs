@@ -54,52 +54,64 @@ impl PayloadDecoder {
 
     /// Appends the payload's `count` records to `out`. After an error, `out` holds junk.
     pub fn decode(&mut self, payload: &[u8], count: usize, out: &mut BatchBuf) -> Result<()> {
-        in_default_mode(|| self.decode_records(payload, count, out))
+        const ARROW: &str = "it has the Arrow layout";
+        require(payload.first().is_none_or(|tag| tag & HAS_IDS == 0), ARROW)?;
+        self.decode_or(payload, count, out, |_, _, _, _| Err(malformed(ARROW)))
     }
 
-    fn decode_records(&mut self, payload: &[u8], count: usize, out: &mut BatchBuf) -> Result<()> {
-        require(count <= MAX_FRAME_BYTES, "it has too many records")?;
-        let (shape, method, rest) = read_tag(payload)?;
-        let mut source = body(method, rest, &mut self.joiner.decoder, &mut self.expanded)?;
-        require((count == 0) == (shape == shape::ENTRIES), "it has the wrong number of records")?;
-        out.start_frame(payload[0] & HAS_IDS != 0, count)?;
-        match shape {
-            shape::PACKED => unpack(self.layout, &mut source, count, out)?,
-            shape::COLUMNS => {
-                self.joiner.allowance = MAX_FRAME_BYTES;
-                for count in groups(count) {
-                    match self.layout {
-                        Layout::Rows { fields } => {
-                            let (joiner, rows) = (&mut self.joiner, &mut out.values);
-                            self.rows.join(fields as usize, count, joiner, &mut source, rows)?;
-                        }
-                        _ => {
-                            parts::join(count, &mut self.joiner, &mut source, &mut out.keys)?;
-                            parts::join(count, &mut self.joiner, &mut source, &mut out.values)?;
+    /// As [`Self::decode`], but hands a payload of Arrow streams or entries to `columns`, with its
+    /// shape, its body and a buffer for strings.
+    pub fn decode_or(
+        &mut self,
+        payload: &[u8],
+        count: usize,
+        out: &mut BatchBuf,
+        columns: impl FnOnce(u8, &mut Source, &mut ColumnDecoder, &mut OutBuf) -> Result<()>,
+    ) -> Result<()> {
+        in_default_mode(|| {
+            require(count <= MAX_FRAME_BYTES, "it has too many records")?;
+            let (shape, method, rest) = read_tag(payload)?;
+            let mut source = body(method, rest, &mut self.joiner.decoder, &mut self.expanded)?;
+            require(
+                (count == 0) == (shape == shape::ENTRIES),
+                "it has the wrong number of records",
+            )?;
+            match shape {
+                shape::PACKED => unpack(self.layout, &mut source, count, out)?,
+                shape::COLUMNS => {
+                    self.joiner.allowance = MAX_FRAME_BYTES;
+                    for count in groups(count) {
+                        match self.layout {
+                            Layout::Rows { fields } => {
+                                let (joiner, rows) = (&mut self.joiner, &mut out.values);
+                                self.rows.join(
+                                    fields as usize,
+                                    count,
+                                    joiner,
+                                    &mut source,
+                                    rows,
+                                )?;
+                            }
+                            _ => {
+                                parts::join(count, &mut self.joiner, &mut source, &mut out.keys)?;
+                                parts::join(count, &mut self.joiner, &mut source, &mut out.values)?;
+                            }
                         }
                     }
                 }
+                shape::LARGE if count == 1 && method == Method::Stored => {
+                    large::decode(&mut source, &mut self.joiner.decoder, out)?;
+                }
+                shape::STREAMS | shape::ENTRIES => {
+                    let Joiner { decoder, arena, .. } = &mut self.joiner;
+                    return columns(shape, &mut source, decoder, arena)
+                        .and_then(|()| source.finish());
+                }
+                _ => return Err(malformed("unknown shape")),
             }
-            shape::LARGE if count == 1 && method == Method::Stored => {
-                large::decode(&mut source, &mut self.joiner.decoder, out)?;
-            }
-            #[cfg(feature = "arrow")]
-            shape::STREAMS => {
-                let collector =
-                    out.collector.as_mut().ok_or_else(|| malformed("it has the Arrow layout"))?;
-                let Joiner { decoder, arena, .. } = &mut self.joiner;
-                out.collected += collector.decode(&mut source, count, decoder, arena)?;
-            }
-            #[cfg(feature = "arrow")]
-            shape::ENTRIES if let Some(collector) = &mut out.collector => {
-                collector.extend_entries(source.take(source.0.len().min(MAX_FRAME_BYTES))?)?;
-            }
-            _ => return Err(malformed("unknown shape")),
-        }
-        #[cfg(feature = "arrow")]
-        out.collect_values()?;
-        out.count += count;
-        source.finish()
+            out.count += count;
+            source.finish()
+        })
     }
 
     /// Forgets the state that the finished segment's frames shared.

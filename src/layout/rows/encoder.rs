@@ -39,7 +39,7 @@ enum Splitter {
 
 /// Encodes the frames of one task.
 pub(crate) struct PayloadEncoder {
-    layout: Layout,
+    pub(super) layout: Layout,
     codec: Codec,
     general: Compressor,
     /// These two are made for the first frame that needs them.
@@ -142,13 +142,11 @@ impl PayloadEncoder {
     }
 
     /// Whether the codec encodes columns.
-    #[cfg(feature = "arrow")]
     pub fn is_columnar(&self) -> bool {
         self.codec.is_columnar()
     }
 
     /// Appends a payload of the Arrow streams that `write` encodes.
-    #[cfg(feature = "arrow")]
     pub fn encode_streams(
         &mut self,
         out: &mut Vec<u8>,
@@ -170,7 +168,6 @@ impl PayloadEncoder {
     }
 
     /// Appends the payload for up to [`MAX_FRAME_BYTES`] bytes of the entries that Arrow rows name.
-    #[cfg(feature = "arrow")]
     pub fn encode_entries(&mut self, piece: &[u8], out: &mut Vec<u8>) -> Result<()> {
         let (method, payload) = (self.method(), &mut self.payload);
         if method != Method::Stored

@@ -1,17 +1,21 @@
 //! Turns packed records into a frame's payload, and a payload back into a batch.
 //! `docs/format-payload.md` gives the bytes.
 
+mod buckets;
 mod decoder;
 mod encoder;
 mod large;
 mod parts;
 mod survey;
+mod task;
 #[cfg(test)]
 mod tests;
 mod unsafe_row;
 
+pub(crate) use buckets::RowBuckets;
 pub use survey::ColumnReport;
 pub(crate) use survey::Survey;
+pub(crate) use task::RowLayout;
 pub(crate) use {decoder::PayloadDecoder, encoder::PayloadEncoder};
 
 pub(crate) use crate::codec::column::SegmentState;
@@ -36,7 +40,7 @@ pub(crate) fn frame_bytes(layout: Layout) -> usize {
 }
 
 /// How a payload arranges its records: the high half of its first byte.
-mod shape {
+pub(crate) mod shape {
     /// As writers hold them.
     pub const PACKED: u8 = 0;
     /// In groups, each split into columns.

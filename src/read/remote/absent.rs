@@ -3,7 +3,7 @@
 use super::block::BlockDecoder;
 use super::scan::{ScanPlan, Step};
 use crate::error::{Error, Result};
-use crate::model::BatchBuf;
+use crate::layout::Output;
 use crate::net::is_url;
 use crate::task::Task;
 use crate::tracker::BlockList;
@@ -26,7 +26,7 @@ impl Remote {
         _: &mut BlockList,
         _: usize,
         _: &mut BlockDecoder,
-        _: &mut BatchBuf,
+        _: &mut dyn Output,
     ) -> Result<Step> {
         match *self {}
     }

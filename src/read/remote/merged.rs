@@ -11,8 +11,8 @@ use rapidhash::{HashMapExt, RapidHashMap as HashMap};
 use super::fetcher::{Fetcher, Want};
 use super::stash::Stash;
 use crate::error::{Error, ErrorKind, Result};
+use crate::layout::Output;
 use crate::metrics::task::Figure;
-use crate::model::BatchBuf;
 use crate::net::protocol::{ENTRY_HEADER, SegmentId};
 use crate::read::block::{BlockDecoder, is_full};
 use crate::read::scan::Step;
@@ -95,7 +95,7 @@ impl Merged {
         list: &BlockList,
         fetcher: &mut Fetcher,
         decoder: &mut BlockDecoder,
-        out: &mut BatchBuf,
+        out: &mut dyn Output,
     ) -> Result<Step> {
         if let (&Phase::Decoding(place, _), Some(stash)) = (&self.phase, &mut self.stash) {
             match stash.put(&self.entry[ENTRY_HEADER..]) {
@@ -136,7 +136,7 @@ impl Merged {
             self.advance(fetcher);
             return Ok(Step::Advanced);
         }
-        match fetcher.peek(task, list, out.count == 0) {
+        match fetcher.peek(task, list, out.count() == 0) {
             Ok(None) => return Ok(Step::Blocked),
             Ok(Some(bytes)) => match self.gather(bytes, decoder) {
                 Ok(taken) => {
@@ -206,7 +206,7 @@ impl Merged {
         task: &mut Task,
         fetcher: &mut Fetcher,
         decoder: &mut BlockDecoder,
-        out: &mut BatchBuf,
+        out: &mut dyn Output,
     ) -> Result<()> {
         while let Phase::Decoding(place, unfed) = &mut self.phase {
             unfed.start += decoder.feed(&self.entry[unfed.clone()])?;

@@ -18,8 +18,8 @@ use stash::Stash;
 use super::block::{BlockDecoder, is_full};
 use super::scan::{ScanPlan, Step, local_dir};
 use crate::error::Result;
+use crate::layout::Output;
 use crate::metrics::task::Figure;
-use crate::model::BatchBuf;
 use crate::net::is_url;
 use crate::task::Task;
 use crate::tracker::{Block, BlockList};
@@ -143,7 +143,7 @@ impl Remote {
         list: &mut BlockList,
         current: usize,
         decoder: &mut BlockDecoder,
-        out: &mut BatchBuf,
+        out: &mut dyn Output,
     ) -> Result<Step> {
         if let Some(merged) = &mut self.merged {
             let step = merged.step(task, list, &mut self.fetcher, decoder, out)?;
@@ -183,7 +183,7 @@ impl Remote {
             return Ok(Step::Advanced);
         }
         let Some(bytes) =
-            self.fetcher.peek(task, list, out.count == 0).map_err(to_fetch_failure)?
+            self.fetcher.peek(task, list, out.count() == 0).map_err(to_fetch_failure)?
         else {
             return Ok(Step::Blocked);
         };

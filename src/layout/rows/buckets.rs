@@ -1,7 +1,7 @@
 //! A buffer for each partition. A record is copied once, to where its frame will be encoded.
 
 use crate::error::Result;
-use crate::frames::FrameInfo;
+use crate::layout::{Buckets, RawFrame};
 use crate::memory::{Region, prefetch};
 use crate::model::packed::with_packing;
 use crate::model::{Batch, Layout};
@@ -10,50 +10,20 @@ use crate::task::Task;
 /// Keeps the buffers' ends from all falling into the same cache sets.
 const SKEW: usize = 64;
 
-/// A buffer for each partition, in whatever form suits the layout.
-pub(super) trait BucketStore: Send {
-    fn memory(&self) -> usize;
-
-    /// The size of each buffer.
-    fn capacity(&self) -> usize;
-
-    /// Whether an empty buffer holds a record of this packed size.
-    fn can_hold(&self, packed_size: usize) -> bool {
-        packed_size <= self.capacity()
-    }
-
-    fn bytes(&self) -> usize;
-
-    /// Takes records until one does not fit its buffer, and returns how many.
-    fn push(&mut self, batch: Batch<'_>, ids: &[u32]) -> usize;
-
-    /// Returns whether the record fitted.
-    fn push_packed(&mut self, partition: u32, record: &[u8]) -> bool;
-
-    /// Empties a partition's buffer, and returns what it held, if anything.
-    fn take(&mut self, partition: u32) -> Option<(FrameInfo, &[u8])>;
-
-    /// Itself, if it takes Arrow columns as they are.
-    #[cfg(feature = "arrow")]
-    fn row_groups(&mut self) -> Option<&mut super::arrow::ColumnBuckets> {
-        None
-    }
-}
-
 #[derive(Clone, Copy, Default)]
 struct Fill {
     len: u32,
     count: u32,
 }
 
-pub(super) struct Buckets {
+pub(crate) struct RowBuckets {
     layout: Layout,
     capacity: usize,
     pages: Region,
     fills: Vec<Fill>,
 }
 
-impl Buckets {
+impl RowBuckets {
     pub fn memory_for(partitions: u32, capacity: usize) -> usize {
         Region::default().len_for(partitions as usize * (capacity + SKEW + size_of::<Fill>()))
     }
@@ -65,7 +35,7 @@ impl Buckets {
     }
 }
 
-impl BucketStore for Buckets {
+impl Buckets for RowBuckets {
     fn memory(&self) -> usize {
         Self::memory_for(self.fills.len() as u32, self.capacity)
     }
@@ -96,10 +66,10 @@ impl BucketStore for Buckets {
         slot.map(|slot| slot.copy_from_slice(record)).is_some()
     }
 
-    fn take(&mut self, partition: u32) -> Option<(FrameInfo, &[u8])> {
+    fn take(&mut self, partition: u32) -> Option<RawFrame<'_>> {
         let Fill { len, count } = std::mem::take(&mut self.fills[partition as usize]);
         let packed = &self.pages[partition as usize * (self.capacity + SKEW)..][..len as usize];
-        (count > 0).then(|| (FrameInfo::new(partition, count as usize), packed))
+        (count > 0).then(|| RawFrame::packed(partition, count as usize, packed))
     }
 }
 

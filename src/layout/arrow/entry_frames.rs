@@ -1,14 +1,14 @@
 //! Puts frames of entries ahead of the rows that name them, as the data file is written.
 
+use super::shared::{Interner, Sent};
 use crate::codec::frame::FrameWriter;
 use crate::error::Result;
-use crate::frames::{FrameConsumer, FrameInfo};
-use crate::layout::arrow::{Interner, Sent};
 use crate::layout::rows::{MAX_FRAME_BYTES, PayloadEncoder};
+use crate::layout::{FrameConsumer, FrameInfo};
 use crate::model::Layout;
 use crate::task::Task;
 
-pub(in crate::write) struct WithEntries<'a> {
+pub(super) struct WithEntries<'a> {
     file: &'a mut dyn FrameConsumer,
     interner: &'a Interner,
     framer: EntryFramer,

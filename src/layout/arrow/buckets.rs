@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
+use super::row_group::{Geometry, PACKED_HEADER, RowGroup};
+use super::scatter::WILD_COPY_BYTES;
+use super::shape::Shape;
 use crate::error::Result;
-use crate::frames::FrameInfo;
-use crate::layout::arrow::{Geometry, PACKED_HEADER, RowGroup, Rows, Shape, Slot, WILD_COPY_BYTES};
+use crate::layout::{Arrangement, Buckets, Columns, Evict, RawFrame, Slot};
 use crate::memory::Region;
 use crate::model::Batch;
 use crate::task::Task;
-use crate::write::buckets::BucketStore;
 
 /// The most rows in a pass.
 const SLOTS: usize = 8192;
+/// What a bucket leaves free, for copies that run past their end and for rounding up to its stride.
+const MARGIN: usize = 3 * WILD_COPY_BYTES;
 
-pub(in crate::write) struct ColumnBuckets {
+pub(super) struct ColumnBuckets {
     shape: Arc<Shape>,
     geometry: Geometry,
     pages: Region,
@@ -22,7 +25,7 @@ pub(in crate::write) struct ColumnBuckets {
     slots: Vec<Slot>,
     /// For each partition. They are zero between plans.
     arrivals: Vec<Arrivals>,
-    crowded: Vec<u32>,
+    overfull: Vec<u32>,
     /// The most bytes in a bucket.
     limit: usize,
     recent: Recent,
@@ -52,18 +55,17 @@ impl Recent {
 
 impl ColumnBuckets {
     /// Buckets of at most `capacity` bytes, for packed records that average `record_bytes`. There are
-    /// none if the task has another layout, if its codec wants records, or if too few rows would fit.
+    /// none if too few rows would fit.
     pub fn new(
         task: &Task,
+        shape: &Arc<Shape>,
         partitions: u32,
         capacity: usize,
         record_bytes: usize,
     ) -> Result<Option<Self>> {
-        let columnar = task.context.codec.is_columnar();
-        let Some(shape) = task.shape.clone().filter(|_| columnar) else { return Ok(None) };
+        let shape = Arc::clone(shape);
         let tail_bytes = record_bytes.saturating_sub(PACKED_HEADER + shape.head_bytes);
-        let Some(geometry) = Geometry::new(&shape, capacity - 2 * WILD_COPY_BYTES, tail_bytes)
-        else {
+        let Some(geometry) = Geometry::new(&shape, capacity - MARGIN, tail_bytes) else {
             return Ok(None);
         };
         let mut pages = Region::new(&task.context.spares);
@@ -76,8 +78,8 @@ impl ColumnBuckets {
             next,
             slots: vec![Slot::default(); SLOTS],
             arrivals: vec![Arrivals::default(); partitions as usize],
-            crowded: Vec::new(),
-            limit: capacity - 2 * WILD_COPY_BYTES,
+            overfull: Vec::new(),
+            limit: capacity - MARGIN,
             recent: Recent::default(),
         }))
     }
@@ -86,8 +88,8 @@ impl ColumnBuckets {
     ///
     /// A long pass over one stream uses each cache line several times, so full buckets must not end it.
     /// It brings no bucket more than a quarter of its room, so those that are emptied first are nearly full.
-    pub fn plan(&mut self, tails: &[u32], ids: &[u32]) -> usize {
-        let Self { geometry, next, arrivals, crowded, .. } = self;
+    fn plan(&mut self, tails: &[u32], ids: &[u32]) -> usize {
+        let Self { geometry, next, arrivals, overfull, .. } = self;
         let most = Arrivals {
             rows: geometry.rows as u32 / 4,
             tails: (geometry.end - geometry.tails) as u32 / 4,
@@ -106,7 +108,7 @@ impl ColumnBuckets {
         let mut note = |id: u32| {
             let Arrivals { rows, tails } = std::mem::take(&mut arrivals[id as usize]);
             if !fits(geometry, &next[id as usize], rows, tails as usize) {
-                crowded.push(id);
+                overfull.push(id);
             }
         };
         if count < partitions as usize {
@@ -117,32 +119,17 @@ impl ColumnBuckets {
         count
     }
 
-    /// A partition whose bucket should be emptied before the planned pass.
-    pub fn next_overfull(&mut self) -> Option<u32> {
-        self.crowded.pop()
-    }
-
     /// Takes the rows of a pass, from `first` on, until one does not fit its bucket. Returns how many.
-    pub fn push_rows(&mut self, rows: &Rows, first: usize, ids: &[u32]) -> usize {
+    fn push_rows(&mut self, rows: &dyn Columns, first: usize, ids: &[u32]) -> usize {
         let (geometry, next, mut count) = (self.geometry, &mut self.next[..], 0);
-        for ((slot, id), tail) in self.slots.iter_mut().zip(ids).zip(&rows.tails[first..]) {
+        for ((slot, id), tail) in self.slots.iter_mut().zip(ids).zip(&rows.tails()[first..]) {
             let Some(claimed) = claim(&geometry, &mut next[*id as usize], *tail as usize) else {
                 break;
             };
             (*slot, count) = (claimed, count + 1);
         }
-        rows.scatter(first, &self.slots[..count], geometry.rows, &mut self.pages);
+        rows.copy_to(first, &self.slots[..count], geometry.rows, &mut self.pages);
         count
-    }
-
-    /// Whether rows have changed so much that new buckets would hold several times as many.
-    pub fn is_outgrown(&mut self) -> bool {
-        if self.recent.frames < self.next.len().max(64) {
-            return false;
-        }
-        let Recent { frames, rows, tail_bytes } = std::mem::take(&mut self.recent);
-        Geometry::new(&self.shape, self.limit, tail_bytes / rows)
-            .is_some_and(|better| better.rows > 3 * rows / frames)
     }
 
     fn push_record(&mut self, partition: u32, record: &[u8]) -> bool {
@@ -169,16 +156,12 @@ impl ColumnBuckets {
 
 fn empty(geometry: &Geometry, partition: u32) -> Slot {
     let bucket = partition as usize * geometry.stride;
-    Slot {
-        row_group: (bucket + Geometry::START) as u32,
-        row: 0,
-        tail: (bucket + geometry.tails) as u32,
-    }
+    Slot { row_group: bucket as u32, row: 0, tail: (bucket + geometry.tails) as u32 }
 }
 
 #[inline(always)]
 fn fits(geometry: &Geometry, next: &Slot, rows: u32, tails: usize) -> bool {
-    let end = (next.tail - next.row_group) as usize + Geometry::START + tails;
+    let end = (next.tail - next.row_group) as usize + tails;
     (next.row + rows) as usize <= geometry.rows && end <= geometry.end
 }
 
@@ -192,7 +175,7 @@ fn claim(geometry: &Geometry, next: &mut Slot, tail: usize) -> Option<Slot> {
     Some(slot)
 }
 
-impl BucketStore for ColumnBuckets {
+impl Buckets for ColumnBuckets {
     fn memory(&self) -> usize {
         self.pages.len() + (3 * self.next.len() + SLOTS) * size_of::<Slot>()
     }
@@ -207,9 +190,7 @@ impl BucketStore for ColumnBuckets {
     }
 
     fn bytes(&self) -> usize {
-        let tails = |next: &Slot| {
-            (next.tail - next.row_group) as usize + Geometry::START - self.geometry.tails
-        };
+        let tails = |next: &Slot| (next.tail - next.row_group) as usize - self.geometry.tails;
         self.next.iter().map(|next| next.row as usize * self.shape.head_bytes + tails(next)).sum()
     }
 
@@ -221,19 +202,41 @@ impl BucketStore for ColumnBuckets {
         self.push_record(partition, &record[PACKED_HEADER..])
     }
 
-    fn take(&mut self, partition: u32) -> Option<(FrameInfo, &[u8])> {
+    fn take(&mut self, partition: u32) -> Option<RawFrame<'_>> {
         let next =
             std::mem::replace(&mut self.next[partition as usize], empty(&self.geometry, partition));
-        let start = next.row_group as usize - Geometry::START;
+        let start = next.row_group as usize;
         (next.row > 0).then(|| {
             self.recent.add(next.row as usize, next.tail as usize - start - self.geometry.tails);
-            let row_group =
-                self.geometry.seal(&mut self.pages[start..], next.tail as usize - start);
-            (FrameInfo::new(partition, next.row as usize), row_group)
+            RawFrame {
+                partition,
+                count: next.row as usize,
+                bytes: &self.pages[start..next.tail as usize],
+                arrangement: Arrangement::RowGroup { room: self.geometry.rows },
+            }
         })
     }
 
-    fn row_groups(&mut self) -> Option<&mut ColumnBuckets> {
-        Some(self)
+    fn push_columns(
+        &mut self,
+        rows: &dyn Columns,
+        first: usize,
+        ids: &[u32],
+        evict: &mut dyn Evict,
+    ) -> Result<Option<usize>> {
+        let pass = &ids[..self.plan(&rows.tails()[first..], ids)];
+        while let Some(partition) = self.overfull.pop() {
+            evict(self, partition)?;
+        }
+        Ok(Some(self.push_rows(rows, first, pass)))
+    }
+
+    fn is_outgrown(&mut self) -> bool {
+        if self.recent.frames < self.next.len().max(64) {
+            return false;
+        }
+        let Recent { frames, rows, tail_bytes } = std::mem::take(&mut self.recent);
+        Geometry::new(&self.shape, self.limit, tail_bytes / rows)
+            .is_some_and(|better| better.rows > 3 * rows / frames)
     }
 }
