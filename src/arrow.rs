@@ -19,7 +19,7 @@ impl OutputWriter {
     }
 
     pub(crate) fn shape(&self) -> Result<Arc<Shape>> {
-        self.layout.schema().cloned().ok_or_else(Error::not_arrow)
+        self.schema.clone().ok_or_else(Error::not_arrow)
     }
 
     /// Writes the rows from `first` on, of a batch that has the shuffle's type. `partitions` has an id for every row of the batch.

@@ -24,8 +24,8 @@
 //! # }
 //! ```
 
-// Parts of the engine serve only the Arrow layout. They need no gates of their own.
-#![cfg_attr(not(feature = "arrow"), allow(dead_code, unused_imports))]
+// Parts of the engine serve only Arrow or the network. They need no gates of their own.
+#![cfg_attr(not(all(feature = "arrow", feature = "net")), allow(dead_code, unused_imports))]
 
 #[cfg(feature = "arrow")]
 mod arrow;
@@ -52,6 +52,7 @@ mod model;
 #[cfg_attr(not(feature = "net"), path = "net/absent.rs")]
 mod net;
 mod options;
+mod publish;
 mod random;
 mod read;
 mod sort;

@@ -15,6 +15,7 @@ use crate::metrics::task::Figures;
 use crate::model::Dependency;
 use crate::net::{is_object_store, is_url};
 use crate::options::{ENCRYPTION_KEY, Options};
+use crate::publish::Target;
 use crate::random::random_bytes;
 use crate::read::{Decoder, Reader, Sorter};
 use crate::store::{Disk, FileTarget, Lease, Quota};
@@ -23,7 +24,7 @@ use crate::tracker::{
     BlockList, CommitOutcome, Handle, Loss, MapStatus, ShuffleKey, Terms, Token, Tracker,
     WriterKind,
 };
-use crate::write::{OutputWriter, Target, WritePlan, Writer};
+use crate::write::{OutputWriter, WritePlan, Writer};
 
 /// The files of an [`OutputWriter`]. Each path must name nothing, or an empty file.
 #[derive(Clone, Debug)]
@@ -118,7 +119,7 @@ impl Manager {
         self.context.check_not_unregistered(handle.key)?;
         self.context.sweeper.sweep_if_due();
         let disk = self.disk(handle, Some(map_index));
-        let (root, data_place, lease) = self.place_map(handle, map_id, &disk)?;
+        let (root, data_target, lease) = self.place_map(handle, map_id, &disk)?;
         let dir = handle.key.dir(Path::new(&root));
         let location = self.context.network.location().map_or(root, str::to_owned);
         let plan = WritePlan {
@@ -126,7 +127,7 @@ impl Manager {
             map_index,
             digest: (!handle.dependency.deterministic).then_some(DigestKind::Native),
             disk,
-            data_place,
+            data_target,
             spill_target: self.context.spill_target(),
             registered: Arc::downgrade(&handle.dependency),
         };
@@ -328,7 +329,7 @@ impl Manager {
                 quota: self.context.disk_limit.map(Quota::new),
                 ..self.context.disk.clone()
             },
-            data_place: FileTarget::Given(files.data),
+            data_target: FileTarget::Given(files.data),
             spill_target: FileTarget::GivenSpill(files.spill),
             registered: Weak::new(),
         };

@@ -1,18 +1,14 @@
 //! What the engine asks of a layout, and what a layout may ask of the engine.
 //!
 //! Every layout can hold its rows as *records*, a key and a value of bytes, which is all that the
-//! sorter and the spills know. A layout whose host speaks in columns adds an [`Intake`] to turn
-//! those into records, and a [`Batcher`] to turn records back.
+//! sorter and the spills know.
 
-use std::sync::Arc;
-
-use super::frame::{Digest, DigestKind, FrameConsumer, Purpose, RawFrame};
+use super::frame::{Digest, Purpose, RawFrame};
 use super::rows::{PayloadDecoder, SegmentState};
-use super::{ColumnSchema, InputColumns, OutputColumns};
 use crate::codec::frame::FrameWriter;
 use crate::error::{Refusable, Result};
 use crate::memory::LargeRecords;
-use crate::model::{Batch, BatchBuf, Dependency, Layout, Placer, Rule};
+use crate::model::{Batch, BatchBuf, Layout, Rule};
 use crate::task::Task;
 
 /// One task's layout, which makes the parts that depend on it.
@@ -42,29 +38,10 @@ pub(crate) trait TaskLayout: Send + Sync {
         Rule::Content
     }
 
-    /// The schema, if the host writes and reads columns. Such rows have no keys until a reader sorts
-    /// them, and their buckets are sized by the first of them.
-    fn schema(&self) -> Option<&Arc<ColumnSchema>> {
-        None
-    }
-
-    /// What takes a writer's columns, if the layout has any.
-    fn intake(
-        &self,
-        _: &mut Task,
-        _: &Dependency,
-        _: Option<DigestKind>,
-    ) -> Result<Option<Box<dyn Intake>>> {
-        Ok(None)
-    }
-
-    /// What makes a reader's columns, if the layout has any. `sorted_by` is given if the reader sorts.
-    fn batcher(
-        &self,
-        _: &mut Task,
-        _sorted_by: Option<&Dependency>,
-    ) -> Result<Option<Box<dyn Batcher>>> {
-        Ok(None)
+    /// Whether the host writes columns. Such rows have no keys until a reader sorts them, and their
+    /// buckets are sized by the first of them.
+    fn is_written_as_columns(&self) -> bool {
+        false
     }
 }
 
@@ -187,29 +164,6 @@ pub(crate) trait RecordStore {
     }
 }
 
-/// Takes a host's batches of columns for a writer.
-pub(crate) trait Intake: Send {
-    /// Gives `store` the rows from `first` on, and returns how many it took. `given` has the host's
-    /// partition for every row of the batch.
-    fn write(
-        &mut self,
-        task: &mut Task,
-        store: &mut dyn RecordStore,
-        placer: &Placer,
-        batch: &InputColumns<'_>,
-        first: usize,
-        given: Option<&[u32]>,
-    ) -> Refusable<usize>;
-
-    /// Has `write` write the rows' frames to `file`, and puts before them the shared values that they name.
-    fn add_shared_values(
-        &self,
-        task: &mut Task,
-        file: &mut dyn FrameConsumer,
-        write: &mut dyn FnMut(&mut Task, &mut dyn FrameConsumer) -> Result<()>,
-    ) -> Result<()>;
-}
-
 /// Where a reader puts what it decodes or sorts. A [`BatchBuf`] is the plain kind.
 pub(crate) trait Output {
     /// The records added since it was last emptied.
@@ -264,13 +218,4 @@ impl Output for BatchBuf {
     fn decode(&mut self, decoder: &mut PayloadDecoder, payload: &[u8], count: usize) -> Result<()> {
         decoder.decode(payload, count, self)
     }
-}
-
-/// Joins what a reader or decoder produces into batches of columns.
-pub(crate) trait Batcher: Output + Send + Sync {
-    /// Keeps what was added, and empties the output. Says whether a batch of `rows` rows needs more.
-    fn wants_more(&mut self, task: &mut Task, rows: usize) -> Result<bool>;
-
-    /// A batch of up to `rows` rows, unless it has none.
-    fn take(&mut self, task: &mut Task, rows: usize) -> Result<Option<OutputColumns>>;
 }

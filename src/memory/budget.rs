@@ -287,7 +287,6 @@ impl Reservation {
     }
 
     /// Whether the host must allow whatever goes beyond the floor.
-    #[cfg(feature = "net")]
     pub fn asks_host(&self) -> bool {
         self.host_grant.is_some()
     }

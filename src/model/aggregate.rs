@@ -100,7 +100,7 @@ impl BuiltIn {
     pub fn merge(self, combined: &mut [u8], later: [u8; 8]) -> Result<()> {
         let pair = [first(combined), later];
         let (ints, floats) = (pair.map(i64::from_le_bytes), pair.map(f64::from_le_bytes));
-        let [earlier_rank, later_rank] = pair.map(float_rank);
+        let [earlier_rank, later_rank] = ints.map(|bits| float_rank(bits as u64, 8));
         let merged = match self.0 {
             Aggregator::Sum(Number::Float64) => (floats[0] + floats[1]).to_le_bytes(),
             Aggregator::Min(Number::Int64) => ints[0].min(ints[1]).to_le_bytes(),

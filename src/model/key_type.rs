@@ -72,8 +72,8 @@ impl KeyType {
             Self::Int64 => signed(i64::from_le_bytes(first(value))),
             Self::UInt32 => u32::from_le_bytes(first(value)).into(),
             Self::UInt64 => u64::from_le_bytes(first(value)),
-            Self::Float32 => rank_of(canonical_single(first(value))),
-            Self::Float64 => float_rank(first(value)),
+            Self::Float32 => float_rank(u32::from_le_bytes(first(value)).into(), 4) << 32,
+            Self::Float64 => float_rank(u64::from_le_bytes(first(value)), 8),
             Self::WideDecimal => {
                 signed(decimal(value).clamp(i64::MIN.into(), i64::MAX.into()) as i64)
             }
@@ -127,14 +127,19 @@ fn canonical_double(float: [u8; 8]) -> u64 {
     canonical(u64::from_le_bytes(float), 0x7ff0 << 48, 0x7ff8 << 48)
 }
 
+/// A number whose low `width` bytes sort as the float with these bits does. As in Spark, -0.0 equals
+/// 0.0, and NaN is the largest value. Range bounds of Arrow keys are stored in this form.
 #[inline(always)]
-pub(super) fn float_rank(double: [u8; 8]) -> u64 {
-    rank_of(canonical_double(double))
-}
-
-#[inline(always)]
-fn rank_of(bits: u64) -> u64 {
-    if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }
+pub(crate) fn float_rank(bits: u64, width: usize) -> u64 {
+    let sign = 1 << (8 * width - 1);
+    let infinity = match width {
+        2 => 0x7c00,
+        4 => f32::INFINITY.to_bits().into(),
+        _ => f64::INFINITY.to_bits(),
+    };
+    let size = bits & !sign;
+    let rank = if bits & sign == 0 { sign + size } else { sign - size };
+    if size > infinity { !0 } else { rank }
 }
 
 /// Without the leading bytes that only repeat its sign, which is the form that Spark hashes.

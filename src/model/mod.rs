@@ -26,7 +26,7 @@ pub use dependency::{Callbacks, Dependency, KeyOrdering, MAX_FIELDS, MAX_MAPS, M
 pub(crate) use key::Key;
 pub use key::KeyField;
 pub use key_type::KeyType;
-pub(crate) use key_type::decimal;
+pub(crate) use key_type::{decimal, float_rank};
 pub use layout::{Layout, MAX_RECORD_BYTES, Width};
 pub(crate) use merge_sort::merge_sort;
 pub use order::Comparator;

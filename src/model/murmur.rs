@@ -4,17 +4,17 @@
 pub(crate) const SEED: u32 = 42;
 
 #[inline(always)]
-pub(crate) fn hash_int(value: u32, seed: u32) -> u32 {
+pub(super) fn hash_int(value: u32, seed: u32) -> u32 {
     finish(mix(seed, value), 4)
 }
 
 #[inline(always)]
-pub(crate) fn hash_long(value: u64, seed: u32) -> u32 {
+pub(super) fn hash_long(value: u64, seed: u32) -> u32 {
     finish(mix(mix(seed, value as u32), (value >> 32) as u32), 8)
 }
 
 #[inline]
-pub(crate) fn hash_bytes(bytes: &[u8], seed: u32) -> u32 {
+pub(super) fn hash_bytes(bytes: &[u8], seed: u32) -> u32 {
     let (words, tail) = bytes.as_chunks();
     let hash = words.iter().fold(seed, |hash, word| mix(hash, u32::from_le_bytes(*word)));
     let hash = tail.iter().fold(hash, |hash, byte| mix(hash, *byte as i8 as u32));

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::error::{Error, Result};
 use crate::metrics::Registry;
 use crate::options::{NETWORK_SETTINGS, Options, S3_SETTINGS};
-use crate::store::{Committed, Disk, NewFile, Roots, Sweeper};
+use crate::store::{Committed, Disk, ReadFile, Roots, Sweeper};
 use crate::tracker::{Access, Handle, ShuffleKey};
 
 pub(crate) struct Network;
@@ -45,11 +45,28 @@ impl Network {
     }
 
     pub fn finalize_merge(&self, handle: &Handle) -> Result<Vec<(u32, u64)>> {
-        refuse_mergers(handle).map(|()| Vec::new())
+        self.pushes(handle).map(|_| Vec::new())
     }
 
-    pub fn commit(&self, commit: &Commit<'_>, data: NewFile, mine: Committed) -> Result<Committed> {
-        refuse_mergers(commit.handle).and_then(|()| commit.locally(data, mine))
+    pub fn pushes(&self, handle: &Handle) -> Result<bool> {
+        if handle.mergers.is_empty() {
+            Ok(false)
+        } else {
+            Err(Error::needs_feature("net", "push-merge"))
+        }
+    }
+
+    pub fn push(&self, _: &Commit<'_>, _: &ReadFile, _: &[u64]) -> Result<()> {
+        Err(Error::needs_feature("net", "push-merge"))
+    }
+
+    pub fn upload(
+        &self,
+        commit: &Commit<'_>,
+        _: &ReadFile,
+        _: &Committed,
+    ) -> Result<Option<Committed>> {
+        Err(Error::needs_feature("s3", commit.location))
     }
 
     pub fn hold(&self, _handle: &Handle, location: &str) -> Result<()> {
@@ -67,8 +84,4 @@ impl Network {
     pub fn unregister(&self, _access: Access, _locations: &[String]) -> Result<()> {
         Ok(())
     }
-}
-
-fn refuse_mergers(handle: &Handle) -> Result<()> {
-    if handle.mergers.is_empty() { Ok(()) } else { Err(Error::needs_feature("net", "push-merge")) }
 }

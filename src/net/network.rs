@@ -17,8 +17,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lock::lock;
 use crate::metrics::Registry;
 use crate::options::{self, Options};
-use crate::store::{Committed, Disk, NewFile, Roots, Sweeper};
-use crate::tracker::{Access, ShuffleKey};
+use crate::store::{Committed, Disk, ReadFile, Roots, Sweeper};
+use crate::tracker::{Access, Handle, ShuffleKey};
 
 /// For name lookups, which block.
 const LOOKUP_THREADS: usize = 8;
@@ -128,25 +128,19 @@ impl Network {
         self.pusher.largest
     }
 
-    /// Publishes a map's output at its location, and pushes it. Returns the output that stands.
-    pub fn commit(&self, commit: &Commit<'_>, data: NewFile, mine: Committed) -> Result<Committed> {
-        let Commit { handle, map_id, location, .. } = *commit;
-        let push = |pushed: Result<()>| {
-            pushed.unwrap_or_else(|cause| log::warn!("cannot push map id {map_id}: {cause}"));
-        };
-        if is_object_store(location) {
-            let earlier = self.objects.commit(self.runtime()?, commit, data.reader(), &mine)?;
-            if earlier.is_none() && !handle.mergers.is_empty() {
-                push(self.push(commit, data.reader(), &mine.lengths));
-            }
-            return Ok(earlier.unwrap_or(mine));
-        }
-        let committed = commit.locally(data, mine)?;
-        if !handle.mergers.is_empty() {
-            let opened = commit.dir.map(map_id).open(0..handle.dependency.partitions, false);
-            push(opened.and_then(|(data, _)| self.push(commit, &data, &committed.lengths)));
-        }
-        Ok(committed)
+    /// Whether the shuffle's maps push their segments.
+    pub fn pushes(&self, handle: &Handle) -> Result<bool> {
+        Ok(!handle.mergers.is_empty())
+    }
+
+    /// Commits a map's output to an object store. If its map id was committed before, returns that output.
+    pub fn upload(
+        &self,
+        commit: &Commit<'_>,
+        data: &ReadFile,
+        mine: &Committed,
+    ) -> Result<Option<Committed>> {
+        self.objects.commit(self.runtime()?, commit, data, mine)
     }
 
     /// Starts to fetch `pieces`, of merged blocks or of maps' own. The result is a reply for

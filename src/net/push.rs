@@ -59,7 +59,7 @@ struct Batch {
 
 impl Network {
     /// Sends the small segments of a committed output to their mergers, and waits for the answers.
-    pub(super) fn push(&self, commit: &Commit<'_>, data: &ReadFile, lengths: &[u64]) -> Result<()> {
+    pub fn push(&self, commit: &Commit<'_>, data: &ReadFile, lengths: &[u64]) -> Result<()> {
         let Commit { handle, budget, interrupt, .. } = *commit;
         let mut batches: Vec<(&str, Batch)> = Vec::new();
         let mut end = 0;

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::block::{BlockDecoder, Expected};
-use super::delivery::{Delivery, Next, Producer};
+use super::delivery::{ColumnOutbox, Delivery, Next, Producer};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::layout::{self, Output};
@@ -82,10 +82,12 @@ impl Producer for Fed {
 impl Decoder {
     pub(crate) fn new(context: &Arc<Context>, dependency: &Dependency) -> Result<Self> {
         let (mut task, partitions) = (Task::new(context, false), dependency.partitions);
-        let layout = layout::for_task(&mut task, dependency)?;
+        let (layout, columns) = layout::for_task(&mut task, dependency)?;
         let nothing = Expected { partitions: 0..0, segments: None, len: None };
         let block = BlockDecoder::new(&mut task, layout.records(), nothing)?;
-        Delivery::new(task, Fed { block, partitions, phase: Phase::New }, &*layout, None).map(Self)
+        let columns = ColumnOutbox::new(&mut task, columns, None)?;
+        let fed = Fed { block, partitions, phase: Phase::New };
+        Ok(Self(Delivery::new(task, fed, layout.records(), columns)))
     }
 
     /// The layout of the records that it delivers.

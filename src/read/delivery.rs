@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::layout::{Batcher, ColumnSchema, Output, OutputColumns, TaskLayout};
+use crate::layout::{Batcher, ColumnLayout, ColumnSchema, Output, OutputColumns};
 use crate::metrics::task::Figure;
 use crate::model::{Batch, BatchBuf, BatchBuffers, Dependency, Layout};
 use crate::task::{Running, Task};
@@ -60,7 +60,7 @@ pub(crate) struct Delivery<P> {
     columns: Option<ColumnOutbox>,
 }
 
-struct ColumnOutbox {
+pub(crate) struct ColumnOutbox {
     schema: Arc<ColumnSchema>,
     batcher: Box<dyn Batcher>,
     /// The producer has ended, and rows wait to be delivered before that is said.
@@ -70,6 +70,17 @@ struct ColumnOutbox {
 }
 
 impl ColumnOutbox {
+    /// `sorted_by` is given if the producer sorts.
+    pub fn new(
+        task: &mut Task,
+        layout: Option<Arc<dyn ColumnLayout>>,
+        sorted_by: Option<&Dependency>,
+    ) -> Result<Option<Self>> {
+        let Some(layout) = layout else { return Ok(None) };
+        let (schema, batcher) = (Arc::clone(layout.schema()), layout.batcher(task, sorted_by)?);
+        Ok(Some(Self { schema, batcher, ended: false, spent: false }))
+    }
+
     fn next(
         &mut self,
         producer: &mut impl Producer,
@@ -119,26 +130,9 @@ impl Outbox {
 }
 
 impl<P: Producer> Delivery<P> {
-    /// `sorted_by` is given if the producer sorts or combines the `stored` records.
-    pub fn new(
-        mut task: Task,
-        producer: P,
-        stored: &dyn TaskLayout,
-        sorted_by: Option<&Dependency>,
-    ) -> Result<Self> {
-        let layout = sorted_by.map_or(stored.records(), Dependency::read_layout);
-        let columns = stored.schema().cloned().zip(stored.batcher(&mut task, sorted_by)?);
-        Ok(Self {
-            running: Running::new(task, producer, Figure::ReadNanos),
-            layout,
-            outbox: Outbox { batch: BatchBuf::new(layout), delivered: 0 },
-            columns: columns.map(|(schema, batcher)| ColumnOutbox {
-                schema,
-                batcher,
-                ended: false,
-                spent: false,
-            }),
-        })
+    pub fn new(task: Task, producer: P, layout: Layout, columns: Option<ColumnOutbox>) -> Self {
+        let outbox = Outbox { batch: BatchBuf::new(layout), delivered: 0 };
+        Self { running: Running::new(task, producer, Figure::ReadNanos), layout, outbox, columns }
     }
 
     /// The schema of its batches of columns.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::block::is_full;
-use super::delivery::{Delivery, Next, Producer};
+use super::delivery::{ColumnOutbox, Delivery, Next, Producer};
 use super::scan::{Scan, ScanPlan};
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -139,7 +139,7 @@ impl Reader {
     ) -> Result<Self> {
         dependency.check_callbacks(&options.callbacks)?;
         let mut task = Task::new(context, options.host_memory);
-        let layout = layout::for_task(&mut task, dependency)?;
+        let (layout, columns) = layout::for_task(&mut task, dependency)?;
         let stored = layout.records();
         let sorts = dependency.ordering.is_some() || dependency.aggregator.is_some();
         let scan = Scan::new(&mut task, stored, list)?;
@@ -161,7 +161,8 @@ impl Reader {
         } else {
             Stage::Scanning(Box::new(scan))
         };
-        let mut delivery = Delivery::new(task, stage, &*layout, sorts.then_some(dependency))?;
+        let columns = ColumnOutbox::new(&mut task, columns, sorts.then_some(dependency))?;
+        let mut delivery = Delivery::new(task, stage, dependency.read_layout(), columns);
         let plan =
             ScanPlan { map_order: sorts || options.map_order, losses, spill_target: &spill_target };
         delivery.running.call(|stage, task| match stage {

@@ -17,7 +17,6 @@ use crate::store::{Disk, FileTarget, Indexes, ReadFile, ShuffleDir};
 use crate::task::Task;
 use crate::tracker::{Block, BlockList, LossWatch};
 
-#[cfg_attr(not(feature = "net"), expect(dead_code))]
 pub(super) struct ScanPlan<'a> {
     pub map_order: bool,
     /// Only the driver's readers hear of losses.
@@ -42,7 +41,6 @@ pub(crate) struct Scan {
 
 /// What came of a step of reading.
 #[derive(PartialEq)]
-#[cfg_attr(not(feature = "net"), expect(dead_code))]
 pub(super) enum Step {
     Advanced,
     /// The next bytes have not arrived.

@@ -193,9 +193,9 @@ impl Sorter {
             taken: 0,
         };
         let sorted = layout::for_records(plan.layout);
-        let sorter = Box::new(sort::Sorter::new(&mut task, plan, Arc::clone(&sorted), spills)?);
+        let sorter = Box::new(sort::Sorter::new(&mut task, plan, sorted, spills)?);
         let sorting = Sorting { intake: Some(intake), sorter: Some(sorter) };
-        let mut delivery = Delivery::new(task, sorting, &*sorted, None)?;
+        let mut delivery = Delivery::new(task, sorting, dependency.read_layout(), None);
         delivery.running.spills_by(Sorting::release, &options.callbacks);
         Ok(Self { delivery, stored, refused: Refused::default() })
     }

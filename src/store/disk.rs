@@ -163,7 +163,6 @@ impl ReadFile {
         step("examine", &self.path, || self.file.metadata())
     }
 
-    #[cfg(feature = "net")]
     pub fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
         std::os::fd::AsFd::as_fd(&self.file)
     }

@@ -113,7 +113,6 @@ impl ShuffleDir {
     }
 
     /// Lets the leases of `holder` run out although it lives.
-    #[cfg(feature = "net")]
     pub fn give_up_leases(&self, holder: Holder) -> Result<()> {
         for (path, lease) in self.leases()? {
             if let Some(Lease::Renewed(length, by)) = lease

@@ -13,7 +13,6 @@ mod output;
 mod quota;
 mod raw;
 mod roots;
-#[cfg_attr(not(feature = "net"), expect(dead_code))]
 mod served;
 mod sweep;
 mod volume;
@@ -26,7 +25,6 @@ pub(crate) use indexes::Indexes;
 pub(crate) use lease::{Lease, LeaseState};
 pub(crate) use new_file::{Disk, FileTarget, NewFile};
 pub(crate) use output::Committed;
-#[cfg(feature = "net")]
 pub(crate) use output::MapFiles;
 pub(crate) use quota::Quota;
 pub(crate) use roots::{Root, Roots};

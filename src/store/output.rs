@@ -65,7 +65,6 @@ impl MapFiles<'_> {
     }
 
     /// Opens the data file, and finds the bytes that hold `partitions`.
-    #[cfg(feature = "net")]
     pub fn open(self, partitions: Range<u32>, mapped: bool) -> Result<(ReadFile, Range<u64>)> {
         let bytes = self.locate(partitions)?;
         Ok((ReadFile::open(self.path("data"), mapped)?, bytes))

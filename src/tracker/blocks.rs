@@ -92,7 +92,6 @@ impl BlockList {
         Ok(())
     }
 
-    #[cfg_attr(not(feature = "net"), expect(dead_code))]
     pub(crate) fn access(&self) -> Access {
         Access { key: self.shuffle, token: self.token }
     }

@@ -55,7 +55,6 @@ impl ShuffleKey {
     }
 
     /// Reads what `Display` gives.
-    #[cfg(feature = "net")]
     pub fn parse(text: &str) -> Option<Self> {
         let (id, identity) = text.split_once('-')?;
         Some(Self { id: id.parse().ok()?, identity: hex::FromHex::from_hex(identity).ok()? })

@@ -26,7 +26,6 @@ impl Losses {
 }
 
 /// One reader's view of its shuffle's losses.
-#[cfg_attr(not(feature = "net"), expect(dead_code))]
 pub(crate) struct LossWatch {
     losses: Arc<Mutex<Losses>>,
     waker: Arc<WakerSlot>,
@@ -42,7 +41,6 @@ impl LossWatch {
 
     /// Whether this attempt is lost or, with no map id, the merged blocks at `location`.
     /// A later report wakes `waker`.
-    #[cfg(feature = "net")]
     pub fn is_lost(&self, map_id: Option<u64>, location: &str, waker: Option<&Waker>) -> bool {
         let losses = lock(&self.losses);
         *lock(&self.waker) = waker.cloned();

@@ -15,7 +15,6 @@ use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex};
 
 pub(crate) use blocks::Block;
-#[cfg(feature = "net")]
 pub(crate) use blocks::MergedBlock;
 pub use blocks::{ALL_MAPS, BlockList};
 pub use handle::{Handle, WriterKind};

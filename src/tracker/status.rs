@@ -23,7 +23,6 @@ pub(crate) struct BlockSize(u8);
 
 impl BlockSize {
     /// Stands for its own size, and any larger.
-    #[cfg(feature = "net")]
     pub const MAX: Self = Self(u8::MAX);
 
     pub fn new(bytes: u64) -> Self {

@@ -32,7 +32,6 @@ fn sealed(bytes: &[u8]) -> [u8; 16] {
 }
 
 impl ShuffleKey {
-    #[cfg(feature = "net")]
     pub fn has_token(self) -> bool {
         sealed(&self.identity) == self.identity
     }

@@ -6,7 +6,7 @@ use super::data_file::{BYTES_PER_PARTITION, DataFile, OutputSummary};
 use super::partitioned::Partitioned;
 use crate::error::{Error, Refusable, Result};
 use crate::frames::{DigestKind, FrameConsumer, Purpose, RecordStore, Spills};
-use crate::layout::{InputColumns, Intake, TaskLayout};
+use crate::layout::{InputColumns, Intake, Picked, TaskLayout};
 use crate::metrics::task::Figure;
 use crate::model::{
     Batch, Callbacks, Dependency, Key, Layout, Order, Partitioner, Placer, RoundRobin,
@@ -25,7 +25,7 @@ pub(crate) struct WritePlan {
     pub map_index: u32,
     pub digest: Option<DigestKind>,
     pub disk: Disk,
-    pub data_place: FileTarget,
+    pub data_target: FileTarget,
     pub spill_target: FileTarget,
     /// The dependency as its handle holds it, so that range bounds need no copy.
     pub registered: Weak<Dependency>,
@@ -61,7 +61,7 @@ impl Engine {
     pub fn new(
         task: &mut Task,
         dependency: &Dependency,
-        layout: &Arc<dyn TaskLayout>,
+        (layout, columns): &Picked,
         callbacks: &Callbacks,
         plan: WritePlan,
     ) -> Result<Self> {
@@ -88,7 +88,8 @@ impl Engine {
         let key = dependency.key()?;
         let (in_use, budget) = (&task.context.bounds, &task.context.budget);
         let placer = dependency.placer(callbacks, plan.registered.upgrade(), in_use, budget)?;
-        let intake = layout.intake(task, dependency, plan.digest)?;
+        let intake = columns.as_ref().map(|columns| columns.intake(task, dependency, plan.digest));
+        let intake = intake.transpose()?;
         Ok(Self {
             plan,
             layout: dependency.layout,
@@ -155,7 +156,7 @@ impl Engine {
 
     /// Writes the data file, which the caller must then keep.
     pub fn finish(&mut self, task: &mut Task) -> Result<(NewFile, OutputSummary)> {
-        let file = self.plan.disk.create(&self.plan.data_place)?;
+        let file = self.plan.disk.create(&self.plan.data_target)?;
         let mut data = DataFile::new(&file, self.partitions, task.context.checksum);
         let mut write = |task: &mut Task, consumer: &mut dyn FrameConsumer| match &mut self.store {
             Store::Partitioned(store) => store.finish(task, consumer),
@@ -190,7 +191,7 @@ fn sort_plan(
     kind: WriterKind,
 ) -> Result<Option<SortPlan>> {
     // Rows that came as columns have no keys until a reader sorts them.
-    let keyed = layout.schema().is_none();
+    let keyed = !layout.is_written_as_columns();
     let (order, fold) = if dependency.partitioner == Partitioner::RoundRobin {
         (Order { key: dependency.key()?, rule: layout.content_order(), grouping: false }, None)
     } else if dependency.map_side_combine {

@@ -15,15 +15,14 @@ pub(crate) use engine::WritePlan;
 
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::layout::{self, InputColumns, TaskLayout};
-use crate::lifetime::WritersLease;
+use crate::layout::{self, ColumnSchema, InputColumns};
 use crate::metrics::task::Figure;
 use crate::model::refused::Refused;
 use crate::model::{Batch, Dependency, Layout};
-use crate::net::Commit;
-use crate::store::{Committed, NewFile, ShuffleDir};
+use crate::publish::{Finished, Target};
+use crate::store::{Committed, NewFile};
 use crate::task::{Running, Task, TaskControl, TaskOptions, task_control};
-use crate::tracker::{BlockSize, Handle, MapStatus};
+use crate::tracker::MapStatus;
 
 /// A write of so few records is usually over in less time than it takes to time it.
 const BRIEF_BATCH: usize = 4;
@@ -32,9 +31,9 @@ const BRIEF_BATCH: usize = 4;
 /// Dropping it before it finishes leaves no file.
 pub struct OutputWriter {
     running: Running<Engine>,
-    pub(crate) layout: Arc<dyn TaskLayout>,
-    /// The layout of the batches that it takes, before any combining.
-    input: Layout,
+    layout: Layout,
+    /// If it takes columns.
+    pub(crate) schema: Option<Arc<ColumnSchema>>,
     partitions: u32,
     pub(crate) refused: Refused,
 }
@@ -49,17 +48,18 @@ impl OutputWriter {
         plan: WritePlan,
     ) -> Result<Self> {
         let mut task = Task::new(context, options.host_memory);
-        let layout = layout::for_task(&mut task, dependency)?;
-        let engine = Engine::new(&mut task, dependency, &layout, &options.callbacks, plan)?;
+        let picked = layout::for_task(&mut task, dependency)?;
+        let engine = Engine::new(&mut task, dependency, &picked, &options.callbacks, plan)?;
         let mut running = Running::new(task, engine, Figure::WriteNanos);
         running.spills_by(Engine::release, &options.callbacks);
-        let &Dependency { layout: input, partitions, .. } = dependency;
-        Ok(Self { running, layout, input, partitions, refused: Refused::default() })
+        let &Dependency { layout, partitions, .. } = dependency;
+        let schema = picked.1.map(|columns| Arc::clone(columns.schema()));
+        Ok(Self { running, layout, schema, partitions, refused: Refused::default() })
     }
 
     /// The layout of the batches that it takes.
     pub fn layout(&self) -> Layout {
-        self.input
+        self.layout
     }
 
     /// The number of partitions.
@@ -78,7 +78,7 @@ impl OutputWriter {
     /// needs more: then grant it or spill, and write the rest, or the writer refuses to finish.
     /// A batch that is rejected for its content or size writes nothing, and the writer goes on.
     pub fn write(&mut self, batch: Batch<'_>, partitions: Option<&[u32]>) -> Result<usize> {
-        self.input.check_records()?;
+        self.layout.check_records()?;
         let timed = batch.count > BRIEF_BATCH;
         let taken = self
             .running
@@ -133,15 +133,6 @@ pub struct Writer {
     target: Target,
 }
 
-/// Where a map attempt is committed.
-pub(crate) struct Target {
-    pub handle: Box<Handle>,
-    pub map_id: u64,
-    pub location: String,
-    pub dir: ShuffleDir,
-    pub _lease: Option<Arc<WritersLease>>,
-}
-
 task_control!(Writer, output.running);
 
 impl Writer {
@@ -157,43 +148,16 @@ impl Writer {
     /// Publishes the output, and returns its status for the driver. If this map id was committed
     /// before, that output stands, and the status describes it.
     pub fn commit(&mut self) -> Result<MapStatus> {
-        let Target { handle, map_id, location, dir, .. } = &self.target;
         let context = Arc::clone(&self.output.running.lock().task.context);
-        let (canceller, shuffle) = (self.canceller(), &handle.key);
+        let canceller = self.canceller();
         let committed = self.output.finish_with(|plan, file, summary| {
             let OutputSummary { lengths, checksums, digest, .. } = summary;
-            let mine = Committed { map_index: plan.map_index, digest, lengths };
-            let commit = Commit {
-                handle,
-                map_id: *map_id,
-                location,
-                dir,
-                lease: context.lifetimes.writers_lease(handle),
-                disk: &plan.disk,
-                place: &plan.data_place,
-                checksums: context.checksum.map(|algorithm| (algorithm, &checksums[..])),
-                budget: &context.budget,
-                interrupt: &|| canceller.check(),
-            };
-            let Committed { map_index, digest, lengths } =
-                context.network.commit(&commit, file, mine)?;
-            let (bytes, sizes) =
-                (lengths.iter().sum(), lengths.iter().copied().map(BlockSize::new).collect());
-            log::debug!(
-                "committed map {map_index} (map id {map_id}) of shuffle {}: {bytes} bytes",
-                shuffle.id
-            );
-            Ok(MapStatus {
-                shuffle: *shuffle,
-                map_index,
-                map_id: *map_id,
-                location: location.clone(),
-                bytes,
-                digest,
-                sizes,
-            })
+            let content = Committed { map_index: plan.map_index, digest, lengths };
+            let (disk, made_at) = (&plan.disk, &plan.data_target);
+            let finished = Finished { file, content, checksums: &checksums, disk, made_at };
+            self.target.commit(&context, finished, &|| canceller.check())
         });
-        context.unless_late(handle, committed)
+        context.unless_late(&self.target.handle, committed)
     }
 
     /// Drops what was written. The writer takes no more records.

@@ -56,7 +56,7 @@ impl Partitioned {
     ) -> Result<Self> {
         let (task_layout, layout) = (Arc::clone(task_layout), task_layout.records());
         // Buckets for columns are sized by the first rows, so those must come first.
-        let at_once = bypass && task_layout.schema().is_none();
+        let at_once = bypass && !task_layout.is_written_as_columns();
         let pipe = FramePipe::new(task, Arc::clone(&task_layout), purpose)?;
         task.memory.require(Spills::JOIN_MEMORY, MIN_BUFFER, "buffering records")?;
         let later =

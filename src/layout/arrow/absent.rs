@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::layout::TaskLayout;
+use crate::layout::ColumnLayout;
 use crate::model::Dependency;
 use crate::task::Task;
 
@@ -13,6 +13,6 @@ pub(crate) struct Array<'a>(Infallible, PhantomData<&'a ()>);
 pub(crate) enum Built {}
 pub(crate) enum Shape {}
 
-pub(super) fn for_task(_: &mut Task, _: &Dependency) -> Result<Arc<dyn TaskLayout>> {
+pub(super) fn for_task(_: &mut Task, _: &Dependency) -> Result<Arc<dyn ColumnLayout>> {
     Err(Error::not_arrow())
 }

@@ -1,12 +1,12 @@
-//! Spark SQL's hash of columns. A type that Spark lacks hashes like the nearest that it has.
+//! Spark SQL's hash of columns. Each value is hashed by the [`KeyType`] that is nearest to its type.
 
-use super::array::{sign_extend, unsigned, widen};
+use super::array::{sign_extend, unsigned};
 use super::shape::{Kind, Node, Sort};
 use super::shared::SharedField;
 use super::table::Table;
 use crate::codec::simd::vectorized;
-use crate::model::murmur::{self, hash_bytes, hash_int, hash_long};
-use crate::model::{KeyField, KeyType};
+use crate::model::KeyType::{Bytes, Float32, Float64, Int32, Int64, WideDecimal};
+use crate::model::{KeyField, murmur};
 
 impl Table<'_> {
     /// Fills the empty `out` with the hash of each row's key.
@@ -22,10 +22,10 @@ impl Table<'_> {
                     let (items, hashes) = (self.streams[values], out.iter_mut());
                     vectorized!(if width == 4 {
                         let each = hashes.zip(items.as_chunks::<4>().0);
-                        each.for_each(|(hash, item)| *hash = hash_int(widen(item) as u32, *hash));
+                        each.for_each(|(hash, item)| *hash = Int32.hash(item, *hash));
                     } else {
                         let each = hashes.zip(items.as_chunks::<8>().0);
-                        each.for_each(|(hash, item)| *hash = hash_long(widen(item), *hash));
+                        each.for_each(|(hash, item)| *hash = Int64.hash(item, *hash));
                     });
                 }
                 _ => out
@@ -42,7 +42,7 @@ impl Table<'_> {
         }
         match node.kind {
             Kind::Null => seed,
-            Kind::Boolean { values } => hash_int(self.streams[values][at].into(), seed),
+            Kind::Boolean { values } => Int32.hash(&[self.streams[values][at], 0, 0, 0], seed),
             Kind::Number { values, width, sort } => {
                 hash_number(unsigned(self.streams[values], width, at), width, sort, seed)
             }
@@ -52,15 +52,17 @@ impl Table<'_> {
             Kind::Wide { first, stored, sort, .. } => {
                 let words = self.wide(first, stored, at);
                 if sort == Sort::MonthDayNano {
-                    let micros = hash_long((words[1] as i64 / 1000) as u64, seed);
-                    hash_int(words[0] as u32, hash_int((words[0] >> 32) as u32, micros))
+                    let micros = Int64.hash(&(words[1] as i64 / 1000).to_le_bytes(), seed);
+                    let months_and_days = words[0].to_le_bytes();
+                    Int32.hash(&months_and_days, Int32.hash(&months_and_days[4..], micros))
                 } else if stored == 1 {
-                    hash_long(words[0], seed)
+                    Int64.hash(&words[0].to_le_bytes(), seed)
                 } else {
-                    hash_wide_decimal(words, seed)
+                    let big_endian = [3, 2, 1, 0].map(|word| words[word].to_be_bytes());
+                    WideDecimal.hash(big_endian.as_flattened(), seed)
                 }
             }
-            Kind::Text { .. } => hash_bytes(self.text(node, at), seed),
+            Kind::Text { .. } => Bytes.hash(self.text(node, at), seed),
             Kind::List { level, .. } => self
                 .range(level, at)
                 .fold(seed, |seed, item| self.hash(&node.children[0], item, seed)),
@@ -76,16 +78,15 @@ impl Table<'_> {
 
 #[inline(always)]
 fn hash_number(value: u64, width: usize, sort: Sort, seed: u32) -> u32 {
-    match (sort, width) {
-        (Sort::Float, 2) => {
-            KeyType::Float32.hash(&half::f16::from_bits(value as u16).to_f32().to_le_bytes(), seed)
-        }
-        (Sort::Float, 4) => KeyType::Float32.hash(&value.to_le_bytes(), seed),
-        (Sort::Float, _) => KeyType::Float64.hash(&value.to_le_bytes(), seed),
-        (Sort::Decimal, _) | (_, 8) => hash_long(sign_extend(value, width) as u64, seed),
-        (Sort::Unsigned, _) => hash_int(value as u32, seed),
-        _ => hash_int(sign_extend(value, width) as u32, seed),
-    }
+    let (kind, value) = match (sort, width) {
+        (Sort::Float, 2) => (Float32, half::f16::from_bits(value as u16).to_f32().to_bits().into()),
+        (Sort::Float, 4) => (Float32, value),
+        (Sort::Float, _) => (Float64, value),
+        (Sort::Decimal, _) | (_, 8) => (Int64, sign_extend(value, width) as u64),
+        (Sort::Unsigned, _) => (Int32, value),
+        _ => (Int32, sign_extend(value, width) as u64),
+    };
+    kind.hash(&value.to_le_bytes(), seed)
 }
 
 /// Hashes an entry of a dictionary, which is not null.
@@ -93,19 +94,10 @@ fn hash_entry(field: &SharedField, entry: &[u8], seed: u32) -> u32 {
     let values = field.values.as_ref().expect("it is a dictionary");
     let node = &values.root.children[0];
     match node.kind {
-        Kind::Text { .. } => hash_bytes(&entry[values.head_bytes..], seed),
+        Kind::Text { .. } => Bytes.hash(&entry[values.head_bytes..], seed),
         Kind::Number { width, sort, .. } => {
             hash_number(unsigned(&entry[1..], width, 0), width, sort, seed)
         }
         _ => Table::of_record(values, entry).expect("a shredder made it").hash(node, 0, seed),
     }
-}
-
-/// Hashes the shortest big-endian two's complement.
-fn hash_wide_decimal(mut words: [u64; 4], seed: u32) -> u32 {
-    words.reverse();
-    let bytes = words.map(u64::to_be_bytes);
-    let bytes = bytes.as_flattened();
-    let padding = bytes.windows(2).take_while(|pair| pair[0] == (pair[1] as i8 >> 7) as u8).count();
-    hash_bytes(&bytes[padding..], seed)
 }

@@ -7,7 +7,7 @@ use super::shape::{Kind, Node, Sort};
 use super::shared::{SharedField, place};
 use super::table::Table;
 use crate::error::Result;
-use crate::model::{BatchBuf, KeyField};
+use crate::model::{BatchBuf, KeyField, float_rank};
 
 /// What comes before a value, and the marks of a null that sorts before or after all values.
 pub(super) const VALUE: u8 = 2;
@@ -170,19 +170,4 @@ fn signed(out: &mut Vec<u8>, value: u64, width: usize) {
 fn put(out: &mut Vec<u8>, value: u64, width: usize) {
     out.extend_from_slice(&(value << (64 - 8 * width)).to_be_bytes());
     out.truncate(out.len() - 8 + width);
-}
-
-/// As in Spark, -0.0 equals 0.0, and NaN is the largest value.
-fn float_rank(bits: u64, width: usize) -> u64 {
-    let sign = 1 << (8 * width - 1);
-    let infinity = match width {
-        2 => 0x7c00,
-        4 => f32::INFINITY.to_bits().into(),
-        _ => f64::INFINITY.to_bits(),
-    };
-    match bits & !sign {
-        size if size > infinity => !0,
-        size if bits & sign == 0 => sign + size,
-        size => sign - size,
-    }
 }

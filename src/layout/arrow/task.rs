@@ -10,7 +10,7 @@ use super::shape::Shape;
 use super::shared::Usage;
 use crate::error::Result;
 use crate::layout::rows::{PayloadEncoder, RowLayout, frame_bytes};
-use crate::layout::{Batcher, Buckets, DigestKind, Encoder, Intake, TaskLayout};
+use crate::layout::{Batcher, Buckets, ColumnLayout, DigestKind, Encoder, Intake, TaskLayout};
 use crate::model::{Dependency, Layout, Rule};
 use crate::task::Task;
 
@@ -25,7 +25,7 @@ struct ArrowLayout {
     usage: Option<Arc<Usage>>,
 }
 
-pub(crate) fn for_task(task: &mut Task, dependency: &Dependency) -> Result<Arc<dyn TaskLayout>> {
+pub(crate) fn for_task(task: &mut Task, dependency: &Dependency) -> Result<Arc<dyn ColumnLayout>> {
     let shape = Arc::clone(dependency.shape()?);
     task.memory.require(shape.memory(), 0, "the schema")?;
     let usage = Usage::new(&shape, dependency.partitions).map(Arc::new);
@@ -72,8 +72,14 @@ impl TaskLayout for ArrowLayout {
         if self.shape.has_ids() { Rule::LeadingHash } else { Rule::Content }
     }
 
-    fn schema(&self) -> Option<&Arc<Shape>> {
-        Some(&self.shape)
+    fn is_written_as_columns(&self) -> bool {
+        true
+    }
+}
+
+impl ColumnLayout for ArrowLayout {
+    fn schema(&self) -> &Arc<Shape> {
+        &self.shape
     }
 
     fn intake(
@@ -81,16 +87,12 @@ impl TaskLayout for ArrowLayout {
         task: &mut Task,
         dependency: &Dependency,
         digest: Option<DigestKind>,
-    ) -> Result<Option<Box<dyn Intake>>> {
+    ) -> Result<Box<dyn Intake>> {
         let intake = ArrowIntake::new(task, dependency, self.usage.clone(), digest)?;
-        Ok(Some(Box::new(intake)))
+        Ok(Box::new(intake))
     }
 
-    fn batcher(
-        &self,
-        task: &mut Task,
-        sorted_by: Option<&Dependency>,
-    ) -> Result<Option<Box<dyn Batcher>>> {
-        Ok(Some(Box::new(ArrowBatcher::new(task, &self.shape, self.records(), sorted_by)?)))
+    fn batcher(&self, task: &mut Task, sorted_by: Option<&Dependency>) -> Result<Box<dyn Batcher>> {
+        Ok(Box::new(ArrowBatcher::new(task, &self.shape, self.records(), sorted_by)?))
     }
 }
