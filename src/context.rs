@@ -7,7 +7,7 @@ use crate::codec::Codec;
 use crate::codec::cipher::Cipher;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lifetime::Lifetimes;
-use crate::memory::{Budget, Spares, default_budget};
+use crate::memory::{Budget, default_budget};
 use crate::metrics::task::Totals;
 use crate::model::BoundsInUse;
 use crate::net::{Network, is_url};
@@ -31,7 +31,6 @@ pub(crate) struct Context {
     pub disk: Disk,
     pub disk_limit: Option<u64>,
     pub budget: Arc<Budget>,
-    pub spares: Arc<Spares>,
     pub bounds: BoundsInUse,
     pub pool: ThreadPool,
     pub network: Network,
@@ -73,7 +72,6 @@ impl Context {
             disk,
             disk_limit: options.optional(options::DISK_LIMIT).map(|limit| limit as u64),
             budget: Budget::new(budget, options.switch(options::MEMORY_STRICT)),
-            spares: Arc::new(Spares::for_budget(budget)),
             pool: ThreadPool::new(
                 options.optional(options::THREADS).map_or_else(spare_cores, |count| count as usize),
             ),

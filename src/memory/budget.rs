@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use super::released::Released;
+use super::Recycler;
 use crate::error::{Error, ErrorKind, Result};
 use crate::faults::{self, Point};
 use crate::lock::lock;
@@ -34,6 +34,7 @@ pub(crate) struct Budget {
     usage: Mutex<Usage>,
     /// Set while floors and extras pass the limit, so that every call can look without the lock.
     overdrawn: AtomicBool,
+    pub recycler: Arc<Recycler>,
 }
 
 #[derive(Default)]
@@ -44,7 +45,6 @@ struct Usage {
     sharers: usize,
     /// The extra memory of each task that others may spill, by its address.
     spillable: HashMap<usize, (usize, Weak<dyn Spillable>)>,
-    released: Released,
 }
 
 impl Usage {
@@ -55,12 +55,12 @@ impl Usage {
 
 impl Budget {
     pub fn new(limit: usize, strict: bool) -> Arc<Self> {
-        Arc::new(Self { limit, strict, usage: Mutex::default(), overdrawn: false.into() })
+        let recycler = Arc::new(Recycler::for_budget(limit));
+        Arc::new(Self { limit, strict, recycler, usage: Mutex::default(), overdrawn: false.into() })
     }
 
     /// Follows each change of floors or extras.
-    fn note_change(&self, usage: &mut Usage) {
-        usage.released.confine(usage.free(self.limit));
+    fn note_change(&self, usage: &Usage) {
         self.overdrawn.store(usage.floors + usage.extras > self.limit, Ordering::Relaxed);
     }
 
@@ -94,22 +94,6 @@ impl Budget {
 
     fn usage(&self) -> MutexGuard<'_, Usage> {
         lock(&self.usage)
-    }
-}
-
-/// These never wait: the lock's holder may be a thread that a fork left behind.
-impl Budget {
-    /// A spare page of `size` bytes, which is a power of two.
-    pub fn take_page(&self, size: usize) -> Option<Vec<u128>> {
-        self.usage.try_lock().ok()?.released.take(size)
-    }
-
-    /// Takes `page` as a spare, if there is room that no task holds.
-    pub fn keep_page(&self, page: &mut Vec<u128>) {
-        if let Ok(mut usage) = self.usage.try_lock() {
-            let room = usage.free(self.limit);
-            usage.released.keep(page, room);
-        }
     }
 }
 
@@ -171,7 +155,7 @@ impl Reservation {
             return Err(Error::new(ErrorKind::OutOfMemory, message));
         }
         usage.floors += needed;
-        self.budget.note_change(&mut usage);
+        self.budget.note_change(&usage);
         if self.buffer == 0 && buffer > 0 {
             usage.sharers += 1;
             self.shares = true;
@@ -277,7 +261,7 @@ impl Reservation {
     pub fn lower_floor(&mut self, bytes: usize) {
         let mut usage = self.budget.usage();
         usage.floors -= bytes;
-        self.budget.note_change(&mut usage);
+        self.budget.note_change(&usage);
         self.floor -= bytes;
     }
 

@@ -5,14 +5,13 @@ mod budget;
 pub(crate) mod counting;
 mod large;
 mod machine;
+mod recycler;
 mod region;
-mod released;
-mod spares;
 
 pub(crate) use budget::{Budget, MIN_BUFFER, Reservation, Room, Spillable};
 pub(crate) use large::LargeRecords;
 pub(crate) use machine::default_budget;
-pub(crate) use region::prefetch_address;
-pub(crate) use region::{Region, allocate, prefetch, prefetch_record, try_reserve};
-pub(crate) use released::LARGEST_SPARE;
-pub(crate) use spares::Spares;
+pub(crate) use recycler::{LARGEST_PAGE, Recycler};
+pub(crate) use region::{
+    Region, allocate, prefetch, prefetch_address, prefetch_record, try_reserve,
+};

@@ -3,11 +3,11 @@
 
 use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use memmap2::{Advice, MmapMut, RemapOptions};
 
-use super::Spares;
+use super::Recycler;
 use crate::error::{Error, ErrorKind, Result};
 use crate::faults::{self, Point};
 
@@ -20,15 +20,27 @@ pub(crate) struct Region {
     /// A borrowed one may be longer than `len`.
     map: Option<MmapMut>,
     len: usize,
-    spares: Option<Arc<Spares>>,
+    recycler: Weak<Recycler>,
     borrowed: usize,
 }
 
 impl Region {
-    /// An empty region that takes its pages from `spares` if it can, and leaves them there. Unlike
+    /// An empty region that takes its pages from `recycler` if it can, and leaves them there. Unlike
     /// those of a default region, they may hold junk.
-    pub fn new(spares: &Arc<Spares>) -> Self {
-        Self { map: None, len: 0, spares: Some(Arc::clone(spares)), borrowed: 0 }
+    pub fn new(recycler: &Arc<Recycler>) -> Self {
+        Self { map: None, len: 0, recycler: Arc::downgrade(recycler), borrowed: 0 }
+    }
+
+    /// A region of `needed` bytes for a batch. The host may keep that for long, so its pages are no loan.
+    pub fn for_host(recycler: &Arc<Recycler>, needed: usize) -> Result<Self> {
+        let mut region = Self::new(recycler);
+        let len = region.len_for(needed);
+        region.map = recycler.take_mapping(len);
+        if region.map.is_none() {
+            region.remap(len)?;
+        }
+        region.len = len;
+        Ok(region)
     }
 
     /// The length that `grow` would choose.
@@ -62,9 +74,11 @@ impl Region {
 
     #[cold]
     fn extend(&mut self, len: usize) -> Result<()> {
-        if let (None, Some(spares)) = (&self.map, &self.spares) {
+        if self.map.is_none()
+            && let Some(recycler) = self.recycler.upgrade()
+        {
             // A region that starts at its smallest will grow.
-            self.map = spares.borrow(if len == SMALLEST { usize::MAX } else { len });
+            self.map = recycler.borrow(if len == SMALLEST { usize::MAX } else { len });
             self.borrowed = self.mapped();
         }
         if len > self.mapped() {
@@ -118,10 +132,10 @@ fn refused(len: usize, cause: impl Display) -> Error {
 
 impl Drop for Region {
     fn drop(&mut self) {
-        if let Some(spares) = self.spares.take().filter(|_| self.map.is_some()) {
-            let kept = self.mapped().min(spares.largest() / SMALLEST * SMALLEST);
+        if let Some(recycler) = self.recycler.upgrade().filter(|_| self.map.is_some()) {
+            let kept = self.mapped().min(recycler.largest() / SMALLEST * SMALLEST);
             let fits = kept == self.mapped() || kept > 0 && self.remap(kept).is_ok();
-            spares.give(self.borrowed, self.map.take().filter(|_| fits));
+            recycler.keep_mapping(self.borrowed, self.map.take().filter(|_| fits));
         }
     }
 }

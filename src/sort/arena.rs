@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::words::Records;
-use crate::memory::{Region, Spares, prefetch};
+use crate::memory::{Recycler, Region, prefetch};
 use crate::model::Record;
 use crate::model::packed::Packing;
 
@@ -25,12 +25,12 @@ pub(super) struct Arena {
 }
 
 impl Arena {
-    pub fn new(packing: Packing, spares: &Arc<Spares>) -> Self {
+    pub fn new(packing: Packing, recycler: &Arc<Recycler>) -> Self {
         Self {
             packing,
-            records: Region::new(spares),
+            records: Region::new(recycler),
             used: 0,
-            index: Region::new(spares),
+            index: Region::new(recycler),
             count: 0,
         }
     }

@@ -25,7 +25,7 @@ pub(super) struct SortBuffer {
 impl SortBuffer {
     pub fn new(task: &Task, plan: &SortPlan) -> Self {
         let combining = plan.fold.clone().map(|fold| Combining::new(fold, plan));
-        let arena = Arena::new(Packing::new(plan.layout), &task.context.spares);
+        let arena = Arena::new(Packing::new(plan.layout), &task.context.budget.recycler);
         Self { arena, combining, partitioned: plan.partitioned }
     }
 

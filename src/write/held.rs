@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::error::Result;
 use crate::frames::{FrameConsumer, FrameInfo, FrameSource};
-use crate::memory::{Region, Spares};
+use crate::memory::{Recycler, Region};
 
 type Held = (FrameInfo, Range<usize>);
 
@@ -16,8 +16,8 @@ pub(super) struct HeldFrames {
 }
 
 impl HeldFrames {
-    pub fn new(spares: &Arc<Spares>) -> Self {
-        Self { pages: Region::new(spares), used: 0, frames: Vec::new() }
+    pub fn new(recycler: &Arc<Recycler>) -> Self {
+        Self { pages: Region::new(recycler), used: 0, frames: Vec::new() }
     }
 
     pub fn bytes(&self) -> usize {

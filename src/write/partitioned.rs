@@ -62,8 +62,8 @@ impl Partitioned {
         let later =
             (partitions <= MOST_BUCKETS).then_some(partitions as usize * BYTES_BEFORE_BUCKETS);
         let (pointers, held) = (
-            Pointers::new(layout, partitions, &task.context.spares),
-            HeldFrames::new(&task.context.spares),
+            Pointers::new(layout, partitions, &task.context.budget.recycler),
+            HeldFrames::new(&task.context.budget.recycler),
         );
         Ok(Self {
             stores: Stores { task_layout, layout, partitions, pointers, buckets: None, held, pipe },
@@ -115,7 +115,7 @@ impl Partitioned {
         if all && (stores.buckets.is_some() || !task.memory.may_keep(stores.pointers.memory())) {
             stores.drop_buffers(task);
         } else if !task.memory.may_keep(stores.memory_to_grow(0)) {
-            stores.held = HeldFrames::new(&task.context.spares);
+            stores.held = HeldFrames::new(&task.context.budget.recycler);
             task.memory.shrink_to(stores.memory_to_grow(0));
         }
         Ok(())
@@ -284,7 +284,7 @@ impl Stores {
             self.task_layout.buckets(task, self.partitions, capacity, record_bytes)?;
         let mut pointers = std::mem::replace(
             &mut self.pointers,
-            Pointers::new(self.layout, self.partitions, &task.context.spares),
+            Pointers::new(self.layout, self.partitions, &task.context.budget.recycler),
         );
         pointers.drain(|partition, record| {
             while !buckets.push_packed(partition, record) {
@@ -327,8 +327,8 @@ impl Stores {
     }
 
     fn drop_buffers(&mut self, task: &mut Task) {
-        self.pointers = Pointers::new(self.layout, self.partitions, &task.context.spares);
-        (self.buckets, self.held) = (None, HeldFrames::new(&task.context.spares));
+        self.pointers = Pointers::new(self.layout, self.partitions, &task.context.budget.recycler);
+        (self.buckets, self.held) = (None, HeldFrames::new(&task.context.budget.recycler));
         task.memory.release();
     }
 }

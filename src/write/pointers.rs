@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::Result;
-use crate::memory::{Region, Spares, prefetch_record};
+use crate::memory::{Recycler, Region, prefetch_record};
 use crate::model::packed::{Packing, with_packing};
 use crate::model::{Batch, Layout};
 
@@ -24,9 +24,9 @@ pub(super) struct Pointers {
 }
 
 impl Pointers {
-    pub fn new(layout: Layout, partitions: u32, spares: &Arc<Spares>) -> Self {
+    pub fn new(layout: Layout, partitions: u32, recycler: &Arc<Recycler>) -> Self {
         let partition_bits = partitions.next_power_of_two().ilog2();
-        let (records, pointers) = (Region::new(spares), Region::new(spares));
+        let (records, pointers) = (Region::new(recycler), Region::new(recycler));
         Self {
             layout,
             partition_bits,
@@ -147,7 +147,7 @@ mod tests {
         let mut store = Pointers::new(
             Layout::Bytes { key: Width::Fixed(0), value: Width::Fixed(100) },
             4,
-            &Arc::new(Spares::for_budget(0)),
+            &Arc::new(Recycler::for_budget(0)),
         );
         store.offset_bits = 8;
         let data: Vec<u8> = (0..500).map(|at| (at / 100) as u8).collect();

@@ -68,7 +68,7 @@ impl ColumnBuckets {
         let Some(geometry) = Geometry::new(&shape, capacity - MARGIN, tail_bytes) else {
             return Ok(None);
         };
-        let mut pages = Region::new(&task.context.spares);
+        let mut pages = Region::new(&task.context.budget.recycler);
         pages.grow(partitions as usize * geometry.stride)?;
         let next = (0..partitions).map(|partition| empty(&geometry, partition)).collect();
         Ok(Some(Self {

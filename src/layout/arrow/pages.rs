@@ -11,7 +11,7 @@ use std::sync::{Arc, Weak};
 use arrow_buffer::Buffer;
 
 use crate::error::Result;
-use crate::memory::{Budget, LARGEST_SPARE, Region, allocate};
+use crate::memory::{Budget, LARGEST_PAGE, Region, allocate};
 
 const SMALLEST: usize = 64;
 /// The allocator is quicker than the budget's spares up to this size.
@@ -66,12 +66,11 @@ enum Page {
 
 impl SparePages {
     fn page(&self, least: usize) -> Result<Page> {
-        if least > LARGEST_SPARE {
-            let mut region = Region::default();
-            return region.grow(least).map(|()| Page::Large(region));
+        if least > LARGEST_PAGE {
+            return Region::for_host(&self.0.recycler, least).map(Page::Large);
         }
         let size = least.max(SMALLEST).next_power_of_two();
-        let mut words = self.0.take_page(size).unwrap_or_default();
+        let mut words = self.0.recycler.take_page(size).unwrap_or_default();
         allocate(size, || words.try_reserve_exact(size.div_ceil(16) - words.len()))?;
         words.resize(size.div_ceil(16), 0);
         Ok(Page::Small { words, home: Arc::downgrade(&self.0) })
@@ -112,7 +111,7 @@ impl Drop for Page {
         if let Self::Small { words, home } = self
             && let Some(budget) = home.upgrade()
         {
-            budget.keep_page(words);
+            budget.recycler.keep_page(words);
         }
     }
 }

@@ -29,7 +29,7 @@ impl RowBuckets {
     }
 
     pub fn new(task: &Task, layout: Layout, partitions: u32, capacity: usize) -> Result<Self> {
-        let mut pages = Region::new(&task.context.spares);
+        let mut pages = Region::new(&task.context.budget.recycler);
         pages.grow(partitions as usize * (capacity + SKEW))?;
         Ok(Self { layout, capacity, pages, fills: vec![Fill::default(); partitions as usize] })
     }

@@ -1,0 +1,161 @@
+//! Keeps freed memory for the next user, since the kernel takes as long to fault and zero a page as a
+//! writer takes to fill it.
+//!
+//! It holds *mappings*, which come from the buffers of ended tasks and from large batches, and smaller
+//! heap *pages*, which come from the batches that hosts release. The kind that was freed last pushes
+//! the other out. A host may release a batch in a forked child, where the lock's holder no longer
+//! exists, so nothing on that path waits for the lock.
+
+use std::sync::Mutex;
+
+use memmap2::MmapMut;
+
+use crate::lock::lock;
+
+const MOST_MAPPED_BYTES: usize = 32 << 20;
+/// Heap pages are powers of two, up to this size.
+pub(crate) const LARGEST_PAGE: usize = 1 << 20;
+
+pub(crate) struct Recycler {
+    /// For mappings. One on loan still counts, because its borrower reserves only what it uses.
+    limit: usize,
+    stock: Mutex<Stock>,
+}
+
+#[derive(Default)]
+struct Stock {
+    /// By rising size.
+    idle: Vec<MmapMut>,
+    /// The size of the idle mappings, and of those on loan.
+    mapped_bytes: usize,
+    /// By the logarithm of their size.
+    pages: [Vec<Vec<u128>>; LARGEST_PAGE.ilog2() as usize + 1],
+    page_bytes: usize,
+}
+
+impl Stock {
+    fn remove(&mut self, index: usize) -> MmapMut {
+        self.mapped_bytes -= self.idle[index].len();
+        self.idle.remove(index)
+    }
+}
+
+impl Recycler {
+    /// All that it keeps fits in the quarter of a budget that buffers never take.
+    pub fn for_budget(budget: usize) -> Self {
+        Self { limit: MOST_MAPPED_BYTES.min(budget / 8), stock: Mutex::default() }
+    }
+
+    /// The limit for both kinds together. Pages always have some room, even if writers hold every mapping.
+    fn total_limit(&self) -> usize {
+        self.limit + self.limit / 4
+    }
+
+    /// The largest mapping worth keeping. Most tasks use two.
+    pub(super) fn largest(&self) -> usize {
+        self.limit / 2
+    }
+
+    /// Lends the smallest mapping of at least `len` bytes, or else the largest.
+    pub(super) fn borrow(&self, len: usize) -> Option<MmapMut> {
+        let idle = &mut lock(&self.stock).idle;
+        let index = idle.partition_point(|map| map.len() < len).min(idle.len().checked_sub(1)?);
+        Some(idle.remove(index))
+    }
+
+    /// Gives up a mapping of `len` bytes, or at most twice that, for good.
+    pub(super) fn take_mapping(&self, len: usize) -> Option<MmapMut> {
+        let mut stock = lock(&self.stock);
+        let index = stock.idle.iter().position(|map| (len..=2 * len).contains(&map.len()))?;
+        Some(stock.remove(index))
+    }
+
+    /// Ends a loan of `borrowed` bytes, if any, and keeps `map` in place of smaller ones.
+    pub(super) fn keep_mapping(&self, borrowed: usize, map: Option<MmapMut>) {
+        let stock = if borrowed > 0 { Some(lock(&self.stock)) } else { self.stock.try_lock().ok() };
+        let Some(mut stock) = stock else { return };
+        stock.mapped_bytes -= borrowed;
+        if let Some(map) = map {
+            stock.mapped_bytes += map.len();
+            let index = stock.idle.partition_point(|idle| idle.len() <= map.len());
+            stock.idle.insert(index, map);
+        }
+        let (mut mappings, mut pages) = (Vec::new(), Vec::new());
+        while stock.mapped_bytes > self.limit {
+            mappings.push(stock.remove(0));
+        }
+        while stock.mapped_bytes + stock.page_bytes > self.total_limit()
+            && let Some(page) = stock.pages.iter_mut().rev().find_map(Vec::pop)
+        {
+            stock.page_bytes -= size_of_val(&page[..]);
+            pages.push(page);
+        }
+        // Freeing is slow, so it waits until other tasks can go on.
+        drop(stock);
+    }
+
+    /// A page of `size` bytes, which is a power of two.
+    pub fn take_page(&self, size: usize) -> Option<Vec<u128>> {
+        let mut stock = self.stock.try_lock().ok()?;
+        stock.pages[size.ilog2() as usize].pop().inspect(|_| stock.page_bytes -= size)
+    }
+
+    /// Takes `page`, if there is room or idle mappings can make some.
+    pub fn keep_page(&self, page: &mut Vec<u128>) {
+        let (size, mut surplus) = (size_of_val(&page[..]), Vec::new());
+        let Ok(mut stock) = self.stock.try_lock() else { return };
+        while stock.mapped_bytes + stock.page_bytes + size > self.total_limit() {
+            if stock.idle.is_empty() {
+                return;
+            }
+            surplus.push(stock.remove(0));
+        }
+        stock.page_bytes += size;
+        stock.pages[size.ilog2() as usize].push(std::mem::take(page));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::memory::Region;
+
+    #[test]
+    fn mappings_are_reused_and_never_pass_the_limit() {
+        let recycler = Arc::new(Recycler::for_budget(64 << 20));
+        let filled = |len| {
+            let mut region = Region::new(&recycler);
+            region.grow(len).unwrap();
+            let found = region[0];
+            region.fill(7);
+            (found, region)
+        };
+        drop([20 << 20, 4 << 20, 4 << 20, 1 << 20].map(filled));
+        assert_eq!(lock(&recycler.stock).mapped_bytes, 8 << 20);
+        let small = [1, 1, 1].map(filled);
+        assert_eq!(small.each_ref().map(|(found, _)| *found), [7, 7, 0]);
+        assert_eq!(small[0].1.len(), 64 << 10);
+        drop(filled(4 << 20));
+        assert!(lock(&recycler.stock).idle.is_empty());
+    }
+
+    #[test]
+    fn pages_and_mappings_share_one_limit() {
+        let recycler = Arc::new(Recycler::for_budget(64 << 20));
+        let give = || (0..20).for_each(|_| recycler.keep_page(&mut vec![0; 1 << 16]));
+        let take = || std::iter::from_fn(|| recycler.take_page(1 << 20)).count();
+        let regions = || [(); 2].map(|()| Region::for_host(&recycler, 4 << 20).unwrap());
+        give();
+        drop(regions());
+        assert_eq!(take(), 2, "mappings push pages out");
+        let mut borrowers = [(); 2].map(|()| Region::new(&recycler));
+        borrowers.iter_mut().for_each(|region| region.grow(1).unwrap());
+        give();
+        assert_eq!(take(), 2, "pages have room beside loans");
+        drop(borrowers);
+        give();
+        assert_eq!(take(), 10, "pages push idle mappings out");
+    }
+}
