@@ -41,6 +41,8 @@ mod faults;
 #[doc(hidden)]
 pub mod ffi;
 mod frames;
+#[cfg(feature = "net")]
+mod http;
 pub mod inspect;
 mod layout;
 mod lifetime;

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::client::Call;
 use super::protocol::Action;
-use super::runtime::Pending;
 use super::{Network, is_object_store, is_server};
 use crate::error::{Error, ErrorKind, Result};
+use crate::http::runtime::Pending;
 use crate::lock::lock;
 use crate::store::Lease;
 use crate::tracker::{Access, Handle, ShuffleKey};

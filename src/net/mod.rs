@@ -2,7 +2,6 @@
 
 pub(crate) mod buffers;
 mod client;
-pub(crate) mod http;
 mod inflow;
 mod leases;
 mod listener;
@@ -15,9 +14,7 @@ mod outbound;
 mod pool;
 pub(crate) mod protocol;
 mod push;
-pub(crate) mod runtime;
 mod security;
-mod sendfile;
 mod server;
 
 pub(crate) use location::{Commit, is_object_store, is_url};

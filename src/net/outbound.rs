@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::runtime::{Interrupt, Pending};
 use crate::error::Result;
+use crate::http::runtime::{Interrupt, Pending};
 use crate::memory::{Budget, Reservation};
 
 const MOST_AT_ONCE: usize = 4;

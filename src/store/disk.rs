@@ -163,10 +163,6 @@ impl ReadFile {
         step("examine", &self.path, || self.file.metadata())
     }
 
-    pub fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
-        std::os::fd::AsFd::as_fd(&self.file)
-    }
-
     /// Fills `buffer` from `offset`. A file that ends sooner is an error.
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         let whole = step("read", &self.path, || match &self.map {

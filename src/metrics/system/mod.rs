@@ -58,7 +58,7 @@ enum State {
 struct Running {
     pollers: Vec<Poller>,
     #[cfg(feature = "net")]
-    server: Option<crate::net::http::Server>,
+    server: Option<crate::http::Server>,
 }
 
 impl Drop for Running {

@@ -3,8 +3,8 @@
 use super::Commit;
 use super::buffers::Buffer;
 use super::protocol::Piece;
-use super::runtime::{Pending, Runtime};
 use crate::error::{Error, Result};
+use crate::http::runtime::{Pending, Runtime};
 use crate::options::{Options, S3_SETTINGS};
 use crate::store::{Committed, ReadFile};
 use crate::tracker::{Handle, ShuffleKey};

@@ -82,7 +82,7 @@ mod tests {
     use std::net::{TcpListener, TcpStream};
 
     use super::*;
-    use crate::net::runtime::Runtime;
+    use crate::http::runtime::Runtime;
 
     #[test]
     fn a_client_gives_up_connecting_when_its_options_say() {

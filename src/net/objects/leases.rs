@@ -15,9 +15,9 @@ use object_store::{ObjectStore, ObjectStoreExt, PutPayload};
 use super::output::{Folder, LEASES};
 use super::{Objects, failed};
 use crate::error::Result;
+use crate::http::runtime::{Pending, Runtime};
 use crate::lock::lock;
 use crate::net::Commit;
-use crate::net::runtime::{Pending, Runtime};
 use crate::store::{Lease, LeaseState};
 use crate::tracker::{Handle, ShuffleKey};
 

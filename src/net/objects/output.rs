@@ -17,10 +17,10 @@ use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, PutPay
 
 use super::failed;
 use crate::error::{Error, Result};
+use crate::http::runtime::{Interrupt, Pending, Runtime};
 use crate::net::Commit;
 use crate::net::outbound::Outbound;
 use crate::net::protocol::{Piece, take};
-use crate::net::runtime::{Interrupt, Pending, Runtime};
 use crate::random::random_bytes;
 use crate::store::{Committed, ReadFile};
 use crate::tracker::ShuffleKey;

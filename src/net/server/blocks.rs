@@ -9,52 +9,23 @@ use super::meters::Meters;
 use crate::error::Result;
 use crate::net::buffers::Buffers;
 use crate::net::protocol::Piece;
-use crate::net::sendfile::Outbox;
 use crate::store::ReadFile;
-
-/// Fewer bytes are quicker to copy than to send from their file.
-const LEAST_POSTED: u64 = 64 << 10;
-
-/// The body of a response.
-#[derive(Default)]
-pub(super) struct Reply {
-    pub bytes: Bytes,
-    /// For the file whose bytes follow those, if there is one.
-    pub stand_in: Bytes,
-}
-
-impl Reply {
-    pub fn of(bytes: impl Into<Bytes>) -> Self {
-        Self { bytes: bytes.into(), stand_in: Bytes::new() }
-    }
-}
 
 /// Reads `pieces` up to the first that fails. `open` gives a block's file, and its place there.
 pub(super) fn read(
     pieces: &[Piece],
     buffers: &Buffers,
-    outbox: Option<&Outbox>,
+
     meters: &Meters,
     open: impl Fn(&Piece) -> Result<(Arc<ReadFile>, Range<u64>)>,
-) -> Result<Reply> {
+) -> Result<Bytes> {
     let mut reply = buffers.take(Piece::reply_len(pieces));
-    let (mut blocks, mut bytes, mut stand_in) = (0, 0, Bytes::new());
+    let (mut blocks, mut bytes) = (0, 0);
     for piece in pieces {
         let before = reply.len();
-        let read = open(piece).and_then(|(mut file, block)| {
+        let read = open(piece).and_then(|(file, block)| {
             let Range { start, end } = piece.within(&block);
             reply.push(&(block.end - block.start).to_be_bytes());
-            if let Some(outbox) =
-                outbox.filter(|_| pieces.len() == 1 && end - start >= LEAST_POSTED)
-            {
-                match outbox.post(file, start..end) {
-                    Ok(posted) => {
-                        stand_in = posted;
-                        return Ok(end - start);
-                    }
-                    Err(refused) => file = refused,
-                }
-            }
             file.read_at(start, reply.extend((end - start) as usize)).map(|()| end - start)
         });
         match read {
@@ -73,5 +44,5 @@ pub(super) fn read(
     meters.requests.mark(1);
     meters.blocks.mark(blocks);
     meters.bytes.mark(bytes as i64);
-    Ok(Reply { bytes: Bytes::from_owner(reply), stand_in })
+    Ok(Bytes::from_owner(reply))
 }

@@ -14,11 +14,11 @@ use routes::Routes;
 use shuffles::Shuffles;
 use tokio::sync::Semaphore;
 
-use super::http::{self, Server, ServerConfig};
 use super::origin::Origin;
-use super::runtime::{Pending, joined};
 use super::security::{self, Secret};
 use crate::error::{Error, Result};
+use crate::http::runtime::{Pending, joined};
+use crate::http::{self, Server, ServerConfig};
 use crate::metrics::Registry;
 use crate::options::{self, Options, SECRET, SERVER_ADDRESS, SERVER_URL};
 use crate::store::{Disk, Holder, Roots, Sweeper};

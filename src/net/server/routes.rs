@@ -4,21 +4,20 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::body::{Body, Buf, Bytes, Incoming};
+use hyper::body::{Body, Bytes, Incoming};
 use hyper::header::{ALLOW, CONNECTION, CONTENT_TYPE, HeaderName, WWW_AUTHENTICATE};
 use hyper::{HeaderMap, Method, Request, Response, StatusCode};
 use tokio::sync::Semaphore;
 
-use super::blocks::{self, Reply};
+use super::blocks;
 use super::meters::Meters;
 use super::shuffles::Shuffles;
 use crate::error::{Error, ErrorKind, Result};
+use crate::http::credentials;
+use crate::http::runtime::joined;
 use crate::net::buffers::Buffers;
-use crate::net::http::credentials;
 use crate::net::protocol::{Action, MAX_BODY, Piece, TOKEN_HEADER};
-use crate::net::runtime::joined;
 use crate::net::security::{SCHEME, Secret, body_digest};
-use crate::net::sendfile::Outbox;
 use crate::options::SECRET;
 use crate::store::{Indexes, MapFiles, ShuffleDir};
 use crate::tracker::{ShuffleKey, Token};
@@ -78,7 +77,7 @@ impl Routes {
     pub async fn answer(
         self: Arc<Self>,
         request: Request<Incoming>,
-    ) -> Response<Full<impl Buf + Send>> {
+    ) -> Response<Full<Bytes>> {
         let mut response = Response::builder();
         let (kind, reply) = match Arc::clone(&self).attempt(request).await {
             Ok(reply) => ("application/octet-stream", reply),
@@ -94,14 +93,14 @@ impl Routes {
                     self.meters.failures.add(1);
                     log::warn!("the block server cannot answer a request: {text}");
                 }
-                ("text/plain;charset=utf-8", Reply::of(text + "\n"))
+                ("text/plain;charset=utf-8", Bytes::from(text + "\n"))
             }
         };
-        let body = Full::new(reply.bytes.chain(reply.stand_in));
+        let body = Full::new(reply);
         response.header(CONTENT_TYPE, kind).body(body).expect("the headers are constants")
     }
 
-    async fn attempt(self: Arc<Self>, request: Request<Incoming>) -> Result<Reply, Refusal> {
+    async fn attempt(self: Arc<Self>, request: Request<Incoming>) -> Result<Bytes, Refusal> {
         let (head, body) = request.into_parts();
         let target = head.uri.path_and_query().map_or("", |target| target.as_str());
         let signed_digest = self.secret.as_ref().map(|secret| {
@@ -130,7 +129,7 @@ impl Routes {
         let routes = Arc::clone(&self);
         let work = move || {
             let forged = signed_digest.is_some_and(|digest| digest != body_digest(&body));
-            (!forged).then(|| routes.act(key, action, &body, head.extensions.get())).transpose()
+            (!forged).then(|| routes.act(key, action, &body)).transpose()
         };
         joined(tokio::task::spawn_blocking(work).await)?.ok_or_else(Refusal::unauthorized)
     }
@@ -182,20 +181,14 @@ impl Routes {
     }
 
     /// Runs on a thread that may wait for the disk.
-    fn act(
-        &self,
-        key: ShuffleKey,
-        action: Action,
-        body: &[u8],
-        outbox: Option<&Outbox>,
-    ) -> Result<Reply> {
+    fn act(&self, key: ShuffleKey, action: Action, body: &[u8]) -> Result<Bytes> {
         let (Self { shuffles, meters, buffers, .. }, start) = (self, Instant::now());
-        let mut reply = Reply::default();
+        let mut reply = Bytes::default();
         match action {
             Action::FetchBlocks => {
                 let (dirs, pieces) = (shuffles.dirs(key), Piece::decode(body)?);
                 let keep_open = Indexes::should_keep_open(pieces.iter().map(|piece| piece.limit));
-                reply = blocks::read(&pieces, buffers, outbox, meters, |piece| {
+                reply = blocks::read(&pieces, buffers, meters, |piece| {
                     let files = find_map(&dirs, piece.map_id)?;
                     shuffles.indexes.open(files, piece.partitions.clone(), false, keep_open)
                 })?;
@@ -203,7 +196,7 @@ impl Routes {
             }
             Action::FetchMerged => {
                 let dir = shuffles.finalized(key)?;
-                reply = blocks::read(&Piece::decode(body)?, buffers, outbox, meters, |piece| {
+                reply = blocks::read(&Piece::decode(body)?, buffers, meters, |piece| {
                     dir.open_merged(piece.partitions.start).map(|(file, len)| (file.into(), 0..len))
                 })?;
                 meters.fetch_time.record(start.elapsed());
@@ -215,7 +208,7 @@ impl Routes {
                     partition.to_be_bytes().into_iter().chain(bytes.to_be_bytes())
                 };
                 let sizes = shuffles.finalize(key, lease, meters)?;
-                reply = Reply::of(sizes.into_iter().flat_map(encode).collect::<Bytes>());
+                reply = sizes.into_iter().flat_map(encode).collect();
                 meters.finalize_time.record(start.elapsed());
             }
             Action::Drop => shuffles.remove(key)?,

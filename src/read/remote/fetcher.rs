@@ -16,11 +16,11 @@ use indexmap::IndexMap;
 
 use super::window::{REQUEST_BYTES, Window};
 use crate::error::{Error, ErrorKind, Result};
+use crate::http::runtime::Pending;
 use crate::metrics::task::Figure;
 use crate::net::buffers::Buffer;
 use crate::net::is_object_store;
 use crate::net::protocol::{MAX_PIECES, PIECE_HEADER, Piece};
-use crate::net::runtime::Pending;
 use crate::task::Task;
 use crate::tracker::{BlockList, BlockSize, LossWatch};
 

@@ -15,8 +15,8 @@ use hyper::{Method, Request, Response, StatusCode};
 
 use super::Section;
 use crate::error::{Error, Result};
+use crate::http::{self, Server, ServerConfig};
 use crate::metrics::sources::Sources;
-use crate::net::http::{self, Server, ServerConfig};
 use crate::options::{METRICS_ADDRESS, METRICS_TOKEN, Options};
 
 const PLAIN_TEXT: &str = "text/plain;charset=utf-8";

@@ -3,6 +3,8 @@
 //! One thread runs every connection, so a handler must not block: it hands such work to
 //! `tokio::task::spawn_blocking`. Dropping the server closes its sockets and joins its threads.
 
+pub(crate) mod runtime;
+
 use std::convert::Infallible;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
@@ -20,8 +22,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 
-use super::runtime::{Pending, Runtime};
-use super::sendfile::{Outbox, Socket};
+use self::runtime::{Pending, Runtime};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Lets descriptors come free after `accept` has failed for want of them.
@@ -68,7 +69,7 @@ impl Server {
     }
 
     /// As [`Self::start`], speaking only HTTPS if there is `tls`.
-    pub(super) fn start_with_tls<H, F, B>(
+    pub(crate) fn start_with_tls<H, F, B>(
         config: ServerConfig,
         tls: Option<TlsAcceptor>,
         handler: H,
@@ -98,12 +99,12 @@ impl Server {
     }
 
     /// Runs the connections, and can run more.
-    pub(super) fn runtime(&self) -> &Runtime {
+    pub(crate) fn runtime(&self) -> &Runtime {
         &self.runtime
     }
 
     /// A way to count the open connections.
-    pub(super) fn connections(&self) -> impl Fn() -> usize + Send + Sync + use<> {
+    pub(crate) fn connections(&self) -> impl Fn() -> usize + Send + Sync + use<> {
         let open = Arc::downgrade(&self.open);
         move || open.strong_count().saturating_sub(2)
     }
@@ -133,7 +134,7 @@ pub(crate) fn has_token(headers: &HeaderMap, token: &str) -> bool {
 }
 
 /// What follows `scheme`, in any letter case, in the request's `Authorization` header.
-pub(super) fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
+pub(crate) fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
     let (named, given) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     named.eq_ignore_ascii_case(scheme).then(|| given.trim_ascii())
 }
@@ -165,7 +166,6 @@ where
     B: Body<Data: Send, Error: std::error::Error + Send + Sync> + Send + 'static,
 {
     let places = Arc::new(Semaphore::new(config.max_connections));
-    let first_outbox = Outbox::new();
     while let Ok(place) = places.clone().acquire_owned().await {
         let stream = match listener.accept().await.and_then(|(stream, _)| tune(stream, &config)) {
             Ok(stream) => stream,
@@ -176,12 +176,7 @@ where
             }
         };
         let (handler, places) = (handler.clone(), Arc::clone(&places));
-        let outbox = first_outbox.sibling();
-        let offered = tls.is_none().then(|| outbox.clone());
-        let service = service_fn(move |mut request: Request<Incoming>| {
-            if let Some(outbox) = &offered {
-                request.extensions_mut().insert(outbox.clone());
-            }
+        let service = service_fn(move |request: Request<Incoming>| {
             let (response, places) = (handler(request), Arc::clone(&places));
             async move {
                 let mut response = response.await;
@@ -202,7 +197,7 @@ where
                     tokio::time::timeout(config.header_timeout, tls.accept(stream)).await??;
                 http.serve_connection(TokioIo::new(stream), service).await
             } else {
-                http.serve_connection(TokioIo::new(Socket(stream, outbox)), service).await
+                http.serve_connection(TokioIo::new(stream), service).await
             };
             served.map_err(io::Error::other)
         };

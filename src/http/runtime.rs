@@ -97,7 +97,7 @@ impl<T> Drop for Pending<T> {
 }
 
 /// The result of a tokio task, in which a panic is an error like any other.
-pub(super) fn joined<T>(result: Result<Result<T>, tokio::task::JoinError>) -> Result<T> {
+pub(crate) fn joined<T>(result: Result<Result<T>, tokio::task::JoinError>) -> Result<T> {
     result.unwrap_or_else(|cause| Err(Error::new(ErrorKind::Panic, cause)))
 }
 
