@@ -1162,7 +1162,7 @@ int32_t cutdeck_decoder_next_arrow(struct cutdeck_decoder *decoder,
 #define CUTDECK_FIGURE_BYTES_WRITTEN 3
 
 // Figure: nanoseconds in a writer's calls, spills and commit included. A write that only buffers
-// four records or fewer is not timed.
+// four records or fewer is not timed, unless they are Arrow rows.
 #define CUTDECK_FIGURE_WRITE_NANOS 4
 
 // Figure: nanoseconds in finishing the output and committing it.

@@ -61,6 +61,7 @@ mod sort;
 mod store;
 #[cfg(feature = "arrow")]
 pub mod stream;
+mod sys;
 mod task;
 mod thread;
 mod thread_pool;

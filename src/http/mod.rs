@@ -18,7 +18,7 @@ use hyper::service::service_fn;
 use hyper::{HeaderMap, Request, Response};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use subtle::ConstantTimeEq;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 
@@ -167,7 +167,11 @@ where
 {
     let places = Arc::new(Semaphore::new(config.max_connections));
     while let Ok(place) = places.clone().acquire_owned().await {
-        let stream = match listener.accept().await.and_then(|(stream, _)| tune(stream, &config)) {
+        let accepted = listener.accept().await.and_then(|(stream, _)| {
+            stream.set_nodelay(true)?;
+            crate::sys::with_send_timeout(stream, config.send_timeout)
+        });
+        let stream = match accepted {
             Ok(stream) => stream,
             Err(cause) => {
                 log::warn!("the {} server cannot accept a connection: {cause}", config.role);
@@ -209,15 +213,6 @@ where
         });
     }
     Ok(())
-}
-
-fn tune(stream: TcpStream, config: &ServerConfig) -> io::Result<TcpStream> {
-    stream.set_nodelay(true)?;
-    rustix::net::sockopt::set_tcp_user_timeout(
-        &stream,
-        config.send_timeout.as_millis().min(i32::MAX as u128) as u32,
-    )?;
-    Ok(stream)
 }
 
 #[cfg(test)]

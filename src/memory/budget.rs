@@ -21,6 +21,11 @@ pub(crate) const MIN_BUFFER: usize = 1 << 20;
 /// The least that a task asks of its host, to keep requests rare.
 const SMALLEST_REQUEST: usize = 1 << 20;
 
+/// A quarter of the memory that the process may use, which leaves the host the rest.
+pub(crate) fn default_budget() -> usize {
+    (crate::sys::memory_limit() / 4).max(16 << 20)
+}
+
 /// A task whose buffers another task may spill.
 pub(crate) trait Spillable: Send + Sync {
     /// Does nothing if the task is inside a call.

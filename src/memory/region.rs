@@ -1,23 +1,25 @@
-//! Pages that grow without copying.
+//! Pages that grow, without copying where the system can.
 #![allow(unsafe_code)]
 
 use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Weak};
 
-use memmap2::{Advice, MmapMut, RemapOptions};
+use memmap2::MmapMut;
 
 use super::Recycler;
 use crate::error::{Error, ErrorKind, Result};
 use crate::faults::{self, Point};
+use crate::sys;
 
+/// Every length is a multiple of this, and so of the pages of 4, 16 and 64 KiB that systems have.
 const SMALLEST: usize = 64 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// One anonymous mapping, aligned to a page. Untouched pages cost nothing.
 #[derive(Default)]
 pub(crate) struct Region {
-    /// A borrowed one may be longer than `len`.
+    /// It may be longer than `len`.
     map: Option<MmapMut>,
     len: usize,
     recycler: Weak<Recycler>,
@@ -91,14 +93,11 @@ impl Region {
     #[cold]
     fn remap(&mut self, len: usize) -> Result<()> {
         allocate(len, || match &mut self.map {
-            // SAFETY: the mapping is anonymous, so all of the new length is backed, and `&mut self`
-            // shows that nothing points into it when it moves.
-            Some(map) => unsafe { map.remap(len, RemapOptions::new().may_move(true)) },
+            Some(map) => sys::resize_mapping(map, len, self.len),
             None => MmapMut::map_anon(len).map(|map| self.map = Some(map)),
         })?;
         if let Some(map) = self.map.as_ref().filter(|_| len >= HUGE_PAGE) {
-            // Only a hint: without huge pages the region is slower to fill, and just as correct.
-            let _ = map.advise(Advice::HugePage);
+            sys::prefer_huge_pages(map);
         }
         Ok(())
     }
@@ -133,6 +132,7 @@ fn refused(len: usize, cause: impl Display) -> Error {
 impl Drop for Region {
     fn drop(&mut self) {
         if let Some(recycler) = self.recycler.upgrade().filter(|_| self.map.is_some()) {
+            self.len = 0;
             let kept = self.mapped().min(recycler.largest() / SMALLEST * SMALLEST);
             let fits = kept == self.mapped() || kept > 0 && self.remap(kept).is_ok();
             recycler.keep_mapping(self.borrowed, self.map.take().filter(|_| fits));

@@ -20,7 +20,7 @@ pub enum Figure {
     /// The size of the finished data file.
     BytesWritten = 3,
     /// Nanoseconds in a writer's calls, spills and commit included. A write that only buffers four
-    /// records or fewer is not timed.
+    /// records or fewer is not timed, unless they are Arrow rows.
     WriteNanos = 4,
     /// Nanoseconds in finishing the output and committing it.
     CommitNanos = 5,

@@ -2,7 +2,6 @@
 //! Between fast machines, those wake-ups cost both ends more than the bytes do.
 
 use std::io::{self, IoSlice};
-use std::os::fd::AsRawFd;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, ready};
@@ -30,19 +29,13 @@ struct State {
 }
 
 impl State {
-    #[allow(unsafe_code)]
     fn expect(&mut self, due: i64) -> io::Result<()> {
         self.due = due;
         let mark = if due < LEAST_PART { 1 } else { due.min(MOST_PART) };
         if std::mem::replace(&mut self.mark, mark) == mark {
             return Ok(());
         }
-        let (socket, mark) = (self.stream.as_raw_fd(), mark as libc::c_int);
-        let (value, size) = ((&raw const mark).cast(), size_of_val(&mark) as libc::socklen_t);
-        // SAFETY: the socket is ours, and the call reads `size` bytes at `value`.
-        let status =
-            unsafe { libc::setsockopt(socket, libc::SOL_SOCKET, libc::SO_RCVLOWAT, value, size) };
-        if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+        crate::sys::set_receive_low_water(&self.stream, mark as i32)
     }
 }
 

@@ -3,9 +3,8 @@
 //!
 //! A thread ends with its manager as well as with its process, and a forked child does not inherit it.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::{fmt, fs, io};
+use std::{fmt, io};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
@@ -13,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::disk::unless_absent;
 use crate::error::{Error, Result};
+use crate::sys;
 
 /// The default is a thread that nobody can look up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,7 +27,7 @@ pub(crate) struct Holder {
 impl Holder {
     /// The calling thread.
     pub fn current() -> Self {
-        read("/proc/thread-self/stat").ok().flatten().unwrap_or_default()
+        read(None).ok().flatten().unwrap_or_default()
     }
 
     /// `None` if it is in another container, on another machine, from another boot, or hidden.
@@ -35,18 +35,20 @@ impl Holder {
         if self == Self::default() {
             return Ok(None);
         }
-        let path = format!("/proc/{}/stat", self.thread);
-        let look_up = || match unless_absent(scope().map(Some))? == Some(self.scope) {
-            true => Ok(match unless_absent(read(&path))? {
+        let look_up = || match unless_absent(sys::thread_id_scope().map(Some))? == Some(self.scope)
+        {
+            true => Ok(match unless_absent(read(Some(self.thread)))? {
                 None if self.is_another_accounts() => None,
                 found => Some(found == Some(self)),
             }),
             false => Ok(None),
         };
-        look_up().map_err(|cause| Error::io("read", Path::new(&path), cause))
+        look_up().map_err(|cause| {
+            Error::io("look up thread", Path::new(&self.thread.to_string()), cause)
+        })
     }
 
-    /// A `/proc` that is mounted with `hidepid` does not show such a thread.
+    /// The system may hide such a thread.
     fn is_another_accounts(self) -> bool {
         let id = i32::try_from(self.thread).ok().and_then(Pid::from_raw);
         id.is_some_and(|id| test_kill_process(id) == Err(Errno::PERM))
@@ -65,16 +67,8 @@ impl fmt::Display for Holder {
     }
 }
 
-fn scope() -> io::Result<u64> {
-    let boot = fs::read("/proc/sys/kernel/random/boot_id")?;
-    Ok(twox_hash::XxHash64::oneshot(fs::metadata("/proc")?.dev(), &boot))
-}
-
-/// The first and the 22nd field of a `stat` file. The second is a name in brackets, which may hold anything.
-fn read(path: &str) -> io::Result<Option<Holder>> {
-    let (stat, scope) = (fs::read(path)?, scope()?);
-    let stat = String::from_utf8_lossy(&stat);
-    let thread = stat.split(' ').next().and_then(|id| id.parse().ok());
-    let started = stat.rsplit(')').next().and_then(|rest| rest.split(' ').nth(20)?.parse().ok());
-    Ok(thread.zip(started).map(|(thread, started)| Holder { scope, thread, started }))
+/// The thread with this id, or else the calling one.
+fn read(id: Option<u64>) -> io::Result<Option<Holder>> {
+    let (found, scope) = (sys::thread_start(id)?, sys::thread_id_scope()?);
+    Ok(found.map(|(thread, started)| Holder { scope, thread, started }))
 }

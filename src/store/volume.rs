@@ -5,22 +5,16 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-
-use rustix::fs::{AtFlags, CWD, linkat};
-use rustix::io::Errno;
 
 use super::disk::{self, step};
 use crate::error::Result;
 use crate::faults::{self, Platform};
 use crate::random::random_bytes;
+use crate::sys;
 
-/// The file systems that only one kernel can mount: ext4, XFS, Btrfs, tmpfs, overlayfs, F2FS and ZFS.
-const LOCAL: [u32; 7] =
-    [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0x794c_7630, 0xf2f5_2010, 0x2fc1_2fc1];
 /// An unfinished file's name goes on with its lock scope, a random part and its label.
 pub(super) const UNFINISHED: &str = "cutdeck-temp-";
 /// A mount may keep its locks to itself. So a file from another is dead only after this long unwritten.
@@ -37,15 +31,14 @@ pub(crate) struct Volume {
 impl Volume {
     /// Whatever cannot be found out counts against the file system, which is always safe.
     pub fn of(root: &Path) -> Result<Self> {
-        let kind = step("examine", root, || Ok(rustix::fs::statfs(root)?.f_type as u32));
-        let is_local = kind.is_ok_and(|kind| LOCAL.contains(&kind));
+        let is_local = step("examine", root, || sys::is_local_file_system(root)).unwrap_or(false);
         if is_local && faults::platform() != Platform::NetworkDisk {
-            let linkable = |file| disk::exists(&through_proc(&file));
+            let linkable = |file| step("examine", root, || sys::can_link(&file));
             let nameless = create_nameless(root, 0o600).and_then(linkable).unwrap_or(false);
             return Ok(Self { nameless, lock_scope: 0 });
         }
         let mount = step("examine", root, || {
-            let boot = fs::read("/proc/sys/kernel/random/boot_id")?;
+            let boot = sys::boot_id()?;
             Ok(twox_hash::XxHash64::oneshot(root.metadata()?.dev(), &boot))
         });
         let lock_scope = mount.or_else(|_| random_bytes().map(u64::from_le_bytes))?;
@@ -91,30 +84,16 @@ impl Volume {
 }
 
 pub(super) fn create_nameless(dir: &Path, mode: u32) -> Result<File> {
-    let mut options = OpenOptions::new();
-    options.read(true).write(true).custom_flags(libc::O_TMPFILE).mode(mode);
-    step("create", dir, || options.open(dir))
+    step("create", dir, || sys::create_nameless(dir, mode))
 }
 
 /// Gives a nameless file its name, in place of any file that has it.
 pub(super) fn link(file: &File, path: &Path) -> io::Result<()> {
-    let link = || {
-        let direct = match faults::platform() {
-            Platform::OldKernel => Err(Errno::NOENT),
-            _ => linkat(file, "", CWD, path, AtFlags::EMPTY_PATH),
-        };
-        // Before Linux 6.10, only root may take the faster way.
-        direct.or_else(|cause| match cause {
-            Errno::NOENT => linkat(CWD, through_proc(file), CWD, path, AtFlags::SYMLINK_FOLLOW),
-            _ => Err(cause),
-        })
-    };
+    let link = || sys::link_nameless(file, path, faults::platform() != Platform::OldKernel);
     match link() {
-        Err(Errno::EXIST) => fs::remove_file(path).and_then(|()| Ok(link()?)),
-        linked => Ok(linked?),
+        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
+            fs::remove_file(path).and_then(|()| link())
+        }
+        linked => linked,
     }
-}
-
-fn through_proc(file: &File) -> PathBuf {
-    format!("/proc/thread-self/fd/{}", file.as_raw_fd()).into()
 }

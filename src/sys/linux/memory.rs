@@ -1,15 +1,31 @@
-//! How much memory this process may use.
+//! Mappings that grow in place, and how much memory this process may use.
 
-use std::fs;
 use std::path::Path;
+use std::{fs, io};
 
-/// A quarter of the memory that the process may use, which leaves the host the rest.
-pub(crate) fn default_budget() -> usize {
+use memmap2::{Advice, MmapMut, RemapOptions};
+
+/// Makes an anonymous mapping at least `len` bytes long, or cuts it to that. It may move. Its first
+/// `_kept` bytes stay as they are, and new ones are zero.
+#[allow(unsafe_code)]
+pub(crate) fn resize_mapping(map: &mut MmapMut, len: usize, _kept: usize) -> io::Result<()> {
+    // SAFETY: the mapping is anonymous, so all of the new length is backed, and `&mut` shows that
+    // nothing points into it when it moves.
+    unsafe { map.remap(len, RemapOptions::new().may_move(true)) }
+}
+
+/// Only a hint: without huge pages a mapping is slower to fill, and just as correct.
+pub(crate) fn prefer_huge_pages(map: &MmapMut) {
+    let _ = map.advise(Advice::HugePage);
+}
+
+/// The machine's memory, or the container's if that is less.
+pub(crate) fn memory_limit() -> usize {
     let system = rustix::system::sysinfo();
     let machine = (system.totalram as usize).saturating_mul(system.mem_unit as usize);
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let limit = cgroup_limit(&groups, Path::new("/sys/fs/cgroup"));
-    (limit.unwrap_or(machine).min(machine) / 4).max(16 << 20)
+    limit.unwrap_or(machine).min(machine)
 }
 
 /// The tightest limit on the process's memory cgroup or any above it, in cgroups v1 or v2.
