@@ -88,9 +88,10 @@ lint-rust:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --features fault-injection -- -D warnings
 	cargo clippy --locked --no-default-features -- -D warnings
-	cargo clippy --locked --features s3 --lib --test net -- -D warnings
+	CUTDECK_PORTABLE=1 cargo clippy --locked --features s3 --lib --test net -- -D warnings
 
 lint-imports:
+	python3 -m unittest discover tools/checks
 	python3 tools/checks/imports.py
 
 lint-python:
