@@ -9,6 +9,9 @@ use crate::layout::arrow::nulls::Nulls;
 use crate::layout::arrow::{Array, Extent, Kind, Node};
 use crate::model::packed::copy_short;
 
+/// A view holds a string of up to this length itself.
+const MOST_INLINE: usize = 12;
+
 impl<'a> Work<'a, '_> {
     pub(super) fn text(
         &mut self,
@@ -28,6 +31,14 @@ impl<'a> Work<'a, '_> {
             let text = if run.is_empty() { Some(&[][..]) } else { data.get(run) };
             return self.borrow(bytes, text.ok_or_else(outside)?);
         }
+        if let (Extent::Views, Selection::Run(run)) = (extent, picks)
+            && nulls.is_empty()
+        {
+            let views = &array.buffers[0].as_chunks::<16>().0[run.clone()];
+            if views.iter().all(|view| view_len(view) <= MOST_INLINE) {
+                return self.inline_strings(level, bytes, views);
+            }
+        }
         let mut strings = Vec::with_capacity(picks.len());
         for at in nulls.without(picks).iter() {
             let string = if at == ABSENT { Some(&[][..]) } else { string(array, extent, at) };
@@ -37,6 +48,20 @@ impl<'a> Work<'a, '_> {
             self.share(field, array, picks, &mut strings)?;
         }
         self.strings(level, bytes, extent, strings.iter().copied())
+    }
+
+    /// As [`Self::strings`], for views that all hold their own bytes. Each is copied whole, with no branch
+    /// on its length, and the next overwrites its padding.
+    fn inline_strings(&mut self, level: usize, bytes: usize, views: &[[u8; 16]]) -> Step {
+        let total = self.counts(level, Extent::Views, views.iter().map(view_len))?;
+        self.make(bytes, total)?;
+        self.copies[bytes].room(MOST_INLINE);
+        let (text, mut at) = (self.copies[bytes].with_spare_mut(), 0);
+        for view in views {
+            text[at..at + MOST_INLINE].copy_from_slice(&view[4..]);
+            at += view_len(view);
+        }
+        Ok(())
     }
 
     /// Makes the counts of `level`, and its `bytes`.
@@ -191,6 +216,11 @@ fn steps<const W: usize>(offsets: &[u8], counts: &mut [[u8; 4]]) -> bool {
     bits >> (8 * W - 1) == 0
 }
 
+#[inline(always)]
+fn view_len(view: &[u8; 16]) -> usize {
+    unsigned(view, 4, 0) as usize
+}
+
 /// Where string or list `at` lies, if its offsets make sense.
 #[inline(always)]
 fn range(array: &Array, extent: Extent, at: usize) -> Option<Range<usize>> {
@@ -221,7 +251,7 @@ pub(super) fn string<'a>(array: &Array<'a>, extent: Extent, at: usize) -> Option
     }
     let view = &array.buffers[0].as_chunks::<16>().0[at];
     let [len, buffer, start] = [0, 2, 3].map(|part| unsigned(view, 4, part) as usize);
-    if len <= 12 {
+    if len <= MOST_INLINE {
         Some(&view[4..4 + len])
     } else {
         let data =
