@@ -23,6 +23,7 @@ def every_dtype():
         **{name: row.astype(name) for name in ("int8", "uint16", "uint64", "float32", "bool")},
         **{name: (row % 2).astype(name).mask(gaps) for name in ("Int16", "Float64", "boolean", "int64[pyarrow]")},
         odd_floats=np.resize([np.nan, -0.0, np.inf, 1e-310], len(frame)),
+        nan_or_missing=pd.arrays.FloatingArray(np.resize([np.nan, 1.5], len(frame)), gaps.to_numpy()),
         seconds=times.astype("datetime64[s]"),
         zoned=times.dt.tz_localize("UTC").dt.tz_convert("Europe/Oslo"),
         duration=times - times[1],

@@ -5,16 +5,18 @@ import os
 import signal
 import subprocess
 import time
+from datetime import timedelta, timezone
 from pathlib import Path
 
 import cutdeck
 import dask
 import dask.dataframe as dd
+import pandas as pd
 import psutil
 import pytest
 from cutdeck.dask._chunks import ChunkReader, ChunkWriter
 from distributed import Security
-from frames import loopback_client, orders
+from frames import loopback_client, orders, partitions_of
 from pandas.testing import assert_frame_equal
 
 
@@ -45,6 +47,26 @@ def test_a_local_scheduler_leaves_no_files(tmp_path, scheduler):
     gc.collect()
     assert seen.exists()
     assert not list((tmp_path / "temporary").iterdir())
+
+
+def test_local_results_keep_what_dasks_own_keep():
+    zone = timezone(timedelta(seconds=61))
+    frame = orders(60).assign(time=pd.date_range("2020", periods=60, tz=zone))
+    frame.attrs = {"unit": "kg"}
+    for columns in (["key", "word"], ["key", "word", "time"]):
+        unknown = dd.from_pandas(frame[columns], 3).astype({"word": "category"})
+        ours, theirs = (unknown.drop_duplicates("key", split_out=16, shuffle_method=each) for each in (None, "tasks"))
+        assert "cutdeck" in str(list(ours.optimize().dask))
+        for one, other in zip(partitions_of(ours), partitions_of(theirs), strict=True):
+            assert_frame_equal(one, other, check_index_type=False)
+            assert one.attrs == other.attrs
+
+
+def test_a_client_that_is_not_the_default_gets_no_shuffle_through_local_files():
+    with loopback_client(workers=1, processes=False, default=False) as client:
+        query = dd.from_pandas(orders(), 3).drop_duplicates("key")
+        assert "cutdeck" not in str(list(query.optimize().dask))
+        assert len(client.compute(query).result()) == orders().key.nunique()
 
 
 def test_inputs_in_any_order_and_repeated_are_read_once_and_in_order(tmp_path):

@@ -89,7 +89,7 @@ class ChunkWriter:
 
         with self._lock:
             idle = self._idle[layout]
-            # A reader could not tell two runs of one task apart within a chunk.
+            # A task that runs again adds nothing: a reader can drop repeated rows only if they are in another chunk.
             if any(number in chunk.inputs for chunk, _ in idle):
                 return []
             opened = idle.pop() if idle else None
@@ -127,10 +127,10 @@ class ChunkWriter:
         return chunk
 
     def _pickled(self, frame: pd.DataFrame, ids: np.ndarray) -> tuple[list[Column], np.ndarray]:
-        """For a frame whose real dtypes, unlike those that Dask expected, are beyond Arrow."""
+        """One pickled frame for each partition: for an input that turns out not to fit Arrow after it was planned."""
         if not self._has_warned:
             self._has_warned = True
-            reason = why_not_arrow(frame) or "it has text that is not valid Unicode"
+            reason = why_not_arrow(frame) or "Arrow refuses a value or a time zone, such as text that is not Unicode"
             _logger.warning("A partition is split by pandas and pickled: %s", reason)
         groups = (frame.drop(columns=self._dropped) if self._dropped else frame).groupby(ids)
         pickles = {partition: pickle.dumps(rows, pickle.HIGHEST_PROTOCOL) for partition, rows in groups}
@@ -143,13 +143,14 @@ class ChunkReader:
     def __init__(self, partitions: int, held: Sequence[int]) -> None:
         self._partitions = partitions
         self._places = {partition: place for place, partition in enumerate(held)}
-        # Each chunk, with those of its inputs that an earlier one has too.
+        # By layout: each chunk, and the inputs in it that an earlier chunk has too, whose rows are dropped.
         self._chunks: dict[Layout | None, list[tuple[Chunk, list[int]]]] = {}
+        # By input and then by column: the dtypes of the categorical columns.
         self._categories: dict[int, dict[int, Any]] = {}
         self._latest: dict[int, Any] = {}
 
     def add(self, chunk: Chunk) -> None:
-        """For one thread at a time."""
+        """Takes in a chunk. Calls must not overlap."""
         repeated = [number for number in chunk.inputs if number in self._categories]
         if len(repeated) == len(chunk.inputs):
             return
@@ -224,15 +225,11 @@ def _collect(batches: pa.RecordBatchReader, layout: Layout | None, rows: int) ->
         start = end
     if start != rows:
         raise CorruptError(f"a partition of {rows} rows was read as {start}")
-    for place, column in enumerate(columns):
-        if isinstance(column, list):
-            # Unlike `concat_arrays`, this leaves apart what one array's offsets cannot hold.
-            columns[place] = pa.table({"": pa.chunked_array(column)}).combine_chunks()[0]
-    return columns
+    return [pa.chunked_array(column) if isinstance(column, list) else column for column in columns]
 
 
 def _order(inputs: np.ndarray, counts: list[int], repeated: list[list[int]]) -> np.ndarray | None:
-    """The rows to keep, in the order of their inputs, or `None` for all as they are."""
+    """The positions of the rows to keep, in the order of their inputs. `None` if that is every row, as it lies."""
     if not any(repeated):
         return None if (inputs[1:] >= inputs[:-1]).all() else np.argsort(inputs, kind="stable")
     by_chunk = np.split(inputs, np.cumsum(counts[:-1]))

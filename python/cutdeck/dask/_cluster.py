@@ -76,7 +76,7 @@ class CutdeckShuffleRun(ShuffleRun):
     _exception: Exception | None
 
     validate_data = DataFrameShuffleRun.validate_data
-    # Dask's own disk buffer only makes and removes the directory.
+    # The base class needs these for its disk buffer, which here only makes and removes the directory.
     read = deserialize = None
 
     def __init__(self, spec: Any, run_id: int, span_id: str | None, worker_for: dict[int, str], plugin: Any) -> None:
@@ -152,7 +152,10 @@ class CutdeckShuffleRun(ShuffleRun):
 
     @contextmanager
     def _failing_the_run(self) -> Iterator[None]:
-        """A chunk may hold the rows of tasks that have succeeded, so a retry of one task could not bring them back."""
+        """Makes an error fail the whole run.
+
+        A lost chunk may hold the rows of tasks that have succeeded, which a retry of one task would not bring back.
+        """
         if self._exception:
             raise self._exception
         try:

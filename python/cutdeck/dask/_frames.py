@@ -101,7 +101,7 @@ def take_apart(frame: pd.DataFrame, without: str | None) -> tuple[Layout, list[C
         return None
     try:
         columns = list(map(_to_arrow, parts))
-    except UnicodeError:
+    except (UnicodeError, pa.ArrowException):
         return None
     labels = frame.columns.take([place for place, _ in kept]) if without else frame.columns
     categories = {place: dtype for place, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)}
@@ -126,6 +126,9 @@ def _to_pandas(column: Column, dtype: Any) -> Any:
         return column.view(dtype)
     if isinstance(dtype, pd.ArrowDtype):
         return pd.arrays.ArrowExtensionArray(column)
+    if dtype.construct_array_type() is pd.arrays.FloatingArray:
+        # pandas' own conversion would turn each NaN into a missing value.
+        return pd.arrays.FloatingArray(column.to_numpy().copy(), column.is_null().to_numpy().copy())
     array = dtype.__from_arrow__(column)
     # These would be read-only views of Arrow's memory.
     return array.copy() if isinstance(dtype, pd.DatetimeTZDtype) else array

@@ -23,8 +23,8 @@ from ._chunks import Chunk, ChunkReader, ChunkWriter, Piece, new_path
 COLUMN = "_partitions"
 
 
-def local_layer(shuffle: Any, ignore_index: bool) -> dict[Any, Any]:
-    """The tasks of a lowered shuffle expression."""
+def local_layer(shuffle: Any, like_tasks: bool) -> dict[Any, Any]:
+    """The tasks of a lowered shuffle expression, whose results are those of Dask's method "tasks" or "disk"."""
     parent = dask.config.get("temporary_directory", None) or tempfile.gettempdir()
     token, partitions = uuid.uuid4().hex, shuffle.npartitions_out
     root = Directory(os.path.join(os.path.abspath(parent), f"dask-cutdeck-{token}"), owned=True)
@@ -36,16 +36,25 @@ def local_layer(shuffle: Any, ignore_index: bool) -> dict[Any, Any]:
         for at in range(shuffle.frame.npartitions)
     ]
     barrier = Task(f"cutdeck-barrier-{token}", Outputs, start.ref(), *(write.ref() for write in writes))
-    meta = DataNode(None, shuffle._meta)
+    # An empty partition of "tasks" has an input's real categories, where the meta may have only a placeholder.
+    model = TaskRef((shuffle.frame._name, 0)) if like_tasks else DataNode(None, shuffle._meta)
+    empty = Task(f"cutdeck-empty-{token}", _without_rows, model)
+    ignore_index = like_tasks and shuffle.ignore_index
     reads = [
-        Task((shuffle._name, at), Outputs.read, barrier.ref(), partition, meta, ignore_index)
+        Task((shuffle._name, at), Outputs.read, barrier.ref(), partition, empty.ref(), ignore_index)
         for at, partition in enumerate(shuffle._partitions)
     ]
-    return {task.key: task for task in (start, *writes, barrier, *reads)}
+    return {task.key: task for task in (start, *writes, barrier, empty, *reads)}
+
+
+def _without_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    # Unlike a slice, this keeps none of the frame's memory alive.
+    return frame.take([])
 
 
 @functools.cache
 def _manager(process: int) -> Manager:
+    """One for each process id, since a forked process cannot use its parent's."""
     # Dask's own threads fill the cores.
     return Manager({"spark.cutdeck.threads": 0, "spark.cutdeck.memory.strict": False})
 
@@ -91,7 +100,7 @@ class Inputs:
 
 
 class Outputs:
-    """What has been written. Its files go with it."""
+    """The reading of one run of a shuffle. Its files are removed when it is freed."""
 
     def __init__(self, inputs: Inputs, *written: list[Chunk]) -> None:
         self._directory = inputs.directory
@@ -100,13 +109,14 @@ class Outputs:
             for chunk in chunks:
                 self._reader.add(chunk)
 
-    def read(self, partition: int, meta: pd.DataFrame, ignore_index: bool) -> pd.DataFrame:
-        frame = self._reader.read(_manager(os.getpid()), partition, functools.partial(_join, meta))
+    def read(self, partition: int, empty: pd.DataFrame, ignore_index: bool) -> pd.DataFrame:
+        frame = self._reader.read(_manager(os.getpid()), partition, functools.partial(_join, empty))
+        frame.attrs = empty.attrs
         return frame.reset_index(drop=True) if ignore_index else frame
 
 
-def _join(meta: pd.DataFrame, pieces: list[Piece]) -> pd.DataFrame:
+def _join(empty: pd.DataFrame, pieces: list[Piece]) -> pd.DataFrame:
     if len(pieces) < 2:
-        return pieces[0][0] if pieces else meta.copy()
+        return pieces[0][0] if pieces else empty.copy()
     frames, inputs = zip(*sorted(pieces, key=lambda piece: piece[1][0]), strict=True)
     return _concat(list(frames)).take(np.argsort(np.concatenate(inputs), kind="stable"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import sys
 from typing import Any
 
 import dask
@@ -37,12 +38,12 @@ class CutdeckHashJoinP2P(HashJoinP2P):
 
 class CutdeckDiskShuffle(DiskShuffle):
     def _layer(self) -> dict[Any, Any]:
-        return local_layer(self, ignore_index=False)
+        return local_layer(self, like_tasks=False)
 
 
 class CutdeckTaskShuffle(TaskShuffle):
     def _layer(self) -> dict[Any, Any]:
-        return local_layer(self, self.ignore_index)
+        return local_layer(self, like_tasks=True)
 
 
 class _AnyOrdered(str):
@@ -54,7 +55,7 @@ class _AnyOrdered(str):
 
 
 def install() -> bool:
-    """Returns whether it had been done already."""
+    """Patches Dask's planner, and returns whether it was patched already."""
     was_installed = Shuffle._lower is _shuffle
     Shuffle._lower, HashJoinP2P._lower = _shuffle, _hash_join
     _collection._get_shuffle_preferring_order = _ordered_method
@@ -84,7 +85,7 @@ def _shuffle(shuffle: Any) -> Any:
     if shuffle.partitioning_index != "_partitions":
         reason = "Dask has not numbered its partitions"
     elif type(theirs) is not P2PShuffle and _has_client():
-        reason = "it was planned for one machine, and there is now a distributed client"
+        reason = "it was planned for one machine, and a distributed client could run it on several"
     elif type(theirs) is DiskShuffle and dask.config.get("dataframe.shuffle.compression", None):
         reason = "dataframe.shuffle.compression is set"
     return ours[type(theirs)](*theirs.operands) if _takes(shuffle, reason) else theirs
@@ -108,10 +109,6 @@ def _takes(expression: Any, reason_not_to: str | None) -> bool:
 
 
 def _has_client() -> bool:
-    try:
-        from distributed import default_client
-
-        default_client()
-    except (ImportError, ValueError):
-        return False
-    return True
+    """Counts clients that are not the default too, which Dask disregards when it chooses a method."""
+    distributed = sys.modules.get("distributed")
+    return distributed is not None and any(each.status != "closed" for each in list(distributed.Client._instances))
