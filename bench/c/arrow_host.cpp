@@ -107,3 +107,14 @@ template <class Layer> static bool shuffle(run &run) try {
 
 extern "C" bool shuffle_in_c(run *run) { return shuffle<in_c>(*run); }
 extern "C" bool shuffle_in_cpp(run *run) { return shuffle<in_cpp>(*run); }
+
+// Consumes a partition that peers/package_harness.py has as a stream, and returns the stream's error code.
+extern "C" int read_stream(run *run, uint32_t partition, ArrowArrayStream *stream) {
+    ArrowArray batch;
+    int code;
+    while ((code = stream->get_next(stream, &batch)) == 0 && batch.release) {
+        consume(*run, partition, &batch);
+        batch.release(&batch);
+    }
+    return code;
+}

@@ -32,6 +32,10 @@ def package_command(batch_rows: int) -> list[str | Path]:
     return [*with_package("package_harness.py"), str(batch_rows)]
 
 
+def package_read_in_c_command() -> list[str | Path]:
+    return [*package_command(8192), built("target/bench/arrow_host.so")]
+
+
 class BatchShuffler(Contender):
     """Each system places rows by its own hash, so the model learns the placement from the check."""
 
@@ -39,17 +43,17 @@ class BatchShuffler(Contender):
         self, case: str, system: str, command: Callable[[], Sequence[str | Path]], shuffle: Shuffle, key: int = 0
     ) -> None:
         super().__init__(case, system)
-        self._shuffle, self._key = shuffle, key
+        self.shuffle, self._key = shuffle, key
         self._harness = Harness(command, keep_warm=False)
 
     def prepare(self) -> None:
         self._harness.command()
-        self._path = self._shuffle.table.stem.with_suffix(".arrows")
+        self._path = self.shuffle.table.stem.with_suffix(".arrows")
 
     @contextmanager
     def loaded(self, directory: Path) -> Iterator[None]:
         self._output = directory / "output.arrows"
-        shuffle = self._shuffle
+        shuffle = self.shuffle
         settings = {"table": self._path, "key": self._key, "partitions": shuffle.partitions}
         settings |= {"records": shuffle.first or ALL, "batch": shuffle.batch, "repeat": shuffle.repeat}
         self._input_bytes = int(self._harness.ask("load", {"directory": directory, **settings})["input"])
@@ -61,7 +65,7 @@ class BatchShuffler(Contender):
     def check(self) -> None:
         self._counts = self._harness.ask("check", {"output": self._output})["counts"]
         model = [*python("arrow_model.py"), self._path, self._output, str(self._key), self._counts]
-        model.append(str(self._shuffle.first or ALL))
+        model.append(str(self.shuffle.first or ALL))
         self._sum = subprocess.check_output(model, text=True).strip()
         self._output.unlink()
 

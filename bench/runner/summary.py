@@ -13,6 +13,7 @@ INTERFACES = {
     "cutdeck-cpp": "C++",
     "cutdeck-rust": "Rust",
     "cutdeck-java": "Java",
+    "cutdeck-python": "Python",
     "cutdeck-spark": "Spark plugin",
 }
 LARGEST_SHARE = 1.05
@@ -30,7 +31,8 @@ def summary(results: Sequence[Result]) -> str:
         return ""
     speed = {(each.case, each.system): peers[each.case].seconds / each.seconds for each in ours}
     share = {(each.case, each.system): each.stored / peers[each.case].stored for each in ours}
-    table = [["Case", "Spark, ms", *INTERFACES.values(), "Spark, MiB", "Bytes"], ["---", *["--:"] * 8]]
+    columns_of_figures = ["Spark, ms", *INTERFACES.values(), "Spark, MiB", "Bytes"]
+    table = [["Case", *columns_of_figures], ["---", *["--:"] * len(columns_of_figures)]]
     for case in dict.fromkeys(each.case for each in ours):
         times = (speed.get((case, system)) for system in INTERFACES)
         largest = max(share.get((case, system), 0) for system in INTERFACES)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from runner.batch_shuffler import BatchShuffler, arrow_command, package_command
+from runner.batch_shuffler import BatchShuffler, arrow_command, package_command, package_read_in_c_command
 from runner.measure import Contender
 from runner.paths import tool
 from runner.shuffle import Shuffle, Table
@@ -27,6 +27,7 @@ def contenders() -> Iterator[Contender]:
                 yield cutdeck(case, Shuffle(Table(table), partitions), "cutdeck-rows")
             if partitions == 200 and table in ("narrow", "wide"):
                 yield BatchShuffler(case, "cutdeck-python", partial(package_command, 8192), shuffle, key)
+                yield BatchShuffler(case, "python-read-in-c", package_read_in_c_command, shuffle, key)
             # The layer's cost would show most where calls are many and each does little.
             if (table, partitions) == ("narrow", 2000):
                 yield BatchShuffler(case, "cutdeck-cpp", partial(arrow_command, "shuffle_in_cpp"), shuffle, key)
