@@ -18,7 +18,8 @@ def main() -> None:
 
     source = pq.ParquetFile(arguments.file)
     batches = pa.RecordBatchReader.from_batches(source.schema_arrow, source.iter_batches())
-    with cutdeck.shuffle(batches, by=arguments.key, partitions=arguments.partitions) as parts:
+    # Each batch becomes a row group.
+    with cutdeck.shuffle(batches, by=arguments.key, partitions=arguments.partitions, batch_rows=100_000) as parts:
         arguments.out.mkdir(parents=True)
         for part in parts:
             with pq.ParquetWriter(arguments.out / f"part-{part.index:05}.parquet", source.schema_arrow) as file:

@@ -2,8 +2,9 @@
 
 import operator
 import os
+import sys
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, Literal, Protocol, get_args
 
 from .errors import InvalidArgumentError, InvalidOptionError
@@ -28,7 +29,15 @@ Partitioning = Literal["hash", "range", "round-robin", "given"]
 PARTITIONINGS = get_args(Partitioning)
 Arrangement = tuple[int, int, list[tuple[str, bool, bool]], bool]
 
-BATCH_ROWS = 65536
+# Such a batch stays in cache, and its memory is used again for the next.
+BATCH_ROWS = 8192
+# By the name of a method: how to get batches from a lazy frame, Parquet file, data set or scanner.
+READERS = {
+    "collect_batches": "collect_batches()",
+    "iter_batches": "iter_batches()",
+    "scanner": "scanner().to_reader()",
+    "to_reader": "to_reader()",
+}
 
 
 def whole(name: str, value: int, least: int = 0, bits: int = 32) -> int:
@@ -45,7 +54,9 @@ def arrangement(
     descending: bool | Sequence[bool],
     nulls_last: bool | Sequence[bool],
 ) -> Arrangement:
-    columns = [by] if isinstance(by, str) else list(by)
+    if isinstance(by, Set):
+        raise InvalidArgumentError("`by` must be a list, since a set has no order and the order of keys matters")
+    columns = list(by) if isinstance(by, Iterable) and not isinstance(by, str) else [by]
     if not all(isinstance(column, str) for column in columns):
         raise InvalidArgumentError(f"`by` takes the names of columns, not {by!r}")
     if partitioning not in PARTITIONINGS:
@@ -56,7 +67,10 @@ def arrangement(
         raise InvalidArgumentError(f"nothing would use `by`: partitioning is {partitioning!r}, and there is no sort")
 
     def for_each_column(name: str, flags: bool | Sequence[bool], default: bool) -> list[bool]:
-        each = [bool(flag) for flag in flags] if isinstance(flags, Iterable) else [bool(flags)] * len(columns)
+        given = list(flags) if isinstance(flags, Iterable) else [flags] * len(columns)
+        if not all(flag in (False, True) for flag in given):
+            raise InvalidArgumentError(f"`{name}` takes True or False, or a list of them, not {flags!r}")
+        each = list(map(bool, given))
         if len(each) != len(columns):
             raise InvalidArgumentError(f"`{name}` has {len(each)} values for {len(columns)} columns")
         if not sort and partitioning != "range" and any(flag != default for flag in each):
@@ -70,9 +84,11 @@ def arrangement(
 
 def option_pairs(options: Options | None, memory: int | str | None, directory: StrPath | None) -> list[tuple[str, str]]:
     pairs = dict(options or {})
-    if directory is not None and "," in os.fspath(directory):
-        raise InvalidOptionError(f"the directory {os.fspath(directory)!r} has a comma, which would make it two")
-    for key, value in (("spark.cutdeck.memory.budget", memory), ("spark.local.dir", directory)):
+    path = None if directory is None else os.fsdecode(directory)
+    # The option is a list with commas, whose items are trimmed.
+    if path and ("," in path or path != path.strip()):
+        raise InvalidOptionError(f"the directory {path!r} cannot have a comma, or white space at either end")
+    for key, value in (("spark.cutdeck.memory.budget", memory), ("spark.local.dir", path)):
         if value is not None:
             if key in pairs:
                 raise InvalidOptionError(f"option {key} was also given as an argument")
@@ -84,11 +100,24 @@ def capsules(rows: Any) -> Iterator[object]:
     """A capsule for each stream in `rows`, and a pair of them for each lone batch."""
     for item in rows if isinstance(rows, Iterable) and not _is_arrow(rows) else [rows]:
         if not _is_arrow(item):
+            found = type(rows).__name__ if item is rows else f"{type(rows).__name__} of {type(item).__name__}"
+            hint = next((f": give its {call}" for name, call in READERS.items() if hasattr(type(item), name)), "")
             raise TypeError(
                 "expected an Arrow stream or batch, such as a table of pyarrow, pandas, Polars or DuckDB, "
-                f"or an iterable of them, not {type(item).__name__}"
+                f"or an iterable of them, not {found}{hint}"
             )
+        item = _with_named_index(item)
         yield item.__arrow_c_stream__() if hasattr(item, "__arrow_c_stream__") else item.__arrow_c_array__()
+
+
+def _with_named_index(item: Any) -> Any:
+    """Makes a named `RangeIndex` a column. pandas exports only its start and step, which would label other rows."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(item, pandas.DataFrame):
+        index = item.index
+        if isinstance(index, pandas.RangeIndex) and index.name is not None:
+            return item.set_axis(pandas.Index(index.to_numpy(), name=index.name))
+    return item
 
 
 def _is_arrow(item: object) -> bool:

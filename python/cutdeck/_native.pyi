@@ -10,7 +10,7 @@ def command(arguments: list[str]) -> bool: ...
 def close_all() -> None: ...
 def shuffle(
     capsules: Iterator[object],
-    resident: bool,
+    rows_in_memory: int | None,
     arranged: Arrangement,
     pairs: list[tuple[str, str]],
     threads: int | None,

@@ -14,7 +14,7 @@ from ._arguments import BATCH_ROWS, Options, Rows, StrPath, whole
 from ._figures import Figures, figures
 from .errors import Error, InvalidArgumentError
 
-# Their rows are in memory already, and can be counted for nothing.
+# The classes whose rows are in memory already, so that `len` costs nothing.
 TABLES = {("pyarrow", "Table"), ("pyarrow", "RecordBatch"), ("pandas", "DataFrame"), ("polars", "DataFrame")}
 
 atexit.register(_native.close_all)
@@ -45,7 +45,7 @@ def shuffle(
         partitioning: By Spark's hash of the key, in ranges of the key of about equal size, or in equal shares.
         sort: Whether each partition is sorted by the key. Otherwise, and among equal keys, rows keep their order.
         descending: For all key columns, or for each.
-        nulls_last: Likewise. It holds in either direction.
+        nulls_last: Whether nulls follow every value, in either direction. For all key columns, or for each.
         memory: In bytes, or as "512m" or "2g". By default a quarter of the machine's or container's.
         directory: For temporary files. By default the system's.
         threads: By default one for each core.
@@ -62,7 +62,7 @@ def shuffle(
     rows = _rows_in_memory(source)
     with _progress_bar(progress, rows) as report:
         capsules = _arguments.capsules(source)
-        shuffled = _native.shuffle(capsules, rows is not None, arrangement, pairs, threads, report)
+        shuffled = _native.shuffle(capsules, rows, arrangement, pairs, threads, report)
     return Partitions(shuffled, arrangement[0], batch_rows)
 
 
@@ -87,10 +87,8 @@ def _progress_bar(wanted: bool | None, rows: int | None) -> Iterator[Callable[[i
     with tqdm(desc="Shuffling", total=rows, file=file, miniters=0, **style) as bar:
 
         def report(sampled: int, placed: int) -> None:
-            if sampled and not placed:
-                bar.desc = "Sampling"
-            elif sampled and bar.desc == "Sampling":
-                bar.desc = "Shuffling"
+            if sampled and placed and bar.desc != "Placing in ranges":
+                bar.desc = "Placing in ranges"
                 bar.reset(total=sampled)
             bar.update((placed or sampled) - bar.n)
 
@@ -173,4 +171,4 @@ class Partitions:
             self.close()
 
     def __repr__(self) -> str:
-        return f"<cutdeck.Partitions: {self.rows:,} rows in {len(self):,}>"
+        return f"<cutdeck.Partitions: {self.rows:,} rows in {len(self):,} partitions>"

@@ -22,7 +22,7 @@ pub struct Shuffled(Arc<stream::Shuffled>);
 #[pyfunction]
 pub fn shuffle(
     capsules: Bound<'_, PyIterator>,
-    resident: bool,
+    rows_in_memory: Option<usize>,
     arranged: Arranged,
     pairs: Vec<(String, String)>,
     threads: Option<usize>,
@@ -32,7 +32,7 @@ pub fn shuffle(
     let shuffled = call(py, move |caller| {
         let options = options(&pairs)?;
         let schema = source.schema(caller)?.ok_or_else(|| {
-            Error::new(ErrorKind::InvalidArgument, "the source has no batch, and so no schema")
+            Error::new(ErrorKind::InvalidArgument, "the source has no batch, and so no schema: give an empty table or a RecordBatchReader")
         })?;
         let mut report = |Progress { sampled, placed }| {
             if !caller.is_due() {
@@ -42,7 +42,7 @@ pub fn shuffle(
                 .run(|py| py.check_signals().and_then(|()| report.call1(py, (sampled, placed))))?;
             Ok(())
         };
-        let input = Input { schema: &schema, source: &mut || source.next(caller), resident };
+        let input = Input { schema: &schema, source: &mut || source.next(caller), rows_in_memory };
         stream::shuffle(input, &arranged.into(), &options, threads, &mut report)
     })?;
     let mut open = lock(&OPEN);

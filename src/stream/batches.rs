@@ -43,7 +43,7 @@ impl Batches {
 
     /// The batches of a reader of this dependency, each of up to `rows` rows.
     pub fn of_reader(dependency: &Dependency, reader: Reader, rows: usize) -> Result<Arc<Self>> {
-        let feed = Feed::start(reader, rows, 1)?;
+        let mut feed = Feed::start(reader, rows, 1)?;
         Self::new(dependency, Box::new(move |figures| feed.poll(figures)))
     }
 

@@ -1,4 +1,4 @@
-//! A reader on a thread of its own, which stays a few batches ahead of its consumer.
+//! A reader's batches, made on the consumer's thread or ahead of it on another.
 
 use crossbeam::channel::{Receiver, RecvTimeoutError, bounded};
 
@@ -11,7 +11,12 @@ use crate::read::{Next, Reader};
 use crate::task::{Canceller, TaskControl};
 use crate::thread::{Process, Thread};
 
-pub(super) struct Feed {
+pub(super) enum Feed {
+    Inline { reader: Box<Reader>, rows: usize },
+    Ahead(ReadAhead),
+}
+
+pub(super) struct ReadAhead {
     // Declared first, so that the thread finds it gone and ends before it is joined.
     batches: Receiver<(Result<Next<Built>>, Figures)>,
     _thread: Thread,
@@ -20,7 +25,7 @@ pub(super) struct Feed {
 }
 
 impl Feed {
-    /// Starts reading batches of `rows` rows, of which `ahead` may wait.
+    /// Starts a thread that reads batches of `rows` rows, of which `ahead` may wait.
     pub fn start(mut reader: Reader, rows: usize, ahead: usize) -> Result<Self> {
         check_rows(rows)?;
         let ((sender, batches), canceller) = (bounded(ahead), reader.canceller());
@@ -33,11 +38,22 @@ impl Feed {
                 }
             }
         })?;
-        Ok(Self { batches, _thread, canceller, process: Process::current() })
+        Ok(Self::Ahead(ReadAhead { batches, _thread, canceller, process: Process::current() }))
     }
 
     /// Waits a moment for the next batch, and then gives [`Next::WouldBlock`].
-    pub fn poll(&self, figures: &mut Figures) -> Result<Next<Built>> {
+    pub fn poll(&mut self, figures: &mut Figures) -> Result<Next<Built>> {
+        match self {
+            Self::Ahead(thread) => thread.poll(figures),
+            Self::Inline { reader, rows } => {
+                reader.next_for_export(*rows).inspect(|_| *figures = reader.figures())
+            }
+        }
+    }
+}
+
+impl ReadAhead {
+    fn poll(&self, figures: &mut Figures) -> Result<Next<Built>> {
         if self.process.is_known_ancestor() {
             return Err(Error::state("a forked process cannot use its parent's reader"));
         }
@@ -52,7 +68,7 @@ impl Feed {
     }
 }
 
-impl Drop for Feed {
+impl Drop for ReadAhead {
     fn drop(&mut self) {
         self.canceller.cancel();
     }

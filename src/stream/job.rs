@@ -27,7 +27,7 @@ pub(super) struct Job {
     threads: usize,
     pub sampled: AtomicU64,
     pub placed: AtomicU64,
-    /// The first, which stops every thread.
+    /// The first error. It stops every thread.
     failure: OnceLock<Error>,
 }
 
@@ -45,19 +45,19 @@ impl Job {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// Numbers what `next` gives on this thread, and has the workers do `work` on each.
+    /// Numbers what `next` gives on this thread, and has the workers do `work` on each. Returns how many.
     pub fn for_each<T: Send>(
         &self,
         mut next: impl FnMut(Interrupt) -> Result<Option<T>>,
         interrupt: Interrupt,
         work: impl Fn(u32, T) -> Result<()> + Sync,
-    ) -> Result<()> {
+    ) -> Result<u32> {
+        let mut number = 0;
         let interrupt = &mut || self.check().and_then(|()| interrupt());
         let fail = |error| drop(self.failure.set(error));
         std::thread::scope(|scope| {
             let ((sender, items), (alive, ended)) = (bounded(0), bounded::<()>(0));
             let hand_out = || {
-                let mut number = 0;
                 while let Some(item) = next(interrupt)? {
                     if (number as usize) < self.threads {
                         let (items, alive, work) = (items.clone(), alive.clone(), &work);
@@ -84,7 +84,18 @@ impl Job {
             };
             hand_out().unwrap_or_else(fail);
         });
-        self.check()
+        self.check().map(|()| number)
+    }
+
+    /// Has the workers do `work` on each map index below `maps`.
+    pub fn for_each_map(
+        &self,
+        maps: u32,
+        interrupt: Interrupt,
+        work: impl Fn(u32) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let mut maps = 0..maps;
+        self.for_each(|_| Ok(maps.next()), interrupt, |map, _| work(map)).map(drop)
     }
 
     pub fn write_split(&self, writer: &mut Writer, split: &Split, count: &AtomicU64) -> Result<()> {

@@ -77,7 +77,7 @@ impl Arrangement {
             sample.add(&batch, 0..batch.rows(), first_row)?;
             first_row += batch.rows() as u64;
         }
-        Ok(sample.into_ranges())
+        Ok(sample.ranges())
     }
 }
 

@@ -16,8 +16,10 @@ use crate::manager::Manager;
 use crate::memory::default_budget;
 use crate::options::{MEMORY_BUDGET, MEMORY_STRICT, Options, THREADS};
 
-/// Longer splits are no faster, and leave cores idle at the end.
+/// Longer splits of a stream would leave cores idle at its end.
 const LONGEST_SPLIT: usize = 64 << 20;
+/// A table of known size is shared out evenly, and longer splits give larger blocks.
+const LONGEST_IN_MEMORY: usize = 512 << 20;
 /// With less memory for each, more threads only make smaller blocks and more spills.
 const MEMORY_PER_THREAD: usize = 16 << 20;
 const LEAST_BUDGET: usize = 4 << 20;
@@ -28,8 +30,8 @@ pub struct Input<'a> {
     pub schema: &'a ForeignSchema,
     /// Gives the next batch, or `None` at the end.
     pub source: &'a mut dyn FnMut() -> Result<Option<ForeignBatch>>,
-    /// Whether the batches stay in memory anyway, so that holding them costs nothing.
-    pub resident: bool,
+    /// The number of rows, if they are all in memory anyway, so that holding them costs nothing.
+    pub rows_in_memory: Option<usize>,
 }
 
 /// Shuffles a stream on up to `threads` threads, by default one for each core. The memory budget of
@@ -47,14 +49,18 @@ pub fn shuffle(
     let threads = threads.unwrap_or_else(cores).min(memory / MEMORY_PER_THREAD).max(1);
     // A quarter of the memory is for batches: waiting splits now, and those read ahead later.
     let (for_batches, manager) = (memory / 4, manager(options, memory - memory / 4)?);
-    let longest = if input.resident { LONGEST_SPLIT } else { for_batches / (threads + 1) };
-    let mut splits =
-        Splits::new(input.source, dependency.shape()?, threads, longest.min(LONGEST_SPLIT));
+    // `room` is for the splits that range partitioning holds while it samples.
+    let (longest, room) = if input.rows_in_memory.is_some() {
+        (LONGEST_IN_MEMORY.min(memory / threads), usize::MAX)
+    } else {
+        let longest = LONGEST_SPLIT.min(for_batches / (threads + 1));
+        (longest, for_batches - longest)
+    };
+    let mut splits = Splits::new(input, dependency.shape()?, threads, longest);
 
     let job = Job::new(threads);
     let interrupt = &mut || report(job.progress());
     let outputs = if arrangement.partitioning == Partitioning::Range {
-        let room = if input.resident { usize::MAX } else { memory / 4 };
         place_in_ranges(&job, &manager, &dependency, &mut splits, room, interrupt)?
     } else {
         let outputs = Outputs::register(&manager, 0, dependency.clone())?;

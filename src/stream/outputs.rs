@@ -10,16 +10,18 @@ use crate::model::{Dependency, MAX_MAPS};
 use crate::read::Reader;
 use crate::task::TaskOptions;
 use crate::thread::Process;
-use crate::tracker::{Handle, MapStatus, Tracker};
+use crate::tracker::{ALL_MAPS, Handle, MapStatus, Tracker};
 use crate::write::Writer;
 
 pub(super) struct Outputs {
     pub manager: Arc<Manager>,
-    /// It allows any map index. The manager owns the files, but knows of no map.
+    /// Allows any map index, since the number of maps is not known yet.
     pub handle: Handle,
     statuses: Mutex<Vec<MapStatus>>,
-    /// Has the statuses once they are all in.
+    /// Takes the place of the manager's tracker, from `seal` on.
     tracker: Tracker,
+    /// The same shuffle with no ordering, for reading rows as they were stored.
+    unsorted: Handle,
     process: Process,
 }
 
@@ -27,8 +29,12 @@ impl Outputs {
     pub fn register(manager: &Arc<Manager>, id: u32, mut dependency: Dependency) -> Result<Self> {
         // No map runs twice, so none needs a digest.
         dependency.deterministic = true;
+        let mut unsorted = dependency.clone();
+        unsorted.ordering = None;
+        let handle = Handle { maps: MAX_MAPS, ..manager.register_shuffle(id, 0, dependency)? };
         Ok(Self {
-            handle: Handle { maps: MAX_MAPS, ..manager.register_shuffle(id, 0, dependency)? },
+            unsorted: Handle { dependency: Arc::new(unsorted), ..handle.clone() },
+            handle,
             manager: Arc::clone(manager),
             statuses: Mutex::default(),
             tracker: Tracker::default(),
@@ -60,11 +66,19 @@ impl Outputs {
         })
     }
 
-    pub fn read(&self, maps: Range<u32>, partition: u32) -> Result<Reader> {
-        let partitions = partition..partition + 1;
+    pub fn read_partition(&self, partition: u32) -> Result<Reader> {
+        self.read(&self.handle, 0..ALL_MAPS, partition..partition + 1)
+    }
+
+    /// All rows of one map, partition after partition, and not sorted.
+    pub fn read_map(&self, map: u32) -> Result<Reader> {
+        self.read(&self.unsorted, map..map + 1, 0..self.handle.dependency.partitions)
+    }
+
+    fn read(&self, handle: &Handle, maps: Range<u32>, partitions: Range<u32>) -> Result<Reader> {
         let blocks = self.tracker.with(self.handle.key, |all| all.plan(maps, partitions))?;
         let options = TaskOptions { map_order: true, ..TaskOptions::default() };
-        self.manager.open_block_reader(&self.handle, blocks, &options)
+        self.manager.open_block_reader(handle, blocks, &options)
     }
 
     /// Removes the files, unless they belong to the process from which this one was forked.

@@ -1,7 +1,8 @@
-//! Places a stream's rows in ranges, whose bounds need a sample of the whole input first.
+//! Places a stream's rows in ranges, whose bounds must suit the whole input though it is read only once.
 //!
-//! A first pass takes the sample and keeps each split: as it is while memory lasts, and after that as a map
-//! of one partition. A second pass writes what was kept.
+//! The first pass samples every key. It holds the first splits in memory, and stores the rest in ranges
+//! estimated from those. If the full sample confirms the estimate, they stay where they are. Otherwise a
+//! second pass reads them back and places them again.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering;
@@ -20,9 +21,8 @@ use crate::read::Next;
 
 const STORED_BATCH_ROWS: usize = 8192;
 
-/// The splits, between the passes.
+/// The splits after the first pass, by map index. One that is in `stored` has no pieces here.
 struct Kept {
-    /// A split that is in `stored` has no pieces here.
     splits: Mutex<HashMap<u32, Arc<Split>>>,
     stored: Outputs,
 }
@@ -35,7 +35,7 @@ impl Kept {
             return take(&split);
         }
         let schema = Arc::new(ForeignSchema::of(self.stored.handle.dependency.shape()?));
-        let (mut reader, mut first_row) = (self.stored.read(map..map + 1, 0)?, split.first_row);
+        let (mut reader, mut first_row) = (self.stored.read_map(map)?, split.first_row);
         while let Next::Records(batch) = reader.next_for_export(STORED_BATCH_ROWS)? {
             let batch = Arc::new(ForeignBatch::of(Arc::clone(&schema), batch));
             let rows = batch.rows();
@@ -44,9 +44,37 @@ impl Kept {
         }
         Ok(())
     }
+
+    /// Writes the first `maps` splits to `outputs`, and frees each.
+    fn place(&self, job: &Job, maps: u32, outputs: &Outputs, interrupt: Interrupt) -> Result<()> {
+        job.for_each_map(maps, interrupt, |map| {
+            outputs.write_map(map, |writer| {
+                self.replay(map, |split| job.write_split(writer, split, &job.placed))
+            })?;
+            let _freed_outside_the_lock = lock(&self.splits).remove(&map);
+            Ok(())
+        })
+    }
 }
 
-/// Holds splits of up to `room` bytes in all between the passes.
+/// The orders of the ordered dictionaries in the key, as far as the stream has shown them.
+struct KeyOrders {
+    dependency: Dependency,
+    any: bool,
+}
+
+impl KeyOrders {
+    fn next(&mut self, splits: &mut Splits, interrupt: Interrupt) -> Result<Option<Split>> {
+        let split = splits.next(interrupt)?;
+        for (batch, _) in split.iter().flat_map(|split| &split.pieces) {
+            let array = batch.borrow(self.dependency.shape()?)?;
+            self.any |= self.dependency.add_key_orders(&array)?;
+        }
+        Ok(split)
+    }
+}
+
+/// Holds splits in memory until they have `room` bytes.
 pub(super) fn place_in_ranges(
     job: &Job,
     manager: &Arc<Manager>,
@@ -55,58 +83,51 @@ pub(super) fn place_in_ranges(
     mut room: usize,
     interrupt: Interrupt,
 ) -> Result<Outputs> {
-    let mut unplaced = dependency.clone();
-    (unplaced.partitions, unplaced.partitioner, unplaced.ordering) = (1, Partitioner::Hash, None);
-    let kept = Kept { splits: Mutex::default(), stored: Outputs::register(manager, 1, unplaced)? };
-    let (mut with_orders, mut has_orders, mut count) = (dependency.clone(), false, 0);
-    let next = |interrupt: Interrupt| {
-        let Some(split) = splits.next(interrupt)? else { return Ok(None) };
-        for (batch, _) in &split.pieces {
-            has_orders |= with_orders.add_key_orders(&batch.borrow(dependency.shape()?)?)?;
-        }
-        (room, count) = (room.saturating_sub(split.bytes), count + 1);
-        Ok(Some((split, room > 0)))
+    let mut orders = KeyOrders { dependency: dependency.clone(), any: false };
+    let (mut sample, in_memory) = (Sample::new(dependency), Mutex::new(HashMap::new()));
+    let while_there_is_room = |interrupt: Interrupt| {
+        let split = if room > 0 { orders.next(splits, interrupt)? } else { None };
+        Ok(split.inspect(|split| room = room.saturating_sub(split.bytes)))
     };
-    let mut sample = Sample::new(dependency);
-    job.for_each(next, interrupt, |map, (mut split, hold)| {
-        let rows = sample.add_split(&split)?;
-        if hold {
-            job.sampled.fetch_add(rows, Ordering::Relaxed);
-        } else {
-            kept.stored.write_map(map, |writer| job.write_split(writer, &split, &job.sampled))?;
-            split.pieces.clear();
-        }
+    let held = job.for_each(while_there_is_room, interrupt, |map, split| {
+        job.sampled.fetch_add(sample.add_split(&split)?, Ordering::Relaxed);
+        lock(&in_memory).insert(map, Arc::new(split));
+        Ok(())
+    })?;
+    let held_rows = job.progress().sampled;
+
+    // Reading a map back from several ranges keeps the order of equal keys only, which is enough for a sort.
+    // The key of an ordered dictionary is a rank, which is known only once every dictionary has been seen.
+    let is_estimated = dependency.ordering.is_some() && !orders.any;
+    let mut estimate = sample.ranges();
+    if !is_estimated {
+        (estimate.partitions, estimate.partitioner) = (1, Partitioner::Hash);
+    }
+    let kept = Kept { splits: in_memory, stored: Outputs::register(manager, 1, estimate)? };
+    let the_rest = |interrupt: Interrupt| orders.next(splits, interrupt);
+    let stored = job.for_each(the_rest, interrupt, |number, mut split| {
+        let map = held + number;
+        sample.add_split(&split)?;
+        kept.stored.write_map(map, |writer| job.write_split(writer, &split, &job.sampled))?;
+        split.pieces.clear();
         lock(&kept.splits).insert(map, Arc::new(split));
         Ok(())
     })?;
-    kept.stored.seal(count)?;
-
-    // The key of an ordered dictionary is a rank, which is known only once every dictionary has been seen.
-    if has_orders {
-        let mut maps = 0..count;
-        sample = Sample::new(&with_orders);
-        job.for_each(
-            |_| Ok(maps.next()),
-            interrupt,
-            |map, _| {
-                kept.replay(map, |split| {
-                    job.check().and_then(|()| sample.add_split(split)).map(drop)
-                })
-            },
-        )?;
+    if is_estimated && sample.is_split_evenly_by(&kept.stored.handle.dependency) {
+        job.placed.store(job.progress().sampled - held_rows, Ordering::Relaxed);
+        kept.place(job, held, &kept.stored, interrupt)?;
+        return Ok(kept.stored);
     }
 
-    let (outputs, mut maps) = (Outputs::register(manager, 0, sample.into_ranges())?, 0..count);
-    job.for_each(
-        |_| Ok(maps.next()),
-        interrupt,
-        |map, _| {
-            outputs.write_map(map, |writer| {
-                kept.replay(map, |split| job.write_split(writer, split, &job.placed))
-            })?;
-            let _freed = lock(&kept.splits).remove(&map);
-            Ok(())
-        },
-    )?;
+    let maps = held + stored;
+    kept.stored.seal(maps)?;
+    if orders.any {
+        sample = Sample::new(&orders.dependency);
+        job.for_each_map(maps, interrupt, |map| {
+            kept.replay(map, |split| job.check().and_then(|()| sample.add_split(split)).map(drop))
+        })?;
+    }
+    let outputs = Outputs::register(manager, 0, sample.ranges())?;
+    kept.place(job, maps, &outputs, interrupt)?;
     Ok(outputs)
 }

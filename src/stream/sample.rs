@@ -1,6 +1,6 @@
 //! A uniform sample of a stream's keys, from which range bounds are chosen.
 //!
-//! Each row draws a lot from its number, and the rows with the lowest lots are kept. So the sample does
+//! A row's priority is a hash of its number, and the rows with the lowest are kept. So the sample does
 //! not depend on how the stream was cut into batches, or on which thread saw which rows first.
 
 use std::collections::BinaryHeap;
@@ -16,15 +16,17 @@ use crate::model::{Dependency, Partitioner};
 /// With this many keys for each, a partition's size is typically within 6% of the mean.
 const KEYS_PER_PARTITION: usize = 256;
 const LEAST_KEYS: usize = 4096;
-/// More are kept only to give each partition a few.
+/// The sample grows past this size only to give each partition eight keys.
 const AMPLE_KEYS: usize = 1 << 17;
 /// Keys sort as bytes, so the start of one is a bound too.
 const LONGEST_BOUND: usize = 1024;
+/// In standard deviations. With 256 keys for each partition, this lets one pass the mean by 35%.
+const TOLERATED_DEVIATIONS: f64 = 4.0;
 
 pub(super) struct Sample<'a> {
     dependency: &'a Dependency,
     size: usize,
-    /// Lots and keys, with the highest lot on top.
+    /// Priorities and keys, with the highest priority on top.
     kept: Mutex<BinaryHeap<(u64, Vec<u8>)>>,
 }
 
@@ -47,10 +49,13 @@ impl<'a> Sample<'a> {
     pub fn add(&self, batch: &ForeignBatch, rows: Range<usize>, first_row: u64) -> Result<()> {
         let highest = {
             let kept = lock(&self.kept);
-            kept.peek().filter(|_| kept.len() == self.size).map_or(u64::MAX, |(lot, _)| *lot)
+            kept.peek()
+                .filter(|_| kept.len() == self.size)
+                .map_or(u64::MAX, |(priority, _)| *priority)
         };
-        let lots = (first_row..).map(|row| fastrand::Rng::with_seed(row).u64(..));
-        let mut drawn: Vec<_> = lots.zip(rows).filter(|(lot, _)| *lot < highest).collect();
+        let priorities = (first_row..).map(|row| fastrand::Rng::with_seed(row).u64(..));
+        let mut drawn: Vec<_> =
+            priorities.zip(rows).filter(|(priority, _)| *priority < highest).collect();
         if drawn.len() > self.size {
             drawn.select_nth_unstable(self.size);
             drawn.truncate(self.size);
@@ -62,7 +67,7 @@ impl<'a> Sample<'a> {
             keys.push(key[..key.len().min(LONGEST_BOUND)].to_vec());
         })?;
         let mut kept = lock(&self.kept);
-        kept.extend(drawn.iter().map(|(lot, _)| *lot).zip(keys));
+        kept.extend(drawn.iter().map(|(priority, _)| *priority).zip(keys));
         while kept.len() > self.size {
             kept.pop();
         }
@@ -70,13 +75,28 @@ impl<'a> Sample<'a> {
     }
 
     /// The dependency, with bounds that split the sample evenly.
-    pub fn into_ranges(self) -> Dependency {
-        let mut keys: Vec<_> = lock(&self.kept).drain().map(|(_, key)| key).collect();
+    pub fn ranges(&self) -> Dependency {
+        let kept = lock(&self.kept);
+        let mut keys: Vec<_> = kept.iter().map(|(_, key)| key).collect();
         keys.sort_unstable();
         let ranges = keys.len().min(self.dependency.partitions as usize);
         let bounds = (1..ranges).map(|bound| keys[bound * keys.len() / ranges - 1].clone());
         let mut dependency = self.dependency.clone();
         dependency.partitioner = Partitioner::Range(bounds.collect());
         dependency
+    }
+
+    /// Whether no range of `estimate` has more keys than chance explains. Keys that equal a bound are not
+    /// counted, since no choice of bounds could split a frequent key.
+    pub fn is_split_evenly_by(&self, estimate: &Dependency) -> bool {
+        let Partitioner::Range(bounds) = &estimate.partitioner else { return false };
+        let (kept, mut counts) = (lock(&self.kept), vec![0u32; bounds.len() + 1]);
+        for range in kept.iter().filter_map(|(_, key)| bounds.binary_search(key).err()) {
+            counts[range] += 1;
+        }
+        // The sample that gave the bounds and this one each add a variance of about the mean.
+        let mean = kept.len() as f64 / f64::from(estimate.partitions);
+        let most = mean + TOLERATED_DEVIATIONS * (2.0 * mean).sqrt();
+        counts.into_iter().all(|count| f64::from(count) <= most)
     }
 }

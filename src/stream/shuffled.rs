@@ -15,7 +15,6 @@ use crate::lock::lock;
 use crate::metrics::task::{Figure, Figures};
 use crate::read::Next;
 use crate::read::check_rows;
-use crate::tracker::ALL_MAPS;
 
 /// More batches than this in a queue no longer smooth anything out.
 const MOST_AHEAD: usize = 64;
@@ -33,7 +32,7 @@ pub struct Shuffled {
 
 #[derive(Default)]
 struct Reading {
-    /// Readers that nobody has asked for yet, by partition and size of batch.
+    /// Readers that were started ahead of the consumer, by partition and size of batch.
     early: BTreeMap<(u32, usize), Feed>,
     /// The partition that would continue a pass in order.
     expected: u32,
@@ -72,7 +71,7 @@ impl Shuffled {
         check_rows(rows)?;
         let (shuffled, mut current) = (Arc::clone(self), None::<Feed>);
         let mut poll = move |figures: &mut Figures| loop {
-            match current.as_ref().map_or(Ok(Next::End), |feed| feed.poll(figures))? {
+            match current.as_mut().map_or(Ok(Next::End), |feed| feed.poll(figures))? {
                 Next::End => current = None,
                 next => return Ok(next),
             }
@@ -128,7 +127,12 @@ impl Shuffled {
         let row_bytes = figures[Figure::BytesTaken] / figures[Figure::RecordsTaken].max(1);
         let batch_bytes = rows.saturating_mul(row_bytes as usize).max(1);
         let ahead = (self.memory / (self.threads + 1) / batch_bytes).saturating_sub(1);
-        Feed::start(self.outputs.read(0..ALL_MAPS, partition)?, rows, ahead.min(MOST_AHEAD))
+        let reader = self.outputs.read_partition(partition)?;
+        // A sort can take minutes to give its first batch, so it needs a thread to stay interruptible.
+        if self.threads == 1 && self.outputs.handle.dependency.ordering.is_none() {
+            return Ok(Feed::Inline { reader: Box::new(reader), rows });
+        }
+        Feed::start(reader, rows, ahead.min(MOST_AHEAD))
     }
 }
 

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::ForeignBatch;
+use super::{ForeignBatch, Input};
 use crate::error::Result;
 use crate::layout::arrow::Shape;
 
-/// The first splits are short, so that a small input keeps every core busy too.
+/// Splits of a stream of unknown length start at this size and grow, so that a small one uses every core too.
 const SHORTEST_SPLIT: usize = 4 << 20;
-/// A batch is not cut into smaller pieces, whatever its buffers suggest: it may be a slice of larger ones.
+/// No piece of a batch is cut smaller: a slice of large buffers makes its rows seem far larger than they are.
 const LEAST_PIECE_ROWS: usize = 8192;
 /// What a batch costs for each of its buffers, however short they are.
 const BUFFER_OVERHEAD: usize = 128;
@@ -24,44 +24,58 @@ pub(super) struct Split {
     pub bytes: usize,
 }
 
-pub(super) struct Splits<'a> {
-    source: &'a mut dyn FnMut() -> Result<Option<ForeignBatch>>,
+pub(super) struct Splits<'a, 'i> {
+    input: Input<'i>,
     shape: &'a Shape,
     threads: usize,
     longest: usize,
     /// The batch being cut, and its rows that are in no split yet.
     current: Option<(Arc<ForeignBatch>, Range<usize>)>,
+    /// For a table in memory, once a batch has been long enough to show the size of a row.
+    table_split_rows: Option<usize>,
     row_bytes: usize,
+    /// The lengths of the last batch's buffers, by address.
     buffers: HashMap<usize, usize>,
     rows: u64,
     bytes: usize,
     ended: bool,
 }
 
-impl<'a> Splits<'a> {
-    pub fn new(
-        source: &'a mut dyn FnMut() -> Result<Option<ForeignBatch>>,
-        shape: &'a Shape,
-        threads: usize,
-        longest: usize,
-    ) -> Self {
-        let (current, buffers, ended) = (None, HashMap::new(), false);
-        let (row_bytes, rows, bytes) = (1, 0, 0);
-        Self { source, shape, threads, longest, current, row_bytes, buffers, rows, bytes, ended }
+impl<'a, 'i> Splits<'a, 'i> {
+    pub fn new(input: Input<'i>, shape: &'a Shape, threads: usize, longest: usize) -> Self {
+        Self {
+            input,
+            shape,
+            threads,
+            longest,
+            current: None,
+            table_split_rows: None,
+            row_bytes: 1,
+            buffers: HashMap::new(),
+            rows: 0,
+            bytes: 0,
+            ended: false,
+        }
     }
 
     pub fn next(&mut self, interrupt: &mut dyn FnMut() -> Result<()>) -> Result<Option<Split>> {
         let size = (self.bytes / self.threads).max(SHORTEST_SPLIT).min(self.longest);
         let mut split = Split { first_row: self.rows, ..Split::default() };
-        while split.bytes < size && !self.ended {
+        while !self.ended {
+            let wanted = match self.table_split_rows {
+                Some(rows) => rows.saturating_sub((self.rows - split.first_row) as usize),
+                None => size.saturating_sub(split.bytes).div_ceil(self.row_bytes),
+            };
+            if wanted == 0 {
+                break;
+            }
             let Some((batch, rest)) = self.current.as_mut().filter(|(_, rest)| !rest.is_empty())
             else {
                 interrupt()?;
                 self.pull()?;
                 continue;
             };
-            let rows =
-                ((size - split.bytes) / self.row_bytes).max(LEAST_PIECE_ROWS).min(rest.len());
+            let rows = wanted.max(LEAST_PIECE_ROWS).min(rest.len());
             split.pieces.push((Arc::clone(batch), rest.start..rest.start + rows));
             rest.start += rows;
             split.bytes += rows * self.row_bytes;
@@ -71,8 +85,15 @@ impl<'a> Splits<'a> {
         Ok((!split.pieces.is_empty()).then_some(split))
     }
 
+    /// The rows in a split of a table, such that every thread gets as many splits.
+    fn even_share(&self, rows: usize) -> usize {
+        let (share, most) = (rows.div_ceil(self.threads), self.longest / self.row_bytes);
+        let even = share.div_ceil(share.div_ceil(most.max(1)).max(1));
+        even.max(SHORTEST_SPLIT / self.row_bytes).max(1)
+    }
+
     fn pull(&mut self) -> Result<()> {
-        let Some(batch) = (self.source)()? else {
+        let Some(batch) = (self.input.source)()? else {
             (self.ended, self.current) = (true, None);
             return Ok(());
         };
@@ -84,6 +105,9 @@ impl<'a> Splits<'a> {
         };
         let rows = batch.rows();
         self.row_bytes = buffers.iter().map(added).sum::<usize>().div_ceil(rows.max(1)).max(1);
+        if self.table_split_rows.is_none() && rows >= LEAST_PIECE_ROWS {
+            self.table_split_rows = self.input.rows_in_memory.map(|rows| self.even_share(rows));
+        }
         (self.buffers, self.current) = (buffers, Some((Arc::new(batch), 0..rows)));
         Ok(())
     }

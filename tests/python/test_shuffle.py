@@ -12,6 +12,7 @@ from pathlib import Path
 
 import cutdeck
 import duckdb
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -82,6 +83,37 @@ def test_input_larger_than_memory_and_already_in_order_gives_even_ranges(tmp_pat
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("keys", ["mixed", "one-frequent", "drifting", "drifting-beside-a-frequent-one"])
+@pytest.mark.parametrize("sort", [True, False])
+def test_a_sort_larger_than_memory_is_stored_once_unless_its_keys_drift(keys, sort):
+    row, key = TABLE["row"].to_numpy(), TABLE["customer"].to_numpy()
+    key = key + row // 10 if "drifting" in keys else key
+    table = pa.table({"key": np.where(row % 2, key, 77) if "frequent" in keys else key, "row": row})
+    with cutdeck.shuffle(
+        table.to_reader(4096), "key", partitions=8, partitioning="range", sort=sort, memory="4m"
+    ) as parts:
+        tables = list(map(pa.table, parts))
+        assert parts.rows == len(table)
+        assert (parts.figures.records_written == len(table)) == (sort and "drifting" not in keys)
+    assert pa.concat_tables(part if sort else part.sort_by("key") for part in tables) == table.sort_by("key")
+    assert sort or all(part == part.sort_by("row") for part in tables)
+    assert max((part["key"].to_numpy() != 77).sum() for part in tables) < 1.3 * len(table) / 8
+
+
+def test_a_named_index_of_consecutive_numbers_stays_with_its_rows():
+    frame = pd.DataFrame({"customer": [3, 1, 2] * 9, "copy": range(100, 127)}, pd.RangeIndex(100, 127, name="id"))
+    with cutdeck.shuffle(frame, ["customer", "id"], partitions=1, sort=True) as parts:
+        pd.testing.assert_frame_equal(pa.table(parts).to_pandas(), frame.sort_values(["customer", "id"]))
+
+
+@pytest.mark.parametrize("longest", [0, 12, 13])
+def test_string_views_of_every_length(longest):
+    words = pa.array(["abcdefghijklmnop"[: at % (longest + 1)] for at in range(1000)], pa.string_view())
+    table = pa.table({"word": words})[3:]
+    with cutdeck.shuffle(table, "word", partitions=1) as parts:
+        assert pa.table(parts).to_pydict() == table.to_pydict()
+
+
 @pytest.mark.parametrize("memory", ["1g", "4m"])
 def test_ordered_categories_sort_in_their_own_order(memory):
     sizes = pl.Series(["small", "medium", "large", "huge"], dtype=pl.Enum(["small", "medium", "large", "huge"]))
@@ -120,6 +152,12 @@ def test_batches_have_the_rows_asked_for():
     [
         ({"by": "Custmer"}, cutdeck.InvalidArgumentError, 'the nearest is "customer"'),
         ({"by": []}, cutdeck.InvalidArgumentError, "must name a column"),
+        ({"by": 0}, cutdeck.InvalidArgumentError, "names of columns"),
+        ({"by": {"row", "word"}}, cutdeck.InvalidArgumentError, "a set has no order"),
+        ({"sort": True, "descending": ["asc"]}, cutdeck.InvalidArgumentError, "True or False"),
+        ({"directory": "scratch "}, cutdeck.InvalidOptionError, "white space"),
+        ({"source": pl.LazyFrame()}, TypeError, "not LazyFrame: give its collect_batches"),
+        ({"source": {"customer": [1]}}, TypeError, "not dict of str"),
         ({"by": [1]}, cutdeck.InvalidArgumentError, "names of columns"),
         ({"partitions": -1}, cutdeck.InvalidArgumentError, "partitions must be from 1"),
         ({"partitions": 2**27}, cutdeck.LimitExceededError, "partitions"),
@@ -153,8 +191,9 @@ def test_a_source_that_fails_leaves_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_damage_is_raised_as_its_own_class(tmp_path, files):
-    parts = cutdeck.shuffle(TABLE, "customer", partitions=1, directory=tmp_path)
+@pytest.mark.parametrize("threads", [1, 2])
+def test_damage_is_raised_as_its_own_class(tmp_path, files, threads):
+    parts = cutdeck.shuffle(TABLE, "customer", partitions=1, directory=tmp_path, threads=threads)
     largest = max(files(), key=lambda path: path.stat().st_size)
     largest.write_bytes(largest.read_bytes()[::-1])
     with pytest.raises(cutdeck.FetchFailedError), parts:
@@ -169,8 +208,9 @@ def test_files_last_as_long_as_a_stream_and_no_longer(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_closed_shuffle_fails_its_streams():
-    with cutdeck.shuffle(TABLE, "row", partitions=1, batch_rows=10) as parts:
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_closed_shuffle_fails_its_streams(threads):
+    with cutdeck.shuffle(TABLE, "row", partitions=1, batch_rows=10, threads=threads) as parts:
         stream = pa.RecordBatchReader.from_stream(parts)
         first = stream.read_next_batch()
     assert pa.table(first) == TABLE[:10]
