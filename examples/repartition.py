@@ -16,7 +16,8 @@ def main() -> None:
     parser.add_argument("key", nargs="+", help="the names of the key columns")
     arguments = parser.parse_args()
 
-    source = pq.ParquetFile(arguments.file)
+    # By default pyarrow keeps all of the file that it has read in memory.
+    source = pq.ParquetFile(arguments.file, pre_buffer=False)
     batches = pa.RecordBatchReader.from_batches(source.schema_arrow, source.iter_batches())
     # Each batch becomes a row group.
     with cutdeck.shuffle(batches, by=arguments.key, partitions=arguments.partitions, batch_rows=100_000) as parts:

@@ -154,7 +154,8 @@ class FileJob(ExitStack):
     def _cutdeck(self) -> Iterator[pa.RecordBatch]:
         how: dict[str, Any] = {"partitioning": "range", "sort": True} if self.sorting else {}
         how |= {"memory": self.memory, "directory": self.directory, "threads": THREADS, "progress": False}
-        batches = pq.ParquetFile(self.path).iter_batches()
+        # pyarrow's defaults would hold the whole file in memory, and add threads.
+        batches = pq.ParquetFile(self.path, pre_buffer=False).iter_batches(use_threads=False)
         with cutdeck.shuffle(batches, KEY, partitions=self.PARTITIONS, **how) as parts:
             yield from pa.RecordBatchReader.from_stream(parts)
 

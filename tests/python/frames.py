@@ -12,9 +12,9 @@ from distributed import Client, LocalCluster
 def loopback_client(workers=2, threads=1, default=True, **settings):
     settings = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "silence_logs": 40, **settings}
     settings["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=workers, threads_per_worker=threads, **settings) as cluster:
-        with Client(cluster, set_as_default=default) as client:
-            yield client
+    cluster = LocalCluster(n_workers=workers, threads_per_worker=threads, **settings)
+    with cluster, Client(cluster, set_as_default=default) as client:
+        yield client
 
 
 def orders(rows=600, seed=0):
