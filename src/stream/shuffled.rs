@@ -18,6 +18,8 @@ use crate::read::check_rows;
 
 /// More batches than this in a queue no longer smooth anything out.
 const MOST_AHEAD: usize = 64;
+/// Starting a thread takes about as long as reading this much.
+const SMALL_BYTES: u64 = 256 << 10;
 
 /// What [`super::shuffle`] gives. Its files go when it is closed, or dropped along with its streams.
 pub struct Shuffled {
@@ -128,8 +130,13 @@ impl Shuffled {
         let batch_bytes = rows.saturating_mul(row_bytes as usize).max(1);
         let ahead = (self.memory / (self.threads + 1) / batch_bytes).saturating_sub(1);
         let reader = self.outputs.read_partition(partition)?;
-        // A sort can take minutes to give its first batch, so it needs a thread to stay interruptible.
-        if self.threads == 1 && self.outputs.handle.dependency.ordering.is_none() {
+        let (dependency, bytes) = (&self.outputs.handle.dependency, figures[Figure::BytesTaken]);
+        let inline = match dependency.ordering {
+            None => self.threads == 1 || bytes / u64::from(dependency.partitions) < SMALL_BYTES,
+            // A large sort can take minutes to give its first batch, and must stay interruptible meanwhile.
+            Some(_) => bytes < SMALL_BYTES,
+        };
+        if inline {
             return Ok(Feed::Inline { reader: Box::new(reader), rows });
         }
         Feed::start(reader, rows, ahead.min(MOST_AHEAD))

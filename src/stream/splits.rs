@@ -31,8 +31,6 @@ pub(super) struct Splits<'a, 'i> {
     longest: usize,
     /// The batch being cut, and its rows that are in no split yet.
     current: Option<(Arc<ForeignBatch>, Range<usize>)>,
-    /// For a table in memory, once a batch has been long enough to show the size of a row.
-    table_split_rows: Option<usize>,
     row_bytes: usize,
     /// The lengths of the last batch's buffers, by address.
     buffers: HashMap<usize, usize>,
@@ -49,7 +47,6 @@ impl<'a, 'i> Splits<'a, 'i> {
             threads,
             longest,
             current: None,
-            table_split_rows: None,
             row_bytes: 1,
             buffers: HashMap::new(),
             rows: 0,
@@ -62,8 +59,9 @@ impl<'a, 'i> Splits<'a, 'i> {
         let size = (self.bytes / self.threads).max(SHORTEST_SPLIT).min(self.longest);
         let mut split = Split { first_row: self.rows, ..Split::default() };
         while !self.ended {
-            let wanted = match self.table_split_rows {
-                Some(rows) => rows.saturating_sub((self.rows - split.first_row) as usize),
+            let taken = (self.rows - split.first_row) as usize;
+            let wanted = match self.input.rows_in_memory {
+                Some(rows) => self.even_share(rows, self.bytes + split.bytes).saturating_sub(taken),
                 None => size.saturating_sub(split.bytes).div_ceil(self.row_bytes),
             };
             if wanted == 0 {
@@ -85,11 +83,13 @@ impl<'a, 'i> Splits<'a, 'i> {
         Ok((!split.pieces.is_empty()).then_some(split))
     }
 
-    /// The rows in a split of a table, such that every thread gets as many splits.
-    fn even_share(&self, rows: usize) -> usize {
-        let (share, most) = (rows.div_ceil(self.threads), self.longest / self.row_bytes);
+    /// The rows in a split of a table of `rows`, such that every thread gets as many splits. The size of a row
+    /// is estimated from the `bytes` of those taken so far.
+    fn even_share(&self, rows: usize, bytes: usize) -> usize {
+        let row_bytes = bytes.checked_div(self.rows as usize).unwrap_or(self.row_bytes).max(1);
+        let (share, most) = (rows.div_ceil(self.threads), self.longest / row_bytes);
         let even = share.div_ceil(share.div_ceil(most.max(1)).max(1));
-        even.max(SHORTEST_SPLIT / self.row_bytes).max(1)
+        even.max(SHORTEST_SPLIT / row_bytes).max(1)
     }
 
     fn pull(&mut self) -> Result<()> {
@@ -105,9 +105,6 @@ impl<'a, 'i> Splits<'a, 'i> {
         };
         let rows = batch.rows();
         self.row_bytes = buffers.iter().map(added).sum::<usize>().div_ceil(rows.max(1)).max(1);
-        if self.table_split_rows.is_none() && rows >= LEAST_PIECE_ROWS {
-            self.table_split_rows = self.input.rows_in_memory.map(|rows| self.even_share(rows));
-        }
         (self.buffers, self.current) = (buffers, Some((Arc::new(batch), 0..rows)));
         Ok(())
     }

@@ -70,7 +70,8 @@ def test_a_client_that_is_not_the_default_gets_no_shuffle_through_local_files():
 
 
 def test_inputs_in_any_order_and_repeated_are_read_once_and_in_order(tmp_path):
-    frame, manager = orders(1000).assign(to=lambda frame: frame.key % 3), cutdeck.Manager()
+    frame = orders(1000).astype({"word": "string[pyarrow]"}).assign(to=lambda frame: frame.key % 3)
+    manager = cutdeck.Manager()
     reader = ChunkReader(3, range(3))
     for numbers in ([4, 0, 4, 2], [3, 2, 1, 0], [1, 4]):
         writer = ChunkWriter(manager, str(tmp_path), 3, "to", keep_column=True)

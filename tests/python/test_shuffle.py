@@ -50,7 +50,7 @@ def test_every_consumer_takes_a_part_and_may_take_it_again():
     with cutdeck.shuffle(TABLE, "customer", partitions=3) as parts:
         part, rows = parts[-1], expected_parts(TABLE, 3)[2]["row"].to_pylist()
         assert pl.DataFrame(part)["row"].to_list() == rows
-        assert pd.DataFrame.from_arrow(part)["row"].tolist() == rows
+        assert pd.__version__ < "3" or pd.DataFrame.from_arrow(part)["row"].tolist() == rows
         assert [row for (row,) in duckdb.sql("SELECT row FROM part").fetchall()] == rows
         assert [each.index for each in parts[1:]] == [1, 2]
         assert pa.table(parts) == pa.concat_tables(expected_parts(TABLE, 3))
@@ -98,6 +98,16 @@ def test_a_sort_larger_than_memory_is_stored_once_unless_its_keys_drift(keys, so
     assert pa.concat_tables(part if sort else part.sort_by("key") for part in tables) == table.sort_by("key")
     assert sort or all(part == part.sort_by("row") for part in tables)
     assert max((part["key"].to_numpy() != 77).sum() for part in tables) < 1.3 * len(table) / 8
+
+
+def test_one_thread_stores_the_dictionary_of_a_table_once_however_short_its_batches():
+    words = pa.array([f"{number * 7919:0100}" for number in range(60_000)])
+    table = pa.table({"word": pa.DictionaryArray.from_arrays(np.arange(len(words)), words, ordered=True)})
+    sizes = []
+    for each in (table, pa.Table.from_batches(table.to_batches(1000))):
+        with cutdeck.shuffle(each, "word", partitions=1, threads=1) as parts:
+            sizes.append(parts.figures.bytes_written)
+    assert sizes[1] < 1.1 * sizes[0]
 
 
 def test_a_named_index_of_consecutive_numbers_stays_with_its_rows():

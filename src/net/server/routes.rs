@@ -74,10 +74,7 @@ impl From<Error> for Refusal {
 }
 
 impl Routes {
-    pub async fn answer(
-        self: Arc<Self>,
-        request: Request<Incoming>,
-    ) -> Response<Full<Bytes>> {
+    pub async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response<Full<Bytes>> {
         let mut response = Response::builder();
         let (kind, reply) = match Arc::clone(&self).attempt(request).await {
             Ok(reply) => ("application/octet-stream", reply),
