@@ -41,7 +41,7 @@ impl Dependency {
     }
 }
 
-/// A class that pickles as its message's bytes.
+/// Defines a Python class for a message, which pickles as the bytes that the other languages use.
 macro_rules! message {
     ($(#[$doc:meta])* $name:ident { $($methods:tt)* }) => {
         $(#[$doc])*
