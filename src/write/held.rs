@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::codec::frame::MAX_OVERHEAD;
 use crate::error::Result;
 use crate::frames::{FrameConsumer, FrameInfo, FrameSource};
 use crate::memory::{Recycler, Region};
@@ -16,6 +17,9 @@ pub(super) struct HeldFrames {
 }
 
 impl HeldFrames {
+    /// What a frame costs beyond its records: its envelope, its tag and its place in a list that doubles.
+    pub const MOST_PER_FRAME: usize = MAX_OVERHEAD + 1 + 4 * size_of::<Held>();
+
     pub fn new(recycler: &Arc<Recycler>) -> Self {
         Self { pages: Region::new(recycler), used: 0, frames: Vec::new() }
     }

@@ -2,7 +2,8 @@
 //!
 //! Records wait either in [`Buckets`], whose full buffers become [`HeldFrames`], or behind
 //! [`Pointers`]. Bypass starts with buckets; serialized moves to them once the task is large enough.
-//! Both use pointers whenever memory is too short for buckets.
+//! Both use pointers whenever memory is too short for buckets. With too many partitions for buckets, the
+//! records behind the pointers are encoded from time to time, and their pages used again.
 
 use std::sync::Arc;
 
@@ -23,6 +24,8 @@ use crate::task::Task;
 const MOST_BUCKETS: u32 = 4096;
 /// The serialized writer moves to buckets at this many bytes for each partition.
 const BYTES_BEFORE_BUCKETS: usize = 2048;
+/// Pointers are emptied into held frames at this many records for each partition. Shorter frames compress worse.
+const RECORDS_PER_FRAME: usize = 96;
 /// Copies of a large record held at once: as it waits, packed, and encoded.
 const COPIES: usize = 3;
 
@@ -155,7 +158,7 @@ impl RecordStore for Partitioned {
                 None => self.stores.pointers.push(batch.slice(at..end), &ids[at..]),
             };
             let mut room = Room::Granted;
-            if at + taken < end {
+            if at + taken < end && !self.stores.encode_pointers_if_due(task)? {
                 let record = (batch.keys.get(at + taken), batch.values.get(at + taken));
                 let size =
                     Packing::new(self.stores.layout).header() + record.0.len() + record.1.len();
@@ -236,14 +239,14 @@ impl Stores {
 
     /// Whether a spill could free nothing.
     fn is_empty(&self) -> bool {
-        self.buckets.is_none() && self.pointers.bytes() == 0
+        self.buckets.is_none() && self.pointers.bytes() + self.held.bytes() == 0
     }
 
     /// The memory held after making room for a record of `size` bytes.
     fn memory_to_grow(&self, size: usize) -> usize {
         match &self.buckets {
             Some(buckets) => memory_with_frame(&**buckets, &self.held, &self.pipe, size),
-            None => self.pointers.memory_to_grow(size),
+            None => self.pointers.memory_to_grow(size) + self.held.memory_to_grow(0),
         }
     }
 
@@ -253,6 +256,27 @@ impl Stores {
             buckets.memory() <= task.memory.fair_share() / 4 * 3
                 && self.held.bytes() >= MIN_BUFFER / 4
         })
+    }
+
+    /// Turns the records behind the pointers into held frames, if there are enough and the memory is free.
+    /// Fresh pages cost more than encoding does, and frames take a third of the room.
+    fn encode_pointers_if_due(&mut self, task: &mut Task) -> Result<bool> {
+        let Self { layout, partitions, pointers, held, pipe, .. } = self;
+        if *partitions <= MOST_BUCKETS || pointers.len() < *partitions as usize * RECORDS_PER_FRAME
+        {
+            return Ok(false);
+        }
+        // Two frames in a row of one partition hold more than `frame_bytes`.
+        let frames = *partitions as usize + 2 * pointers.bytes() / frame_bytes(*layout);
+        let output = pipe.max_output(pointers.bytes()) + frames * HeldFrames::MOST_PER_FRAME;
+        if task.memory.room_for(pointers.memory() + held.memory_to_grow(output)) != Room::Granted {
+            return Ok(false);
+        }
+        let mut framer = Framer::new(task, pipe, *layout, held);
+        pointers.drain(|partition, record| framer.push_packed(partition, record))?;
+        framer.finish()?;
+        task.memory.shrink_to(self.memory_to_grow(0));
+        Ok(true)
     }
 
     /// Makes room for a record. Returns whether it was taken too, as a frame of its own.

@@ -38,6 +38,10 @@ impl Pointers {
         }
     }
 
+    pub fn len(&self) -> usize {
+        self.count
+    }
+
     pub fn bytes(&self) -> usize {
         self.used
     }

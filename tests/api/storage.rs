@@ -127,3 +127,24 @@ fn a_spill_makes_its_directory_again() {
     write(&mut writer, &handle, &input).unwrap();
     assert_eq!(writer.figures()[Figure::Spills], 5);
 }
+
+#[test]
+fn a_writer_of_many_partitions_encodes_as_it_goes_and_keeps_the_order() {
+    const PARTITIONS: u32 = 4100;
+    let input = records(0, 500 * PARTITIONS as usize, 0, 0..PARTITIONS);
+    let unencoded = input.len() * (input[0].pair.0.len() + 8 + 16);
+    // The smaller budget spills frames that were encoded early, and records that came after them.
+    for (budget, spills) in [("1g", false), ("48m", true)] {
+        let site =
+            Site::new(&[(BUDGET, budget), (CODEC, if spills { "none" } else { "columnar" })]);
+        let handle = site.plain(1, PARTITIONS);
+        site.map(&handle, 0, &input);
+        let figures = site.figures();
+        assert_eq!(figures[Figure::Spills] > 0, spills);
+        assert!(
+            spills || (figures[Figure::PeakMemory] as usize) < unencoded * 7 / 8,
+            "{figures:?}"
+        );
+        assert_same(&site.read(&handle, 0..PARTITIONS).unwrap(), &expected(&input, 0..PARTITIONS));
+    }
+}
