@@ -6,7 +6,7 @@ from statistics import geometric_mean
 from runner.measure import Result
 from runner.report import MIB, figure
 
-# Spark has no dictionaries, so those cases are set against Arrow IPC.
+# A case is set against the first of these that it has. Spark has no dictionaries.
 PEERS = ("spark-lz4", "arrow-ipc")
 INTERFACES = {
     "cutdeck": "C",
@@ -25,7 +25,7 @@ def flagged(text: str, missed: bool) -> str:
 
 def summary(results: Sequence[Result]) -> str:
     """A Markdown table of speed-ups with their geometric means, then each row that is slower or larger than Spark."""
-    peers = {each.case: each for each in results if each.system in PEERS}
+    peers = {each.case: each for peer in reversed(PEERS) for each in results if each.system == peer}
     ours = [each for each in results if each.system in INTERFACES and each.case in peers]
     if not ours:
         return ""

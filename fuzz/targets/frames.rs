@@ -162,6 +162,22 @@ impl Frames {
             for door in &doors[..if parts.len() > 1 { 1 } else { 3 + usize::from(sortable) }] {
                 add(*door, &parts.join(SEPARATOR));
             }
+            if sample.name == "strings-template" {
+                // A template with each kind of node and a frame that relies on it, in pieces.
+                // Those that a writer makes are too long for the fuzzer to keep.
+                let template = b"\x0f\0\x03\x02\0\0\x01\x01\x01=\x01\x01\x01k\x01\0\0";
+                let fields = b"\x09\0\0\0\x36\0\0\0\x06\0\x54\0\0\0\0";
+                let starts =
+                    [[&[0x10, 3, 0x80], &template[..]].concat(), vec![0x10, 3, 0x40, 0, 2]];
+                let small = starts.map(|start| {
+                    part(Frame {
+                        records: 1,
+                        packed_size: 10,
+                        body: &[&start, &fields[..]].concat(),
+                    })
+                });
+                add(0, &small.join(SEPARATOR));
+            }
             if sample.name == "strings-symbols" {
                 // A symbol table and a frame that relies on it, far smaller than a writer makes.
                 let lengths = [0x10, 0, 0, 10];

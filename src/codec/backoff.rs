@@ -40,6 +40,11 @@ impl Backoff {
         self.wait = self.period;
     }
 
+    /// The most bytes out for each unit in that the choice has won with.
+    pub fn rate(&self) -> f32 {
+        self.rates.1
+    }
+
     /// Whether `size` is well above any that the choice has won with.
     #[inline]
     pub fn exceeded(&self, size: usize, units: usize) -> bool {

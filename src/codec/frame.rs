@@ -7,8 +7,15 @@ use super::cipher::{self, Cipher, Nonces};
 use crate::error::{Error, ErrorKind, Result};
 use crate::options::ENCRYPTION_KEY;
 
-/// The first byte holds the format version above four flag bits.
-const VERSION: u8 = 1;
+/// The first byte holds the version above four flag bits. A frame has the lowest that its payload
+/// allows, so an older reader takes what it can, and says of the rest that it is from a newer cutdeck.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Version {
+    V1 = 1,
+    /// Adds templates, repeats and packed alphabets.
+    V2 = 2,
+}
+
 const END: u8 = 1;
 const ENCRYPTED: u8 = 2;
 
@@ -42,21 +49,23 @@ impl FrameWriter {
     }
 
     /// Appends a frame to `out`, with the payload that `encode` appends, and returns where it starts.
+    /// `encode` gives the version that the payload needs.
     /// The bytes between the old end of `out` and that start are padding.
     pub fn write(
         &mut self,
         records: usize,
         decoded_len: usize,
         out: &mut Vec<u8>,
-        encode: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+        encode: impl FnOnce(&mut Vec<u8>) -> Result<Version>,
     ) -> Result<usize> {
         out.extend_from_slice(&[0; MAX_HEADER]);
         let payload = out.len();
-        encode(out)?;
+        let version = encode(out)?;
         let (flags, overhead) =
             if self.encryption.is_some() { (ENCRYPTED, cipher::OVERHEAD) } else { (0, 0) };
         let body_len = out.len() - payload + overhead;
-        let mut header = Header::new(flags, [records, decoded_len, body_len].map(|n| n as u64));
+        let mut header =
+            Header::new(version, flags, [records, decoded_len, body_len].map(|n| n as u64));
         if body_len > LARGE_BODY {
             header.append_checksum();
         }
@@ -72,7 +81,7 @@ impl FrameWriter {
 
 /// The bytes that end a segment of `records` records.
 pub(crate) fn segment_end(partition: u32, records: u64) -> impl AsRef<[u8]> {
-    let mut end = Header::new(END, [partition.into(), records]);
+    let mut end = Header::new(Version::V1, END, [partition.into(), records]);
     end.append_checksum();
     end
 }
@@ -84,8 +93,8 @@ struct Header {
 
 impl Header {
     #[inline]
-    fn new<const N: usize>(flags: u8, numbers: [u64; N]) -> Self {
-        let mut header = Self { bytes: [VERSION << 4 | flags; MAX_HEADER], len: 1 };
+    fn new<const N: usize>(version: Version, flags: u8, numbers: [u64; N]) -> Self {
+        let mut header = Self { bytes: [(version as u8) << 4 | flags; MAX_HEADER], len: 1 };
         for number in numbers {
             header.len += write_varint(&mut header.bytes[header.len..], number);
         }
@@ -127,7 +136,7 @@ impl Envelope {
     pub fn parse(bytes: &[u8]) -> Result<Option<Self>> {
         let Some((&first, mut rest)) = bytes.split_first() else { return Ok(None) };
         let (version, flags) = (first >> 4, first & 0xf);
-        if version != VERSION || !matches!(flags, 0 | END | ENCRYPTED) {
+        if !matches!((version, flags), (1, END) | (1 | 2, 0 | ENCRYPTED)) {
             let message = format!(
                 "a frame has version {version} and flags {flags:#x}: it is damaged, or from a newer cutdeck"
             );

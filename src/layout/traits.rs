@@ -22,7 +22,7 @@ pub(crate) trait TaskLayout: Send + Sync {
     fn encoder_memory(&self, task: &Task) -> usize;
 
     /// The size of each bucket, where memory allows.
-    fn bucket_bytes(&self, partitions: u32) -> usize;
+    fn bucket_bytes(&self, task: &Task, partitions: u32) -> usize;
 
     /// Buckets of at most `capacity` bytes, for packed records that average `record_bytes`.
     fn buckets(

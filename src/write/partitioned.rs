@@ -131,7 +131,7 @@ impl Partitioned {
             return Ok(true);
         }
         let (full, share) =
-            (stores.task_layout.bucket_bytes(stores.partitions), task.memory.fair_share());
+            (stores.task_layout.bucket_bytes(task, stores.partitions), task.memory.fair_share());
         let memory = |capacity| RowBuckets::memory_for(stores.partitions, capacity);
         if let Some(capacity) =
             [full, full / 2, full / 4].into_iter().find(|capacity| memory(*capacity) <= share / 2)

@@ -94,6 +94,57 @@ fn texts() -> Vec<Sample> {
     ]
 }
 
+fn uuid(random: &mut Random) -> String {
+    let hex = format!("{:016x}{:016x}", random.next(), random.next());
+    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+}
+
+/// A line of JSON with a field of every kind, an optional key, and now and then a misfit.
+fn json_line(random: &mut Random) -> Vec<u8> {
+    let (id, [minute, second]) = (uuid(random), [(); 2].map(|()| random.below(60)));
+    let mut line =
+        format!(r#"{{"request": "{id}", "time": "2031-05-17T09:{minute:02}:{second:02}""#);
+    if random.below(3) == 0 {
+        line += &format!(r#", "digest": "{:012X}""#, random.next() >> 16);
+    }
+    let change = match random.below(9) {
+        0 => "null".to_owned(),
+        places => format!("{:.*}", places % 3, random.below(9000) as f64 / 7.0 - 300.0),
+    };
+    let state = ["accepted", "refused", "pending"][random.below(3)];
+    let note = String::from_utf8(word(random)).unwrap();
+    line += &format!(r#", "change": {change}, "state": "{state}", "note": "{note}"}}"#);
+    if random.below(40) == 0 {
+        line.insert(random.below(line.len()), '?');
+    }
+    line.into()
+}
+
+fn log_lines(random: &mut Random, count: usize) -> Vec<u8> {
+    let line =
+        |_| format!("worker {} finished its task in {} ms\n", random.below(8), random.below(500));
+    (0..count).map(line).collect::<String>().into()
+}
+
+/// The encodings that need version 2 of frames.
+fn shaped_texts() -> Vec<Sample> {
+    let template = strings("template", 700, json_line);
+    vec![
+        template.in_codec("columnar-zstd"),
+        template.with("encrypted", super::ENCRYPTED),
+        template,
+        strings("pieces", 300, |random| {
+            let count = 4 + random.below(8);
+            log_lines(random, count)
+        }),
+        strings("large-lines", 1, |random| log_lines(random, 7500)),
+        strings("repeats", 100, |random| Random(random.below(120) as u64).bytes(30)),
+        strings("alphabet", 8, |random| {
+            (0..300).map(|_| b"0123456789abcdefghijklmnopqrstuvwxyz"[random.below(36)]).collect()
+        }),
+    ]
+}
+
 /// Three samples that between them set every part of a dependency, for the sake of their handles.
 fn keyed() -> Vec<Sample> {
     let layout = Layout::Bytes { key: Width::Fixed(8), value: Width::Fixed(8) };
@@ -162,5 +213,5 @@ pub fn samples() -> Vec<Sample> {
         rows("rows-too-short", |random| (Vec::new(), word(&mut Random(random.below(4) as u64)))),
     ];
     let forms = [pairs, fixed, table].map(Sample::in_every_form).concat();
-    [lanes(), texts(), keyed(), others, forms].concat()
+    [lanes(), texts(), keyed(), others, forms, shaped_texts()].concat()
 }

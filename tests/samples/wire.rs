@@ -32,7 +32,7 @@ pub struct Frame<'a> {
 
 impl Frame<'_> {
     pub fn to_bytes(self) -> Vec<u8> {
-        let frame = (0x10u8, self.records, self.packed_size, self.body);
+        let frame = (0x20u8, self.records, self.packed_size, self.body);
         sealed(&postcard::to_stdvec(&frame).unwrap())
     }
 }

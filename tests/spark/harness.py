@@ -206,8 +206,9 @@ def index_of(data):
 
 
 def first_byte(path):
+    """Version 2 of cutdeck's frames counts as version 1."""
     with path.open("rb") as file:
-        return file.read(1)
+        return [byte - 0x10 if byte - 0x10 in (PLAIN, ENCRYPTED) else byte for byte in file.read(1)]
 
 
 def first_bytes(shuffles):

@@ -213,6 +213,12 @@ def long_hashes(keys: list[bytes]) -> NDArray[np.int32]:
     return halves[::2] ^ halves[1::2]
 
 
+def save_typed(table: pa.Table, stem: Path) -> None:
+    pq.write_table(table, stem.with_suffix(".parquet"))
+    with pa.ipc.new_stream(str(stem.with_suffix(".arrows")), table.schema) as stream:
+        stream.write_table(table, BATCH_ROWS)
+
+
 def main(out: Path) -> None:
     typed = [
         "events",
@@ -228,10 +234,7 @@ def main(out: Path) -> None:
         "files",
     ]
     for name in typed:
-        table = pa.table(getattr(Maker(), name)())
-        pq.write_table(table, out / f"{name}.parquet")
-        with pa.ipc.new_stream(str(out / f"{name}.arrows"), table.schema) as stream:
-            stream.write_table(table, BATCH_ROWS)
+        save_typed(pa.table(getattr(Maker(), name)()), out / name)
     for name in ["sessions", "trades", "pages", "visits", "sales", "hot_sales"]:
         records = getattr(Maker(), name)()
         framed = (len(key + value).to_bytes(4, "big") + key + value for key, value in records)

@@ -86,6 +86,25 @@ kernels! {
         done
     }
 
+    /// Fills `cut` with each span of `data` up to its first `byte`, if it has one. Gives the spans done.
+    fn cut_at_byte(data: &[u8], spans: &[u64], byte: u8, cut: &mut [u64]) -> usize {
+        let wanted = _mm256_set1_epi8(byte as i8);
+        for (done, (&span, cut)) in spans.iter().zip(cut).enumerate() {
+            let (start, len, mut at) = ((span >> 32) as usize, span as u32 as usize, 0);
+            loop {
+                let Some(window) = data.get(start + at..start + at + 64) else { return done };
+                let [low, high] = [0, 32].map(|at| _mm256_movemask_epi8(_mm256_cmpeq_epi8(load(&window[at..]), wanted)));
+                let found = u64::from(low as u32) | u64::from(high as u32) << 32;
+                at += found.trailing_zeros() as usize;
+                if (found != 0) | (at >= len) {
+                    break;
+                }
+            }
+            *cut = span - (len - at.min(len)) as u64;
+        }
+        spans.len()
+    }
+
     /// Bit-packs all of `values` or none, and may overwrite 80 bytes after them.
     fn pack(values: &[u64], base: u64, width: usize, out: &mut [u8]) -> bool {
         // A byte holds parts of at most two values, and a word holds a shifted value.

@@ -8,8 +8,7 @@ use crate::error::Result;
 /// An odd number with well-mixed bits.
 pub(super) const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 
-const MAX_ENTRIES: usize = MAX_ITEMS / 2;
-const MAX_SLOTS: usize = 4 * MAX_ENTRIES;
+const MAX_SLOTS: usize = 4 * MAX_ITEMS;
 const FREE: u16 = u16::MAX;
 
 /// The distinct keys of the column last given to [`Self::build`].
@@ -26,20 +25,20 @@ pub(super) struct Dictionary {
 impl Dictionary {
     /// The most memory that it holds, with keys of `words`.
     pub const fn memory(words: usize) -> usize {
-        2 * grown_size(MAX_SLOTS + MAX_ENTRIES)
-            + 8 * grown_size(words * MAX_ENTRIES)
+        2 * grown_size(MAX_SLOTS + MAX_ITEMS)
+            + 8 * grown_size(words * MAX_ITEMS)
             + LANE_MEMORY
             + 256
     }
 
-    /// Numbers the distinct keys of `items` in order of appearance. Gives up if over half are distinct.
+    /// Numbers the distinct keys of `items` in order of appearance. Gives up beyond `limit` of them.
     #[inline(always)]
     pub fn build<const WORDS: usize>(
         &mut self,
         items: &[u64],
+        limit: usize,
         key: impl Fn(u64) -> [u64; WORDS],
     ) -> bool {
-        let limit = items.len() / 2;
         // A sparse table is cheap to clear, and each collision is a mispredicted branch.
         let slots = grown(&mut self.slots, (8 * items.len()).next_power_of_two().min(MAX_SLOTS));
         let entries = grown(&mut self.keys, WORDS * limit).as_chunks_mut::<WORDS>().0;

@@ -8,24 +8,29 @@
 //! cut longer ones into groups. Its encoding does not hold its item count. Any values round-trip.
 //!
 //! The caller keeps a history for each of its columns, so that an encoding chosen for one group
-//! serves the next. Histories affect only size and speed: a decoder has no use for them. The one
-//! state that a decoder does keep is the symbol table, which [`SegmentState`] tracks.
+//! serves the next. Histories affect only size and speed: a decoder has no use for them. All that a
+//! decoder does keep is the symbol table and the templates, which [`SegmentState`] tracks.
 
+mod alphabet;
 mod bitpack;
 mod copy;
 mod dictionary;
 mod lane;
+mod long_text;
 mod matrix;
 mod noise;
+mod segment;
 mod strings;
 mod symbols;
+mod template;
 mod text;
 
 pub(crate) use copy::{SLACK, back_to_back, copy_strings};
 pub(crate) use lane::LaneHistory;
+pub(crate) use long_text::LongTextHistory;
 pub(crate) use matrix::Matrix;
+pub(crate) use segment::SegmentState;
 pub(crate) use strings::StringsHistory;
-pub(crate) use text::{SegmentState, TextHistory};
 
 use super::bytes::{OutBuf, Source, grown_size};
 use super::general::{Decompressor, MAX_BLOCK_BYTES};
@@ -74,17 +79,18 @@ pub(crate) struct ColumnEncoder {
     lanes: lane::LaneEncoder,
     strings: strings::Scratch,
     text: text::TextEncoder,
+    templates: template::TemplateEncoder,
 }
 
 impl ColumnEncoder {
     /// The most memory that it holds, histories and the caller's sink aside.
-    pub const MEMORY: usize =
-        lane::LaneEncoder::MEMORY + strings::Scratch::MEMORY + text::TextEncoder::MEMORY;
+    pub const MEMORY: usize = lane::LaneEncoder::MEMORY
+        + strings::Scratch::MEMORY
+        + text::TextEncoder::MEMORY
+        + template::TemplateEncoder::MEMORY;
     /// The most room in a sink that one column asks for.
-    pub const ROOM: usize = MAX_BYTES + MAX_BYTES / 8 + 4 * LANE_MEMORY;
-
-    /// The most that [`Self::text`] adds to its input: a first byte and a symbol table.
-    pub const TEXT_OVERHEAD: usize = 1 + 8 + 255 * 8;
+    pub const ROOM: usize =
+        MAX_BYTES + MAX_BYTES / 8 + 6 * LANE_MEMORY + template::MAX_TEMPLATE_BYTES;
 
     /// `then_zstd` is for a caller who puts the output through zstd: text that zstd would shorten
     /// more is left as it is. Finding that out holds a zstd context of level 1.
@@ -98,18 +104,7 @@ impl ColumnEncoder {
         self.lanes.encode(values, history, out);
     }
 
-    /// Appends up to [`MAX_BYTES`] bytes, for a reader who knows how many.
-    pub fn text(
-        &mut self,
-        text: &[u8],
-        history: &mut TextHistory,
-        segment: &mut SegmentState,
-        out: &mut OutBuf,
-    ) -> Result<()> {
-        self.text.encode(text, history, Some(segment), out)
-    }
-
-    /// The bytes of symbol tables written so far. Later frames repay them.
+    /// The bytes of symbol tables and templates written so far. Later frames repay them.
     pub fn table_bytes(&self) -> usize {
         self.text.table_bytes
     }
@@ -124,12 +119,19 @@ pub(crate) struct ColumnDecoder {
     values: Vec<u64>,
     matrix: Matrix,
     symbols: symbols::Expander,
+    /// Made for the first column that needs it.
+    templates: Option<Box<template::TemplateDecoder>>,
+    /// Buffers for the columns that lie inside others.
+    spare_lanes: Vec<Vec<u64>>,
 }
 
 impl ColumnDecoder {
     /// The most memory that it holds, the caller's arena aside.
-    pub const MEMORY: usize =
-        Decompressor::MEMORY + 2 * LANE_MEMORY + strings::MATRIX_MEMORY + symbols::Expander::MEMORY;
+    pub const MEMORY: usize = Decompressor::MEMORY
+        + 4 * LANE_MEMORY
+        + strings::MATRIX_MEMORY
+        + symbols::Expander::MEMORY
+        + template::TemplateDecoder::MEMORY;
     /// The most memory that an arena holds.
     pub const ARENA_MEMORY: usize = grown_size(strings::ARENA_BYTES + SLACK);
 
@@ -139,8 +141,9 @@ impl ColumnDecoder {
         lane::decode(source, values, &mut self.side)
     }
 
-    /// Forgets the symbol table.
+    /// Forgets the symbol table and the templates.
     pub fn end_segment(&mut self) {
         self.symbols.forget();
+        self.templates.iter_mut().for_each(|templates| templates.forget());
     }
 }

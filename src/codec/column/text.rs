@@ -1,8 +1,10 @@
-//! The joined bytes of a column of strings: through the task's symbol table, or as a block.
+//! The joined bytes of a column of strings: through the task's FSST symbol table, in a packed
+//! alphabet, or as a block of a general compressor.
 
-use super::ColumnDecoder;
+use super::alphabet::{self, Alphabet};
 use super::noise::is_noise;
 use super::symbols::{Learner, Matcher};
+use super::{ColumnDecoder, LANE_MEMORY, SegmentState};
 use crate::codec::backoff::Backoff;
 use crate::codec::bytes::{OutBuf, Source};
 use crate::codec::general::{Compressor, Method};
@@ -12,25 +14,17 @@ use crate::error::Result;
 const SYMBOLS: u8 = 4;
 /// The same, when the table comes first.
 const TABLE_AND_SYMBOLS: u8 = 5;
+/// The first byte of text in a packed alphabet.
+const ALPHABET: u8 = 6;
 /// Shorter text is stored as it is.
 const MIN_BYTES: usize = 48;
 /// The least text in a segment that could repay a symbol table.
 const MIN_SEGMENT_BYTES: u16 = 2000;
 
-/// Which of the encoder's shared state a segment already holds.
-/// A writer keeps one for each segment that it is filling. The default is always safe.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct SegmentState {
-    /// The generation of the last symbol table written, or zero.
-    table: u16,
-    /// Bytes of text so far, up to the type's limit.
-    text: u16,
-}
-
 /// What an encoder has learned about one column's text. Noise has its own choice, since it may
 /// alternate with the rest, as files of several kinds do.
 #[derive(Default)]
-pub(crate) struct TextHistory {
+pub(super) struct TextHistory {
     ordinary: Choice,
     noise: Choice,
 }
@@ -38,7 +32,9 @@ pub(crate) struct TextHistory {
 #[derive(Default)]
 struct Choice {
     block: Method,
-    /// If symbols beat `block`: the text that a segment must have before it is sent the table.
+    /// Set if packing beats `block`.
+    alphabet: Option<Alphabet>,
+    /// If symbols beat both: the text that a segment must have before it is sent the table.
     symbols_from: Option<u16>,
     /// The generation of the table that `symbols_from` speaks of.
     table: u16,
@@ -48,17 +44,23 @@ struct Choice {
 #[derive(Default)]
 pub(super) struct TextEncoder {
     /// Whether zstd follows. Blocks are then stored, but in trials, which must see what it makes of them.
-    then_zstd: bool,
+    pub then_zstd: bool,
     general: Compressor,
     learner: Learner,
+    values: Vec<u64>,
     pub table_bytes: usize,
 }
 
 impl TextEncoder {
-    pub const MEMORY: usize = Learner::MEMORY + Matcher::MEMORY;
+    pub const MEMORY: usize = Learner::MEMORY + Matcher::MEMORY + LANE_MEMORY;
 
     pub fn new(then_zstd: bool) -> Self {
         Self { then_zstd, general: Compressor::new(1), ..Self::default() }
+    }
+
+    /// Starts on a new symbol table, since a template now takes most of the text that it would see.
+    pub fn restart_learning(&mut self) {
+        self.learner.restart();
     }
 
     /// Appends `text`. With no `segment` this is only a trial, which leaves out the table.
@@ -88,7 +90,7 @@ impl TextEncoder {
         }
         let (start, mut table_bytes) = (out.len(), 0);
         let stored = self.then_zstd && segment.is_some();
-        let lacking = segment.filter(|segment| segment.table != generation);
+        let lacking = segment.as_deref_mut().filter(|segment| segment.table != generation);
         if let Some(from) = history.symbols_from
             && lacking.as_ref().is_none_or(|segment| segment.text >= from)
             && let Some(matcher) = self.learner.matcher()
@@ -104,6 +106,13 @@ impl TextEncoder {
             } else if let Some(segment) = lacking {
                 segment.table = generation;
             }
+        }
+        if out.len() == start
+            && !stored
+            && self.pack(text, &mut history.alphabet, out)
+            && let Some(segment) = segment
+        {
+            segment.extended = true;
         }
         if out.len() == start {
             let method = match history.block {
@@ -126,7 +135,21 @@ impl TextEncoder {
         Ok(())
     }
 
-    /// Finds the best block method for `text`, and whether symbols beat it.
+    /// Appends `text` in `alphabet`, which is widened if need be, and says whether that is shorter.
+    fn pack(&mut self, text: &[u8], alphabet: &mut Option<Alphabet>, out: &mut OutBuf) -> bool {
+        let start = out.len();
+        while let Some(narrow) = alphabet.filter(|each| each.packed_size(text.len()) < text.len()) {
+            out.byte(ALPHABET);
+            if narrow.pack(text, &mut self.values, out) {
+                return true;
+            }
+            out.truncate(start);
+            *alphabet = narrow.including(text);
+        }
+        false
+    }
+
+    /// Finds the best block method for `text`, and whether an alphabet or symbols beat it.
     fn compare(&mut self, text: &[u8], history: &mut Choice, out: &mut OutBuf) -> Result<()> {
         let (start, mut best) = (out.len(), text.len());
         history.block = Method::Stored;
@@ -144,6 +167,14 @@ impl TextEncoder {
                 (best, history.block) = (size + size / handicap, method);
             }
         }
+        // The entropy coder of zstd does as well as packing.
+        let alphabet = (!self.then_zstd).then(|| Alphabet::default().including(text)).flatten();
+        history.alphabet = alphabet.filter(|alphabet| {
+            let size = alphabet.packed_size(text.len());
+            let wins = size + size / 16 < best;
+            best = best.min(size + size / 16);
+            wins
+        });
         let won = history.symbols_from.is_some();
         history.symbols_from = self.learner.matcher().and_then(|matcher| {
             let size = matcher.encode(text, out).then(|| out.len() - start)?;
@@ -163,12 +194,14 @@ impl TextEncoder {
 
 impl ColumnDecoder {
     /// Fills `out[..len]` with text, and may overwrite the [`SLACK`](super::SLACK) that follows.
-    pub fn text(&mut self, source: &mut Source, out: &mut [u8], len: usize) -> Result<()> {
-        if !matches!(source.0.first(), Some(&(SYMBOLS | TABLE_AND_SYMBOLS))) {
+    pub(super) fn text(&mut self, source: &mut Source, out: &mut [u8], len: usize) -> Result<()> {
+        if !matches!(source.0.first(), Some(&(SYMBOLS | TABLE_AND_SYMBOLS | ALPHABET))) {
             return self.general.block(source, &mut out[..len]);
         }
-        if source.byte()? == TABLE_AND_SYMBOLS {
-            self.symbols.read_table(source)?;
+        match source.byte()? {
+            ALPHABET => return alphabet::unpack(source, out, len, &mut self.side),
+            TABLE_AND_SYMBOLS => self.symbols.read_table(source)?,
+            _ => {}
         }
         self.symbols.expand(source, out, len)
     }

@@ -11,7 +11,7 @@ use crate::codec::column::{
     ColumnEncoder, LANE_MEMORY, LaneHistory, MAX_ITEMS, SLACK, StringsHistory, back_to_back,
     copy_strings, span, span_len,
 };
-use crate::codec::frame::FrameWriter;
+use crate::codec::frame::{FrameWriter, Version};
 use crate::codec::simd::vectorized;
 use crate::error::Result;
 use crate::layout::rows::{HAS_IDS, MAX_FRAME_BYTES, PayloadEncoder, SegmentState};
@@ -93,22 +93,24 @@ impl Encoder for RowGroupEncoder {
             streams.mark_entries(row_group, raw.partition, usage);
         }
         let (count, flag) = (raw.count, if shape.has_ids() { HAS_IDS } else { 0 });
-        let mut write = |len, encode: &mut dyn FnMut(&mut Vec<u8>) -> Result<()>| {
+        let mut write = |len, encode: &mut dyn FnMut(&mut Vec<u8>) -> Result<Version>| {
             writer.write(count, len, out, |out| {
                 let tag = out.len();
-                encode(out).map(|()| out[tag] |= flag)
+                encode(out).inspect(|_| out[tag] |= flag)
             })
         };
         let start = if payload.is_columnar() && repays_streams(shape, raw) {
             write(row_group.packed_bytes(), &mut |out| {
                 payload.encode_streams(out, |columns, body| {
                     streams.encode(row_group, columns, segment, body)
-                })
+                })?;
+                Ok(segment.version())
             })?
         } else {
             let records = without_hashes(shape, raw.bytes, transposed);
             write(records.len(), &mut |out| {
-                PayloadEncoder::encode(payload, records, count, segment, out)
+                PayloadEncoder::encode(payload, records, count, segment, out)?;
+                Ok(segment.version())
             })?
         };
         Ok((digest, start))

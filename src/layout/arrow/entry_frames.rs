@@ -1,7 +1,7 @@
 //! Puts frames of entries ahead of the rows that name them, as the data file is written.
 
 use super::shared::{Interner, Sent};
-use crate::codec::frame::FrameWriter;
+use crate::codec::frame::{FrameWriter, Version};
 use crate::error::Result;
 use crate::layout::rows::{MAX_FRAME_BYTES, PayloadEncoder};
 use crate::layout::{FrameConsumer, FrameInfo};
@@ -72,7 +72,8 @@ impl EntryFramer {
     fn seal(&mut self) -> Result<()> {
         let Self { payload, writer, piece, frames } = self;
         let end = frames.len();
-        let start = writer.write(0, 0, frames, |out| payload.encode_entries(piece, out))?;
+        let start = writer
+            .write(0, 0, frames, |out| payload.encode_entries(piece, out).map(|()| Version::V1))?;
         frames.drain(end..start);
         piece.clear();
         Ok(())

@@ -47,7 +47,7 @@ impl TaskLayout for ArrowLayout {
             + RowGroupEncoder::memory(&self.shape, frame_bytes(self.records()))
     }
 
-    fn bucket_bytes(&self, partitions: u32) -> usize {
+    fn bucket_bytes(&self, _task: &Task, partitions: u32) -> usize {
         let least = frame_bytes(Layout::Rows { fields: self.shape.root.children.len() as u32 });
         (LARGE_BUCKETS_BYTES / partitions as usize).max(least).min(frame_bytes(self.records()))
     }

@@ -100,7 +100,12 @@ impl PayloadDecoder {
                     }
                 }
                 shape::LARGE if count == 1 && method == Method::Stored => {
-                    large::decode(&mut source, &mut self.joiner.decoder, out)?;
+                    large::decode(
+                        &mut source,
+                        &mut self.joiner.decoder,
+                        &mut self.joiner.arena,
+                        out,
+                    )?;
                 }
                 shape::STREAMS | shape::ENTRIES => {
                     let Joiner { decoder, arena, .. } = &mut self.joiner;

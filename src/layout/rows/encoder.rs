@@ -6,7 +6,7 @@ use super::{MAX_FRAME_BYTES, SegmentState, large, shape, tag};
 use crate::codec::Codec;
 use crate::codec::backoff::Backoff;
 use crate::codec::bytes::{OutBuf, grown_size};
-use crate::codec::column::{ColumnEncoder, TextHistory};
+use crate::codec::column::{ColumnEncoder, LongTextHistory, StringsHistory};
 use crate::codec::float_mode::in_default_mode;
 use crate::codec::general::{Compressor, Method};
 use crate::error::Result;
@@ -42,10 +42,10 @@ pub(crate) struct PayloadEncoder {
     pub(super) layout: Layout,
     codec: Codec,
     general: Compressor,
-    /// These two are made for the first frame that needs them.
+    /// These three are made for the first frame that needs them.
     splitter: Option<Splitter>,
     columns: Option<Box<ColumnEncoder>>,
-    large: TextHistory,
+    large: Option<Box<LongTextHistory>>,
     /// For frames too small to split, and for the others.
     choices: [Choice; 2],
     payload: OutBuf,
@@ -61,7 +61,7 @@ impl PayloadEncoder {
             general: Compressor::new(zstd_level),
             splitter: None,
             columns: None,
-            large: TextHistory::default(),
+            large: None,
             choices: Default::default(),
             payload: OutBuf::default(),
             uncompressed: OutBuf::default(),
@@ -75,7 +75,8 @@ impl PayloadEncoder {
             Layout::Rows { fields } => RowSplitter::memory(fields as usize),
             _ => PartSplitter::MEMORY,
         };
-        let columns = size_of::<ColumnEncoder>()
+        let columns = size_of::<(ColumnEncoder, LongTextHistory)>()
+            + StringsHistory::MEMORY
             + splitter
             + ColumnEncoder::MEMORY
             + grown_size(MAX_FRAME_BYTES + ColumnEncoder::ROOM);
@@ -117,15 +118,20 @@ impl PayloadEncoder {
             assert_eq!(count, 1, "only a single record may exceed the frame size");
             let (method, scratch) = (self.method(), &mut self.payload);
             return large::encode(self.layout, packed, scratch, out, |piece, sink| {
-                match self.codec {
-                    Codec::Columnar => self.columns.get_or_insert_default().text(
+                if self.codec.is_columnar() {
+                    let then_zstd = self.codec == Codec::ColumnarZstd;
+                    let columns =
+                        self.columns.get_or_insert_with(|| ColumnEncoder::new(then_zstd).into());
+                    if columns.long_text(
                         piece,
-                        &mut self.large,
+                        self.large.get_or_insert_default(),
                         segment,
                         sink,
-                    ),
-                    _ => self.general.block(method, piece, sink),
+                    )? {
+                        return Ok(());
+                    }
                 }
+                self.general.block(method, piece, sink)
             });
         }
         let shrank = match self.codec.is_columnar() {

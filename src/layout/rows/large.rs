@@ -43,16 +43,18 @@ pub(super) fn encode(
 pub(super) fn decode(
     source: &mut Source,
     decoder: &mut ColumnDecoder,
+    arena: &mut OutBuf,
     out: &mut BatchBuf,
 ) -> Result<()> {
-    let key = decode_part(source, MAX_RECORD_BYTES, decoder, &mut out.keys)?;
-    decode_part(source, MAX_RECORD_BYTES - key, decoder, &mut out.values).map(drop)
+    let key = decode_part(source, MAX_RECORD_BYTES, decoder, arena, &mut out.keys)?;
+    decode_part(source, MAX_RECORD_BYTES - key, decoder, arena, &mut out.values).map(drop)
 }
 
 fn decode_part(
     source: &mut Source,
     limit: usize,
     decoder: &mut ColumnDecoder,
+    arena: &mut OutBuf,
     column: &mut ColumnBuf,
 ) -> Result<usize> {
     let len = source.below(u32::MAX as usize)?;
@@ -64,7 +66,7 @@ fn decode_part(
     )?;
     column.reserve(len + SLACK)?;
     for size in (0..len).step_by(MAX_BYTES).map(|at| (len - at).min(MAX_BYTES)) {
-        decoder.text(source, column.room(size + SLACK)?, size)?;
+        decoder.long_text(source, column.room(size + SLACK)?, size, arena)?;
         column.len += size;
     }
     if column.width == Width::Variable {

@@ -64,7 +64,12 @@ impl Survey {
             (shape::LARGE, _) => {
                 // Later frames may use its symbol table.
                 let any = Layout::Bytes { key: Width::Variable, value: Width::Variable };
-                large::decode(&mut source, &mut columns.decoder, &mut BatchBuf::new(any))?;
+                large::decode(
+                    &mut source,
+                    &mut columns.decoder,
+                    &mut columns.arena,
+                    &mut BatchBuf::new(any),
+                )?;
                 Some("large")
             }
             (shape::ENTRIES, _) => {

@@ -3,7 +3,8 @@
 use rapidhash::v3::{DEFAULT_RAPID_SECRETS, rapidhash_v3_nano_inline};
 use twox_hash::XxHash64;
 
-use super::{PayloadEncoder, RowBuckets, SegmentState, frame_bytes};
+use super::{MAX_FRAME_BYTES, PayloadEncoder, RowBuckets, SegmentState, frame_bytes};
+use crate::codec::Codec;
 use crate::codec::frame::FrameWriter;
 use crate::error::Result;
 use crate::layout::{Buckets, Digest, DigestKind, Encoder, Purpose, RawFrame, TaskLayout};
@@ -13,6 +14,9 @@ use crate::model::packed::Packing;
 use crate::task::Task;
 
 pub(crate) struct RowLayout(pub Layout);
+
+/// The most that buckets take in all when they are enlarged for zstd.
+const ZSTD_BUCKETS_BYTES: usize = 32 << 20;
 
 impl TaskLayout for RowLayout {
     fn records(&self) -> Layout {
@@ -27,8 +31,12 @@ impl TaskLayout for RowLayout {
         PayloadEncoder::memory(self.0, task.context.codec, task.context.zstd_level)
     }
 
-    fn bucket_bytes(&self, _partitions: u32) -> usize {
-        frame_bytes(self.0)
+    fn bucket_bytes(&self, task: &Task, partitions: u32) -> usize {
+        // zstd finds repeats only within a frame. Records with no length could outnumber its limit.
+        let large = task.context.codec == Codec::ColumnarZstd && Packing::new(self.0).header() > 0;
+        let most = if large { MAX_FRAME_BYTES } else { frame_bytes(self.0) };
+        let all = (task.memory.fair_share() / 4).min(ZSTD_BUCKETS_BYTES);
+        (all / partitions as usize & !1023).clamp(frame_bytes(self.0), most)
     }
 
     fn buckets(
@@ -55,7 +63,9 @@ impl Encoder for PayloadEncoder {
             Purpose::Output(Some(kind)) => digest(kind, Packing::new(self.layout), bytes),
             _ => Digest::default(),
         };
-        let payload = |out: &mut Vec<u8>| PayloadEncoder::encode(self, bytes, count, segment, out);
+        let payload = |out: &mut Vec<u8>| {
+            PayloadEncoder::encode(self, bytes, count, segment, out).map(|()| segment.version())
+        };
         Ok((digest, writer.write(count, bytes.len(), out, payload)?))
     }
 }

@@ -1,7 +1,7 @@
 //! Undoes a lane's chain of steps, innermost first, in place.
 
 use super::MAX_STEPS;
-use super::step::{POWERS_OF_TEN, fields, from_decimal, tag};
+use super::step::{POWERS_OF_TEN, bit_runs, from_decimal, tag};
 use crate::codec::avx2;
 use crate::codec::bytes::{Source, grown, malformed, require};
 use crate::codec::column::bitpack::Packed;
@@ -86,7 +86,7 @@ fn decode_chain(
             side.copy_from_slice(values);
             vectorized!({
                 values.fill(constant);
-                for (field, shift) in fields(mask) {
+                for (field, shift) in bit_runs(mask) {
                     for (value, closed) in values.iter_mut().zip(&*side) {
                         *value |= closed << shift & field;
                     }

@@ -6,7 +6,7 @@ mod decode;
 mod step;
 
 pub(super) use decode::decode;
-pub(super) use step::tag::name;
+pub(super) use step::{bit_runs, tag::name};
 
 use super::LANE_MEMORY;
 use super::bitpack::Range;
@@ -46,6 +46,10 @@ impl LaneEncoder {
 
     pub fn encode(&mut self, values: &[u64], history: &mut LaneHistory, out: &mut OutBuf) {
         let start = out.len();
+        // No step could shorten so few values, and a template has many such lanes.
+        if values.len() <= 2 {
+            return Range::of(values).write(values, out);
+        }
         self.follow(&history.plan, values, out);
         if !history.backoff.due() {
             return history.backoff.observe(out.len() - start, values.len());

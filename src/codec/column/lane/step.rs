@@ -101,7 +101,7 @@ pub(super) fn varying_bits(values: &[u64]) -> u64 {
 }
 
 /// Each run of set bits in `mask`, and how far down it moves when the runs close up.
-pub(super) fn fields(mut mask: u64) -> impl Iterator<Item = (u64, u32)> {
+pub(in crate::codec::column) fn bit_runs(mut mask: u64) -> impl Iterator<Item = (u64, u32)> {
     let mut kept = 0;
     std::iter::from_fn(move || {
         let start = (mask != 0).then(|| mask.trailing_zeros())?;
@@ -177,7 +177,7 @@ impl Step {
             }
             Self::Dictionary => {
                 let dictionary = &mut tools.dictionary;
-                dictionary.build(values, |value| [value]).then_some(())?;
+                dictionary.build(values, values.len() / 2, |value| [value]).then_some(())?;
                 let count = dictionary.firsts().len();
                 for (entry, &item) in inner.iter_mut().zip(dictionary.firsts()) {
                     *entry = values[usize::from(item)];
@@ -217,7 +217,7 @@ impl Step {
                 let mask = varying_bits(values);
                 vectorized!({
                     inner.fill(0);
-                    for (field, shift) in fields(mask) {
+                    for (field, shift) in bit_runs(mask) {
                         for (inner, value) in inner.iter_mut().zip(values) {
                             *inner |= (value & field) >> shift;
                         }

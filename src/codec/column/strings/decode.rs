@@ -1,6 +1,6 @@
 //! Reads a column of strings in any form.
 
-use super::{ARENA_BYTES, BLOCK_WORDS, Form, measure};
+use super::{ARENA_BYTES, BLOCK_WORDS, Form, Nesting, measure};
 use crate::codec::bytes::{OutBuf, Source, grown, malformed, require};
 use crate::codec::column::bitpack::Packed;
 use crate::codec::column::dictionary::look_up;
@@ -25,7 +25,27 @@ impl ColumnDecoder {
         spans: &mut [u64],
         arena: &mut OutBuf,
     ) -> Result<Decoded> {
+        self.read_strings(source, spans, arena, Nesting::Column)
+    }
+
+    pub(in crate::codec::column) fn read_strings(
+        &mut self,
+        source: &mut Source,
+        spans: &mut [u64],
+        arena: &mut OutBuf,
+        nesting: Nesting,
+    ) -> Result<Decoded> {
+        let outermost = nesting == Nesting::Column;
         match source.byte()? {
+            form if form == Form::Template as u8 && outermost => {
+                self.read_templated(source, spans, arena)
+            }
+            form if form == Form::Repeats as u8 => {
+                let mut buffer = self.spare_lanes.pop().unwrap_or_default();
+                let decoded = self.read_repeats(source, spans, arena, nesting, &mut buffer);
+                self.spare_lanes.push(buffer);
+                decoded
+            }
             form if form == Form::Joined as u8 => self.read_joined(source, spans, arena),
             form if form == Form::Dictionary as u8 => {
                 let count = source.size(spans.len())?;
@@ -37,7 +57,7 @@ impl ColumnDecoder {
                 look_up(entries, spans)?;
                 Ok(Decoded { joined: false, ..decoded })
             }
-            form if form == Form::Words as u8 => {
+            form if form == Form::Words as u8 && outermost => {
                 let (_, longest) = self.read_lengths(source, spans)?;
                 let (start, stride) = (arena.len(), longest.next_multiple_of(8));
                 let count = spans.len();
@@ -59,6 +79,35 @@ impl ColumnDecoder {
             }
             _ => Err(malformed("unknown string encoding")),
         }
+    }
+
+    fn read_repeats(
+        &mut self,
+        source: &mut Source,
+        spans: &mut [u64],
+        arena: &mut OutBuf,
+        nesting: Nesting,
+        buffer: &mut Vec<u64>,
+    ) -> Result<Decoded> {
+        self.lane(source, spans)?;
+        let (mut distinct, mut ahead) = (0, false);
+        for reference in &mut *spans {
+            let is_new = *reference == 0;
+            ahead |= *reference > distinct;
+            *reference =
+                std::hint::select_unpredictable(is_new, distinct, reference.wrapping_sub(1));
+            distinct += u64::from(is_new);
+        }
+        require(!ahead, "a string repeats one that has not come")?;
+        let plain = [Form::Joined as u8, Form::Template as u8];
+        require(
+            source.0.first().is_some_and(|form| plain.contains(form)),
+            "unknown string encoding",
+        )?;
+        let entries = grown(buffer, distinct as usize);
+        let decoded = self.read_strings(source, entries, arena, nesting)?;
+        look_up(entries, spans)?;
+        Ok(Decoded { joined: false, ..decoded })
     }
 
     fn read_lengths(&mut self, source: &mut Source, lengths: &mut [u64]) -> Result<(usize, usize)> {
@@ -86,7 +135,7 @@ impl ColumnDecoder {
 }
 
 /// Room for `size` more bytes, with [`SLACK`].
-fn claim(arena: &mut OutBuf, size: usize) -> Result<&mut [u8]> {
+pub(in crate::codec::column) fn claim(arena: &mut OutBuf, size: usize) -> Result<&mut [u8]> {
     require(arena.len() + size <= ARENA_BYTES, "strings are too long")?;
     Ok(arena.room(size + SLACK))
 }

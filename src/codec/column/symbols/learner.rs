@@ -48,6 +48,12 @@ impl Learner {
         self.wait /= 16;
     }
 
+    /// Drops the sample, and starts another at once.
+    pub fn restart(&mut self) {
+        self.sample.clear();
+        (self.wait, self.pause) = (0, 0);
+    }
+
     /// Sees more of the task's text, which may bring a new table. Uses the room of `scratch`.
     pub fn train(&mut self, text: &[u8], scratch: &mut OutBuf) {
         if self.wait > 0 || self.generation == u16::MAX {

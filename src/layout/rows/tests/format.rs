@@ -71,3 +71,36 @@ fn each_form_of_strings_and_records() {
     }
     assert_decodes(STRINGS, "20  00 00 00 00  02 00 00 00 00 61 62", &values[..1]);
 }
+
+/// The template of the format page's second example, and what its three strings make of it.
+const TEMPLATE: &[u8] = b"\0\x01\x01\x03id=\x01\0\x01\0\x03;ok";
+const FIELDS: &[u8] = b"\x08\0\0\x01\0\x04\x01\0\x03\x03\x0e\x28\0\0\x02\0x\0\0\0\0";
+
+fn templated(template: &[u8], fields: &[u8]) -> crate::error::Result<BatchBuf> {
+    let payload = [&[0x10, 3, 0x80, template.len() as u8, 0], template, fields].concat();
+    let mut batch = BatchBuf::new(shapes::VALUES);
+    PayloadDecoder::new(shapes::VALUES).decode(&payload, 3, &mut batch).map(|()| batch)
+}
+
+#[test]
+fn the_example_of_a_template_gives_its_strings() {
+    let strings = ["id=7;ok", "id=12;ok", "id=x"].map(|text| (Vec::new(), text.into()));
+    assert_holds(&templated(TEMPLATE, FIELDS).unwrap(), &strings);
+}
+
+#[test]
+fn a_template_that_breaks_a_rule_is_refused_by_name() {
+    let changed =
+        |bytes: &[u8], at: usize, byte| [&bytes[..at], &[byte], &bytes[at + 1..]].concat();
+    for (template, fields, cause) in [
+        (changed(TEMPLATE, 10, 1), FIELDS.into(), "cycle"),
+        (changed(TEMPLATE, 7, 9), FIELDS.into(), "unknown template field"),
+        (TEMPLATE.into(), changed(FIELDS, 0, 7), "overruns"),
+        (TEMPLATE.into(), changed(FIELDS, 2, 4), "no edge"),
+        (TEMPLATE.into(), changed(FIELDS, 7, 40), "unknown class"),
+        (TEMPLATE.into(), changed(FIELDS, 12, 3), "unknown string encoding"),
+    ] {
+        let error = templated(&template, &fields).err().expect(cause);
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}

@@ -26,6 +26,7 @@ fn memory_stays_within_the_stated_bounds() {
             records.extend(
                 others.into_iter().flat_map(|table| table.1).map(|(_, value)| (Vec::new(), value)),
             );
+            records.extend(shapes::any_strings(random, 1_200_000));
             records.push((Vec::new(), random.bytes(3 * MAX_FRAME_BYTES)));
         }
         let frames = frames(&records, 65_536, MAX_FRAME_BYTES);
@@ -60,6 +61,6 @@ fn memory_stays_within_the_stated_bounds() {
 #[test]
 fn the_default_codec_asks_for_little() {
     let layout = Layout::Rows { fields: 20 };
-    assert!(PayloadEncoder::memory(layout, Codec::Columnar, 1) < 3 << 19);
-    assert!(PayloadDecoder::memory(layout) < 1 << 20);
+    assert!(PayloadEncoder::memory(layout, Codec::Columnar, 1) < 2 << 20);
+    assert!(PayloadDecoder::memory(layout) < 5 << 18);
 }

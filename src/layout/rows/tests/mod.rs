@@ -4,6 +4,8 @@ mod data;
 mod format;
 mod hosts;
 mod memory;
+mod shapes;
+mod templates;
 
 use std::path::Path;
 
@@ -136,10 +138,11 @@ fn rows_from_spark_round_trip_and_shrink() {
 #[test]
 fn damaged_payloads_are_refused_or_give_well_formed_batches() {
     let mut refused = 0;
-    for seed in seeds(120) {
+    for seed in seeds(160) {
         let random = &mut Random::new(seed);
         let (layout, records) = match seed % 8 {
             0 => data::sentences(random, 6000),
+            2 | 4 | 6 => (shapes::VALUES, shapes::any_strings(random, 100_000)),
             _ => data::any_table(random),
         };
         let frames = frames(&records, random.pick(&[3, 20, 100, 3000]), 32 << 10);
