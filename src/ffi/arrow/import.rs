@@ -4,7 +4,7 @@ use super::{ArrowArray, ArrowSchema};
 use crate::error::{Error, Result};
 use crate::ffi::args::{CUTDECK_NUL_TERMINATED, Out, required, slice, text};
 use crate::ffi::error::{CUTDECK_NEED_MEMORY, CUTDECK_OK};
-use crate::layout::arrow::{Array, Encoding, Entry, Extent, Kind, MAX_DEPTH, Node, Shape};
+use crate::layout::arrow::{Array, Encoding, Entry, Extent, Kind, Node, Shape};
 use crate::memory::prefetch_address;
 use crate::model::Dependency;
 use crate::write::OutputWriter;
@@ -12,20 +12,14 @@ use crate::write::OutputWriter;
 /// No array comes near this many items, and below it no size overflows.
 const MOST_ITEMS: i64 = 1 << 56;
 
-/// Appends `schema` and all inside it, with all their metadata if that is `wanted`, or else with
+/// Lists `schema` and all inside it, with all their metadata if that is `wanted`, or else with
 /// only their extension types.
 ///
 /// # Safety
 /// `schema` is NULL, or its pointers are NULL or keep the rules of the C data interface during `'a`.
-unsafe fn flatten<'a>(
-    schema: *const ArrowSchema,
-    depth: usize,
-    wanted: bool,
-    entries: &mut Vec<Entry<'a>>,
-) -> Result<()> {
-    Error::check_limit("levels of nesting", depth, MAX_DEPTH)?;
+unsafe fn flatten<'a>(schema: *const ArrowSchema, wanted: bool) -> Result<Vec<Entry<'a>>> {
     // SAFETY: the caller's promise.
-    unsafe {
+    crate::layout::arrow::flatten(schema, |schema| unsafe {
         let schema = &slice(schema, 1, "an Arrow schema")?[0];
         if schema.release.is_none() {
             return Err(Error::argument("an Arrow schema has been released"));
@@ -34,19 +28,16 @@ unsafe fn flatten<'a>(
         let children =
             slice(schema.children, schema.n_children as usize, "an Arrow schema's children")?;
         let dictionary = Some(&schema.dictionary).filter(|values| !values.is_null());
-        entries.push(Entry {
+        let entry = Entry {
             format: text(schema.format, CUTDECK_NUL_TERMINATED, "an Arrow schema's format")?.into(),
             name: text(name, CUTDECK_NUL_TERMINATED, "an Arrow schema's name")?.into(),
             flags: schema.flags,
             metadata: metadata(schema.metadata.cast(), wanted)?,
             children: children.len() as u32,
             dictionary: dictionary.is_some(),
-        });
-        children
-            .iter()
-            .chain(dictionary)
-            .try_for_each(|inner| flatten(*inner, depth + 1, wanted, entries))
-    }
+        };
+        Ok((entry, children.iter().chain(dictionary).copied()))
+    })
 }
 
 /// # Safety
@@ -208,9 +199,8 @@ pub(in crate::ffi) unsafe fn dependency(
     schema: *const ArrowSchema,
 ) -> Result<Dependency> {
     required((!schema.is_null()).then_some(()), "arrow_schema")?;
-    let mut entries = Vec::new();
     // SAFETY: the caller's promise.
-    unsafe { flatten(schema, 0, true, &mut entries) }?;
+    let entries = unsafe { flatten(schema, true) }?;
     Dependency::of_entries(partitions, &entries)
 }
 
@@ -235,10 +225,9 @@ pub(super) unsafe fn checked<'a>(
     schema: &ArrowSchema,
     batch: &'a ArrowArray,
 ) -> Result<Array<'a>> {
-    let mut entries = Vec::with_capacity(1 + shape.root.children.len());
     // SAFETY: the caller's promise. The batch is read as the type that its schema gives.
     unsafe {
-        flatten(schema, 0, false, &mut entries)?;
+        let entries = flatten(schema, false)?;
         let own = shape.check_entries(&entries)?;
         borrow(&own.as_ref().unwrap_or(shape).root, batch)
     }

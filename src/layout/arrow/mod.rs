@@ -37,7 +37,7 @@ use collect::Collector;
 pub(crate) use intake::row_fingerprint;
 pub(crate) use pages::Bytes;
 use scatter::Rows;
-pub(crate) use schema::{Entry, MAX_DEPTH};
+pub(crate) use schema::{Entry, flatten};
 pub(crate) use shape::{Extent, Kind, Node, Shape};
 pub(crate) use shared::Interner;
 pub(crate) use shred::Shredder;

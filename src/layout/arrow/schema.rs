@@ -51,25 +51,43 @@ pub(super) fn parse(entries: &[Entry]) -> Result<Schema> {
     Schema::try_from(&schema).map_err(invalid)
 }
 
-/// The entries of a struct of columns.
-pub(super) fn entries_of(columns: &DataType) -> Result<Vec<Entry<'static>>> {
-    let mut entries = Vec::new();
-    let exported = FFI_ArrowSchema::try_from(columns);
-    exported.and_then(|node| flatten(&node, &mut entries)).map_err(invalid)?;
+/// Lists a schema's nodes in the order in which they are stored. `read` gives a node's entry, and
+/// then its children followed by its dictionary.
+pub(crate) fn flatten<'a, N, I: Iterator<Item = N>>(
+    root: N,
+    read: impl Fn(N) -> Result<(Entry<'a>, I)>,
+) -> Result<Vec<Entry<'a>>> {
+    let (entry, inner) = read(root)?;
+    let (mut entries, mut open) = (vec![entry], vec![inner]);
+    while let Some(inner) = open.last_mut() {
+        let Some(node) = inner.next() else {
+            open.pop();
+            continue;
+        };
+        Error::check_limit("levels of nesting", open.len(), MAX_DEPTH)?;
+        let (entry, inner) = read(node)?;
+        entries.push(entry);
+        open.push(inner);
+    }
     Ok(entries)
 }
 
-fn flatten(node: &FFI_ArrowSchema, entries: &mut Vec<Entry>) -> Result<(), ArrowError> {
-    let sorted = BTreeMap::from_iter(node.metadata()?).into_iter();
-    entries.push(Entry {
-        format: node.format().to_owned().into(),
-        name: node.name().unwrap_or_default().to_owned().into(),
-        flags: node.flags().map_or(0, |flags| flags.bits()),
-        metadata: sorted.map(|(key, value)| [key.into(), value.into()]).collect(),
-        children: node.children().count() as u32,
-        dictionary: node.dictionary().is_some(),
-    });
-    node.children().chain(node.dictionary()).try_for_each(|inner| flatten(inner, entries))
+/// The entries of a Rust host's schema, or of its struct of columns.
+pub(super) fn entries_of(
+    schema: impl TryInto<FFI_ArrowSchema, Error = ArrowError>,
+) -> Result<Vec<Entry<'static>>> {
+    flatten(&schema.try_into().map_err(invalid)?, |node| {
+        let sorted = BTreeMap::from_iter(node.metadata().map_err(invalid)?).into_iter();
+        let entry = Entry {
+            format: node.format().to_owned().into(),
+            name: node.name().unwrap_or_default().to_owned().into(),
+            flags: node.flags().map_or(0, |flags| flags.bits()),
+            metadata: sorted.map(|(key, value)| [key.into(), value.into()]).collect(),
+            children: node.children().count() as u32,
+            dictionary: node.dictionary().is_some(),
+        };
+        Ok((entry, node.children().chain(node.dictionary())))
+    })
 }
 
 /// Refuses what would make arrow-schema panic. It keeps the metadata that is UTF-8.
@@ -102,10 +120,7 @@ impl Dependency {
     /// A plain shuffle of Arrow record batches, whose host gives the partition ids.
     pub fn arrow(partitions: u32, schema: &Schema) -> Result<Self> {
         Shape::new(schema.clone())?;
-        let (exported, mut entries) =
-            (FFI_ArrowSchema::try_from(schema).map_err(invalid)?, Vec::new());
-        flatten(&exported, &mut entries).map_err(invalid)?;
-        Self::of_entries(partitions, &entries)
+        Self::of_entries(partitions, &entries_of(schema)?)
     }
 
     pub(crate) fn of_entries(partitions: u32, entries: &[Entry]) -> Result<Self> {
