@@ -73,14 +73,17 @@ class Refusals(unittest.TestCase):
         ]
         for column, buffer, at, form, value, text in cases:
             batch = pa.record_batch({"bad": column})
-            with self.subTest(column.type), Shuffle(batch.schema, 1) as shuffle:
-                writer, exported = shuffle.writer(), Exported(batch)
-                damage(column.buffers()[buffer], at, form, value)
-                arguments = exported.schema, exported.array, [0] * rows, 0, None
-                self.fails(INVALID, text, call, "write_arrow", writer, *arguments)
-                self.fails(INVALID, 'field "bad', call, "write_arrow", writer, *arguments)
-                shuffle.commit(writer)
-                self.assertEqual(shuffle.read(0), [])
+            exported = Exported(batch)
+            damage(column.buffers()[buffer], at, form, value)
+            # The larger budget lets the batch be checked whole, and the smaller one in chunks.
+            for budget in "1g", "24m":
+                options = {"spark.cutdeck.memory.budget": budget}
+                with self.subTest(column.type), Shuffle(batch.schema, 1, options=options) as shuffle:
+                    writer, arguments = shuffle.writer(), (exported.schema, exported.array, [0] * rows, 0, None)
+                    self.fails(INVALID, text, call, "write_arrow", writer, *arguments)
+                    self.fails(INVALID, 'field "bad', call, "write_arrow", writer, *arguments)
+                    shuffle.commit(writer)
+                    self.assertEqual(shuffle.read(0), [])
 
     def test_damaged_structs_are_refused(self):
         batch = pa.record_batch({"word": ["a", "b"]})

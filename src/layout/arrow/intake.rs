@@ -20,8 +20,10 @@ use crate::model::{
 };
 use crate::task::Task;
 
-/// The most rows that are shredded at once.
+/// The most rows that are stored at once, and that are shredded at once unless memory is plentiful.
 const CHUNK_ROWS: usize = 8192;
+/// A longer batch is never shredded whole.
+const MOST_WHOLE_ROWS: usize = 16 * CHUNK_ROWS;
 /// The memory for shredding: at least the first, and the second where memory is plentiful.
 const LEAST_SCRATCH: usize = 128 << 10;
 const AMPLE_SCRATCH: usize = 2 << 20;
@@ -43,6 +45,8 @@ pub(super) struct ArrowIntake {
     scratch: usize,
     /// The rows in a chunk, which halves whenever they do not fit the scratch memory.
     chunk_rows: usize,
+    /// A batch of up to this many rows is one chunk. It is 0 once such a batch has not fitted.
+    whole_rows: usize,
 }
 
 impl ArrowIntake {
@@ -74,7 +78,19 @@ impl ArrowIntake {
             ids: Vec::new(),
             scratch,
             chunk_rows: CHUNK_ROWS,
+            whole_rows: if ample { CHUNK_ROWS } else { 0 },
         })
+    }
+
+    /// Takes the memory to shred a batch of `rows` rows whole, if that is plentiful. A batch is checked
+    /// before any of it is stored, so one that takes several chunks is shredded twice.
+    fn widen(&mut self, task: &mut Task, rows: usize) {
+        if self.whole_rows > 0 && (self.whole_rows + 1..=MOST_WHOLE_ROWS).contains(&rows) {
+            let chunks = rows.div_ceil(CHUNK_ROWS);
+            if task.memory.require_if_plentiful(2 * (chunks * AMPLE_SCRATCH - self.scratch)) {
+                (self.scratch, self.whole_rows) = (chunks * AMPLE_SCRATCH, chunks * CHUNK_ROWS);
+            }
+        }
     }
 
     /// Shreds as many of `rows` as fit, at least one, and hands them to `take`.
@@ -104,7 +120,8 @@ impl ArrowIntake {
         };
         let outcome = loop {
             task.canceller.check()?;
-            let end = rows.end.min(rows.start + self.chunk_rows);
+            let whole = rows.start == 0 && rows.end <= self.whole_rows;
+            let end = if whole { rows.end } else { rows.end.min(rows.start + self.chunk_rows) };
             let sharing = Some((&mut self.interner, &mut task.memory));
             match self.shredder.shred(&self.shape, batch, rows.start..end, memory, sharing) {
                 Ok(Some(table)) => {
@@ -129,6 +146,11 @@ impl ArrowIntake {
                         take(task, store, &rows, &self.key, &mut self.records, &mut self.ids)?;
                     }
                     break admitted;
+                }
+                Ok(None) if whole => {
+                    task.memory.lower_floor(2 * (self.scratch - AMPLE_SCRATCH));
+                    (self.shredder, self.whole_rows) = Default::default();
+                    (self.scratch, memory) = (AMPLE_SCRATCH, AMPLE_SCRATCH);
                 }
                 Ok(None) if end - rows.start > 1 => self.chunk_rows = (end - rows.start) / 2,
                 Ok(None) if memory > 2 * MAX_RECORD_BYTES => {
@@ -182,6 +204,7 @@ impl Intake for ArrowIntake {
         if let Err(refusal) = placer.check(given, batch.len) {
             return Ok(Err(refusal));
         }
+        self.widen(task, batch.len);
         // Every chunk is checked before the first is written. A batch of one chunk needs only one pass.
         // One that is resumed was checked by the call that began it.
         let (mut checked, mut at) = (if first == 0 { 0 } else { batch.len }, first);
@@ -263,7 +286,9 @@ fn insert(
 ) -> Result<usize> {
     let mut at = 0;
     while at < ids.len() && task.memory_needed == 0 {
-        let scattered = store.insert_columns(task, rows, at, &ids[at..])?;
+        task.canceller.check()?;
+        let end = ids.len().min((at + 1).next_multiple_of(CHUNK_ROWS));
+        let scattered = store.insert_columns(task, rows, at, &ids[at..end])?;
         at += scattered.unwrap_or(0);
         if scattered.unwrap_or(0) == 0 {
             // A row that does not fit its row group goes as a record, for which the writer makes room.
