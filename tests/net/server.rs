@@ -29,7 +29,7 @@ fn a_fetch_gives_the_bytes_that_the_manual_says() {
     assert!(
         str::from_utf8(why)
             .unwrap()
-            .ends_with("_1_0.index: No such file or directory (os error 2)")
+            .ends_with("_1_0.data: No such file or directory (os error 2)")
     );
     drop(uncommitted);
     assert_eq!(worker.server_metric("blockTransferRateBytes"), 20);
