@@ -24,6 +24,7 @@ EVENTS = table("events")
 PAGES = table("pages", key=VARIABLE, value=8)
 TRADES = table("trades", key=8, value=24)
 SALES = table("sales", key=8, value=8)
+LONG_KEYS = replace(EVEN, key=100, value=0)
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,12 @@ CASES = {
         Shuffle(ONE_LARGE, 1, operation="sort", first=1_000_000), (C,), memory=32 * MIB, small=None
     ),
     "many-spills": Case(Shuffle(EVEN, 5000, first=400_000), (C,), options={SPILL_RECORDS: 400}, small=None),
+    "range-bounds": Case(
+        Shuffle(LONG_KEYS, 100_000, maps=32, threads=32, partitioner="range", first=200_000),
+        (C,),
+        memory=256 * MIB,
+        small=None,
+    ),
     **{f"codec-{name}": codec(name) for name in ("columnar-zstd", "lz4", "zstd")},
     "codec-none": Case(Shuffle(EVENTS, 200), options={"spark.shuffle.compress": "false"}, small=None),
     "encryption": Case(Shuffle(EVENTS, 200), encrypted=True),

@@ -95,7 +95,10 @@ impl OutputWriter {
         first: usize,
         partitions: Option<&[u32]>,
     ) -> Result<usize> {
-        self.running.call(|engine, task| engine.write_columns(task, batch, first, partitions))?
+        let timed = batch.len > BRIEF_BATCH;
+        self.running.call_timed_if(timed, |engine, task| {
+            engine.write_columns(task, batch, first, partitions)
+        })?
     }
 
     /// Writes the data file. The writer takes no more records.

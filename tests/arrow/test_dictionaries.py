@@ -204,12 +204,69 @@ class Dictionaries(unittest.TestCase):
                 written = values.to_pylist()
                 self.assertTrue(column(found) == [written[row] for row in column(found, "row")])
 
-    def test_a_large_dictionary_is_not_copied_to_every_partition_unless_it_is_ordered(self):
-        entries = pa.array(f"{at:020}" for at in range(20_000))
-        batch = pa.record_batch({"level": pa.DictionaryArray.from_arrays(range(20_000), entries)})
-        with Shuffle(batch.schema, 200, partitioner="HASH", key=[(0, 0)]) as shuffle:
-            self.assertLess(figure(shuffle.run_map([batch]), "BYTES_WRITTEN"), entries.nbytes)
-            self.assertEqual(sorted(column(shuffle.read(0, 200))), entries.to_pylist())
+    def test_a_large_dictionary_comes_back_whole_whatever_the_memory_and_partitions(self):
+        entries = pa.array(f"{at * 7919 % 20_011:020}" for at in range(20_000))
+        batch = pa.record_batch({"level": pa.DictionaryArray.from_arrays(range(0, 20_000, 50), entries)})
+        for partitions, budget in [(200, "1g"), (200, "8m"), (5000, "12m"), (9000, "12m")]:
+            with Shuffle(batch.schema, partitions, 2, options={"spark.cutdeck.memory.budget": budget}) as shuffle:
+                for index in range(2):
+                    shuffle.run_map([batch[:100], batch[100:]], [[0, 7] * 50, [7] * 300], index)
+                found = shuffle.read(0)
+            self.assertEqual(column(found), column([batch])[:100:2] * 2)
+            self.assertTrue(all(each["level"].dictionary == entries for each in found))
+
+    def test_a_dictionary_past_the_budget_is_refused_unless_the_schema_asks_for_its_values(self):
+        entries = pa.array(random.Random(at).randbytes(10_000) for at in range(1000))
+        batch = pa.record_batch({"level": pa.DictionaryArray.from_arrays([5, 999, 5], entries)})
+        options = {"spark.cutdeck.memory.budget": "12m"}
+        with Shuffle(batch.schema, 1, options=options) as shuffle:
+            with self.assertRaisesRegex(Failure, 'dictionary of field "level" needs'):
+                run(shuffle, [[batch]])
+        with Shuffle(pa.schema({"level": pa.binary_view()}), 1, options=options) as shuffle:
+            run(shuffle, [[batch]])
+            self.assertEqual(column(shuffle.read(0)), column([batch]))
+
+    def test_dictionaries_that_differ_send_each_partition_only_its_values(self):
+        batches = [levels(part, part, ordered=False) for part in ([f"{at}{n:020}" for n in range(5000)] for at in "ab")]
+        with Shuffle(batches[0].schema, 200, partitioner="HASH", key=[(0, 0)]) as shuffle:
+            self.assertLess(figure(shuffle.run_map(batches), "BYTES_WRITTEN"), sum(each.nbytes for each in batches))
+            self.assertEqual(sorted(column(shuffle.read(0, 200))), column(batches))
+
+    def test_null_and_empty_entries_and_any_first_byte_stay_apart(self):
+        entries = [b"\xff", None, b"", b"\xff\xff", b"\xffa", b"a"]
+        for kind in (pa.binary(), pa.large_binary(), pa.binary_view()):
+            batches = [
+                pa.record_batch({"level": pa.DictionaryArray.from_arrays(range(6), pa.array(each, kind))})
+                for each in (entries, entries[::-1])
+            ]
+            self.assertEqual(dictionaries(sort([batches[:1]])), {tuple(entries)})
+            self.assertEqual(column(sort([batches])), [None, None, *sorted(each for each in entries * 2 if each is not None)])
+
+    def test_an_ordered_dictionary_inside_another_sorts_by_its_order(self):
+        def nested(order, indexes):
+            inner = pa.StructArray.from_arrays([encoded(order, LEVELS)], ["size"])
+            return pa.record_batch({"level": pa.DictionaryArray.from_arrays(indexes, inner)})
+
+        batches = [nested(["high", "low", "medium"], [0, 1, 2, 0]), nested(["medium", "low"], [1, 0])]
+        expected = ["low", "low", "medium", "medium", "high", "high"]
+        found = sort([batches[:1], batches[1:]])
+        self.assertEqual([row["size"] for row in column(found)], expected)
+        self.assertEqual(found[0]["level"].dictionary.field("size").dictionary.to_pylist(), LEVELS)
+        settings = {"partitioner": "RANGE", "key": [(0, 0)], "ordered": True, "samples": batches[0]}
+        with Shuffle(batches[0].schema, 3, **settings) as shuffle:
+            shuffle.run_map(batches)
+            self.assertEqual([row["size"] for id in range(3) for row in column(shuffle.read(id))], expected)
+
+    def test_a_dictionary_of_an_ordered_dictionary_is_refused_as_a_sort_key(self):
+        twice = pa.dictionary(pa.int8(), pa.dictionary(pa.int8(), pa.string(), True))
+        schema = pa.schema({"other": pa.list_(pa.int8()), "level": twice})
+        with Shuffle(schema, 1, key=[(0, 0)], ordered=True) as shuffle:
+            shuffle.writer()
+        with (
+            self.assertRaisesRegex(Failure, '"level" cannot be sorted'),
+            Shuffle(schema, 1, key=[(1, 0)], ordered=True) as shuffle,
+        ):
+            shuffle.writer()
 
     def test_batches_share_a_dictionary_with_as_many_entries_as_rows(self):
         entries = pa.array(f"entry {at}" for at in range(30_000, 0, -1))

@@ -34,6 +34,13 @@ fn array(field: &Field, len: usize, random: &mut Random) -> ArrayData {
             let starts = numbers(8, offsets[..len].to_vec());
             (vec![starts, numbers(8, sizes)], vec![(item.clone(), total)])
         }
+        // Every other list has the same range.
+        ListView(item) => {
+            let ranges =
+                (0..len).map(|at| if at % 2 == 0 { (0, 5) } else { (offsets[at], sizes[at]) });
+            let (starts, sizes): (Vec<_>, Vec<_>) = ranges.unzip();
+            (vec![numbers(4, starts), numbers(4, sizes)], vec![(item.clone(), total)])
+        }
         FixedSizeList(item, size) => (vec![], vec![(item.clone(), len * *size as usize)]),
         Struct(fields) => (vec![], fields.iter().map(|field| (field.clone(), len)).collect()),
         Dictionary(index, values) => {
@@ -45,11 +52,15 @@ fn array(field: &Field, len: usize, random: &mut Random) -> ArrayData {
             let buffers = [small(1, len, fields.len())].into_iter().chain(places).collect();
             (buffers, fields.iter().map(|(_, field)| (field.clone(), len)).collect())
         }
-        RunEndEncoded(..) => {
+        RunEndEncoded(_, values) => {
             let ints = |values: [usize; 2]| {
                 ArrayData::builder(Int32).len(2).add_buffer(numbers(4, values)).build().unwrap()
             };
-            let children = vec![ints([len / 2, len]), ints([7, 9])];
+            let values = match values.data_type() {
+                Int32 => ints([7, 9]),
+                _ => array(values, 2, random),
+            };
+            let children = vec![ints([len / 2, len]), values];
             return ArrayData::builder(kind.clone()).len(len).child_data(children).build().unwrap();
         }
         _ => (vec![small(kind.primitive_width().unwrap(), len, 100)], vec![]),
@@ -119,7 +130,9 @@ pub fn samples() -> Vec<Sample> {
     ]);
     encoded.push(Field::new("ordered", dictionary(UInt16), true).with_dict_is_ordered(true));
     let inner = Struct([required("word", dictionary(Int8)), required("count", Int16)].into());
+    let runs = RunEndEncoded(required("run_ends", Int32), required("values", FixedSizeBinary(40)));
     let typed = [
+        sample("arrow-shared", 60, columns([ListView(item(Int32)), runs])),
         sample("arrow-flat", 60, columns(flat)),
         sample("arrow-nested", 60, columns(nested)),
         sample("arrow-encoded", 60, encoded),

@@ -1,5 +1,10 @@
 //! Borrows a host's schemas and arrays. Their structure is checked here, and their content when it is used.
 
+use std::ffi::c_char;
+use std::mem::offset_of;
+
+use arrow_schema::ffi::Flags;
+
 use super::{ArrowArray, ArrowSchema};
 use crate::error::{Error, Result};
 use crate::ffi::args::{CUTDECK_NUL_TERMINATED, Out, required, slice, text};
@@ -40,6 +45,45 @@ unsafe fn flatten<'a>(schema: *const ArrowSchema, wanted: bool) -> Result<Vec<En
     })
 }
 
+/// Whether `schema` has the formats, names and extension types of the next of `entries`, and so on for all
+/// inside it. Nearly every batch's does, and this finds that out without allocating.
+///
+/// # Safety
+/// As for [`flatten`].
+unsafe fn is_spelled_as(schema: *const ArrowSchema, entries: &mut std::slice::Iter<Entry>) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let Some((schema, entry)) = schema.as_ref().zip(entries.next()) else { return false };
+        let alike = schema.release.is_some()
+            && is_c_string(schema.format, &entry.format)
+            && (is_c_string(schema.name, &entry.name)
+                || schema.name.is_null() && entry.name.is_empty())
+            && schema.n_children == i64::from(entry.children)
+            && schema.dictionary.is_null() != entry.dictionary
+            && (schema.flags ^ entry.flags) & Flags::MAP_KEYS_SORTED.bits() == 0
+            && (schema.metadata.is_null() && entry.metadata.is_empty()
+                || metadata(schema.metadata.cast(), false)
+                    .is_ok_and(|pairs| entry.has_extension_of(&pairs)));
+        let dictionary = entry.dictionary.then_some(&schema.dictionary);
+        alike
+            && (entry.inner() == 0
+                || slice(schema.children, entry.children as usize, "").is_ok_and(|children| {
+                    children.iter().chain(dictionary).all(|inner| is_spelled_as(*inner, entries))
+                }))
+    }
+}
+
+/// # Safety
+/// `string` is NULL, or ends with a NUL.
+#[inline(always)]
+unsafe fn is_c_string(string: *const c_char, wanted: &str) -> bool {
+    // SAFETY: the caller's promise. No byte after a NUL is read.
+    let byte = |at: usize| unsafe { *string.add(at) } as u8;
+    !string.is_null()
+        && wanted.bytes().enumerate().all(|(at, wanted)| wanted != 0 && byte(at) == wanted)
+        && byte(wanted.len()) == 0
+}
+
 /// # Safety
 /// `next` is NULL, or points to a schema's metadata.
 unsafe fn metadata(mut next: *const u8, all: bool) -> Result<Vec<[Vec<u8>; 2]>> {
@@ -74,6 +118,7 @@ unsafe fn metadata(mut next: *const u8, all: bool) -> Result<Vec<[Vec<u8>; 2]>> 
 /// # Safety
 /// `array` is NULL, or its pointers are NULL or keep the rules of the C data interface during `'a`.
 unsafe fn borrow<'a>(node: &Node, array: *const ArrowArray) -> Result<Array<'a>> {
+    let node = node.declared();
     let wrong = |problem: &str| match node.path.as_str() {
         "" => Error::argument(format_args!("the batch {problem}")),
         path => Error::argument(format_args!("field \"{path}\" of the batch {problem}")),
@@ -166,6 +211,11 @@ unsafe fn prefetch_all(arrays: &[*const ArrowArray]) {
     }
 }
 
+fn prefetch_struct(array: *const ArrowArray) {
+    prefetch_address(array.cast());
+    prefetch_address(array.cast::<u8>().wrapping_add(offset_of!(ArrowArray, release)));
+}
+
 /// A little-endian number, unless it is negative.
 fn size(bytes: &[u8]) -> Option<usize> {
     let positive = bytes.last().is_none_or(|top| *top < 0x80);
@@ -176,7 +226,7 @@ fn size(bytes: &[u8]) -> Option<usize> {
 fn buffer_sizes(kind: &Kind, items: usize) -> ([usize; 2], usize) {
     let one = |size| ([size, 0], 1);
     match *kind {
-        Kind::Null | Kind::Struct | Kind::Runs { .. } => ([0; 2], 0),
+        Kind::Null | Kind::Struct | Kind::Interned | Kind::Runs { .. } => ([0; 2], 0),
         Kind::Boolean { .. } => one(items.div_ceil(8)),
         Kind::Number { width, .. } | Kind::Dictionary { width, .. } => one(items * width),
         Kind::Wide { words, .. } => one(items * 8 * words),
@@ -227,9 +277,19 @@ pub(super) unsafe fn checked<'a>(
 ) -> Result<Array<'a>> {
     // SAFETY: the caller's promise. The batch is read as the type that its schema gives.
     unsafe {
+        if batch.release.is_some() {
+            // The columns' structs load while the schema is compared.
+            let columns = slice(batch.children, batch.n_children as usize, "").unwrap_or_default();
+            columns
+                .iter()
+                .take(shape.root.children.len())
+                .for_each(|column| prefetch_struct(*column));
+        }
+        if is_spelled_as(schema, &mut shape.entries.iter()) {
+            return borrow(&shape.root, batch);
+        }
         let entries = flatten(schema, false)?;
-        let own = shape.check_entries(&entries)?;
-        borrow(&own.as_ref().unwrap_or(shape).root, batch)
+        borrow(&shape.check_entries(&entries)?.root, batch)
     }
 }
 

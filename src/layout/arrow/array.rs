@@ -1,11 +1,11 @@
-//! A host's array, borrowed, and the choice of some of its items.
+//! A borrowed view of a host's array, and selections of its items. A *pick* is one index in a selection.
 
 use std::ops::Range;
 
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
-use super::shape::Extent;
+use super::node::Extent;
 
 /// How an array lays out its values, as far as that may differ from the shuffle's type.
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ pub(crate) struct Array<'a> {
     pub encoding: Encoding,
     pub len: usize,
     pub offset: usize,
-    /// The bitmap, and the first item's place in it.
+    /// The validity bitmap, and the index of the first item's bit.
     pub validity: Option<(&'a [u8], usize)>,
     /// The first two after the bitmap, which are empty if it lacks them.
     pub buffers: [&'a [u8]; 2],
@@ -79,17 +79,18 @@ impl<'a> From<&'a ArrayData> for Array<'a> {
 }
 
 impl Array<'_> {
-    /// A child. An array of nulls stands for its own children, from which nothing is picked.
+    /// An array of Arrow's null type may stand for any type. It then serves as each of its own children,
+    /// from which only [`ABSENT`] items are picked.
     pub(super) fn child(&self, at: usize) -> &Self {
         if matches!(self.encoding, Encoding::Null) { self } else { &self.children[at] }
     }
 
-    /// Where its strings or lists lie. An array of nulls goes by the shuffle's `own`.
+    /// How it says where its strings or lists lie. For the null type, that is the shuffle's `own` way.
     pub(super) fn extent(&self, own: Extent) -> Extent {
         if let Encoding::Extents(extent) = self.encoding { extent } else { own }
     }
 
-    /// It stands for any type, when only absent items are picked.
+    /// An empty array of the null type.
     pub(super) fn nulls() -> Self {
         let (validity, buffers, more_buffers, children) = Default::default();
         Self {
@@ -103,7 +104,7 @@ impl Array<'_> {
         }
     }
 
-    /// A hash of where it starts in the host's memory.
+    /// A hash of the addresses of its buffers, which suggests whether the host has given it before.
     pub(super) fn address(&self, seed: u64) -> u64 {
         let validity = self.validity.map(|(bitmap, _)| bitmap);
         let buffers = validity.iter().chain(&self.buffers).filter(|buffer| !buffer.is_empty());
@@ -164,7 +165,7 @@ impl Selection {
         })
     }
 
-    /// Those in `range` of them.
+    /// The picks at the positions in `range`.
     pub fn slice(&self, range: Range<usize>) -> Self {
         match self {
             Self::Run(run) => Self::Run(run.start + range.start..run.start + range.end),
@@ -184,7 +185,7 @@ impl Selection {
         }
     }
 
-    /// The same, `offset` further on.
+    /// The same picks, each plus `offset`.
     pub fn moved(&self, offset: usize) -> Self {
         match self {
             _ if self.len() == 0 => Self::Run(0..0),

@@ -86,8 +86,9 @@ impl ColumnBuckets {
 
     /// Returns how many rows make the next pass, and notes the buckets that lack room for it.
     ///
-    /// A long pass over one stream uses each cache line several times, so full buckets must not end it.
-    /// It brings no bucket more than a quarter of its room, so those that are emptied first are nearly full.
+    /// A *pass* scatters some rows one stream at a time. A long one uses each cache line several times, so buckets
+    /// are emptied before it and not during it. It brings no bucket more than a quarter of its capacity, so
+    /// a bucket that is emptied is at least three quarters full.
     fn plan(&mut self, tails: &[u32], ids: &[u32]) -> usize {
         let Self { geometry, next, arrivals, overfull, .. } = self;
         let most = Arrivals {

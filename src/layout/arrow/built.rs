@@ -4,13 +4,14 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_data::ArrayData;
+use bytes::Bytes;
 
 use super::array::{Array, Encoding};
-use super::pages::Bytes;
-use super::shape::{Kind, Node};
+
+use super::node::{Kind, Node};
 use crate::error::{Error, Result};
 
-/// Valid by construction, but for the UTF-8 of its strings. Its offset is zero.
+/// An Arrow array with an offset of zero. It is valid by construction, except that its strings may not be UTF-8.
 #[derive(Clone, Default)]
 pub(crate) struct Built {
     pub form: Form,
@@ -23,7 +24,7 @@ pub(crate) struct Built {
     pub converted: Option<Arc<OnceLock<ArrayData>>>,
 }
 
-/// How a type departs from a bitmap, its buffers and its children.
+/// How an array's layout in the C data interface differs from the usual: a validity bitmap, buffers, children.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Form {
     #[default]
@@ -35,8 +36,9 @@ pub(crate) enum Form {
 }
 
 impl Built {
-    /// As if a host had given it.
+    /// Borrows it in the form that the shredder takes.
     pub(super) fn as_array(&self, node: &Node) -> Array<'_> {
+        let node = node.declared();
         let ends = node.run_ends();
         let children = self.children.iter().zip(ends.iter().chain(&node.children));
         Array {
@@ -50,13 +52,13 @@ impl Built {
         }
     }
 
-    /// As arrow-rs holds it, which needs strings to be UTF-8.
+    /// Converts it to arrow-rs's form. Fails if a string is not UTF-8.
     pub fn into_data(mut self, node: &Node) -> Result<ArrayData> {
         if let Some(shared) = self.converted.take() {
             let data = shared.get().cloned().map_or_else(|| self.into_data(node), Ok)?;
             return Ok(shared.get_or_init(|| data).clone());
         }
-        let Self { len, validity, buffers, children, .. } = self;
+        let (Self { len, validity, buffers, children, .. }, node) = (self, node.declared());
         let ends = node.run_ends();
         let children = children.into_iter().zip(ends.iter().chain(&node.children));
         let nulls = |bitmap: Bytes| NullBuffer::new(BooleanBuffer::new(bitmap.into(), 0, len));

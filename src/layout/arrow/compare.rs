@@ -1,10 +1,9 @@
 //! Whether a batch's types hold the same values as the shuffle's.
 
-use arrow_schema::ffi::Flags;
 use arrow_schema::{DataType, Field};
 
 use super::Shape;
-use super::schema::{Entry, entries_of, inner_fields, inner_path, parse};
+use super::schema::{Entry, entries_of, inner_fields, inner_path, parse, take_subtree};
 use crate::error::{Error, Result};
 
 /// The metadata that makes an extension type.
@@ -29,21 +28,19 @@ impl Shape {
         compare_extensions("", &mut &self.entries[..], &mut &entries_of(batch)?[..])
     }
 
-    /// As [`Self::check`], for a C host's schema. Gives the batch's own shape, unless it is spelled like the shuffle's.
-    pub fn check_entries(&self, entries: &[Entry]) -> Result<Option<Self>> {
-        let alike = |(own, other): (&Entry, &Entry)| {
-            (&own.format, &own.name, own.inner()) == (&other.format, &other.name, other.inner())
-                && (own.flags ^ other.flags) & Flags::MAP_KEYS_SORTED.bits() == 0
-                && own.dictionary == other.dictionary
-                && extension(own) == extension(other)
-        };
-        if self.entries.len() == entries.len() && self.entries.iter().zip(entries).all(alike) {
-            return Ok(None);
-        }
+    /// As [`Self::check`], for a C host's schema. Gives the batch's own shape.
+    pub fn check_entries(&self, entries: &[Entry]) -> Result<Self> {
         let batch = Self::new(parse(entries)?)?;
         compare("", &self.root.data_type, &batch.root.data_type, true)?;
         compare_extensions("", &mut &self.entries[..], &mut &entries[..])?;
-        Ok(Some(batch))
+        Ok(batch)
+    }
+}
+
+impl Entry<'_> {
+    /// Whether `metadata` names the same extension type as its own, or both name none.
+    pub fn has_extension_of(&self, metadata: &[[Vec<u8>; 2]]) -> bool {
+        extension(&self.metadata) == extension(metadata)
     }
 }
 
@@ -53,7 +50,7 @@ fn compare(path: &str, expected: &DataType, found: &DataType, named: bool) -> Re
     use DataType::*;
     let alike = match (expected, found) {
         _ if expected == found => return Ok(()),
-        // A map's entries, which alone are not named, cannot be null.
+        // Only a map's struct of entries is not `named`, and it cannot be null.
         (_, Null) if named => return Ok(()),
         (Dictionary(_, values), Dictionary(_, other)) => return compare(path, values, other, true),
         (Dictionary(_, values), plain) => return compare(path, values, plain, true),
@@ -104,10 +101,10 @@ fn compare(path: &str, expected: &DataType, found: &DataType, named: bool) -> Re
     Ok(())
 }
 
-/// The name and parameters of an entry's extension type, which are empty if it has none.
-fn extension<'a>(entry: &'a Entry) -> [&'a [u8]; 2] {
+/// The name and parameters of a field's extension type, which are empty if it has none.
+fn extension(metadata: &[[Vec<u8>; 2]]) -> [&[u8]; 2] {
     EXTENSION_KEYS.map(|wanted| {
-        let pair = entry.metadata.iter().find(|[key, _]| key == wanted);
+        let pair = metadata.iter().find(|[key, _]| key == wanted);
         pair.map_or(&[][..], |[_, value]| value)
     })
 }
@@ -118,7 +115,7 @@ fn take_field<'a>(entries: &mut &'a [Entry<'a>]) -> (&'a Entry<'a>, Vec<[&'a [u8
     let mut extensions = Vec::new();
     loop {
         let entry = entries.split_off_first().expect("the schema was parsed");
-        extensions.extend(Some(extension(entry)).filter(|[name, _]| !name.is_empty()));
+        extensions.extend(Some(extension(&entry.metadata)).filter(|[name, _]| !name.is_empty()));
         if !entry.dictionary {
             return (entry, extensions);
         }
@@ -134,10 +131,7 @@ fn compare_extensions<'a>(
 ) -> Result<()> {
     let ((own, wanted), (other, given)) = (take_field(expected), take_field(found));
     if other.format == "n" {
-        let mut left = own.inner();
-        while left > 0 {
-            left = left - 1 + expected.split_off_first().map_or(0, Entry::inner);
-        }
+        (0..own.inner()).for_each(|_| _ = take_subtree(expected));
         return Ok(());
     }
     if wanted != given {

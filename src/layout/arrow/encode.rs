@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::layout::rows::{HAS_IDS, MAX_FRAME_BYTES, PayloadEncoder, SegmentState};
 use crate::layout::{Arrangement, Digest, Encoder, Purpose, RawFrame};
 
-/// The fewest short rows that repay a header for every stream.
+/// Fewer short rows are stored as records, since a header for each stream would cost more than it saves.
 const FEWEST_ROWS: usize = 8;
 
 #[derive(Default)]
@@ -44,7 +44,7 @@ struct StreamEncoder {
     /// A hash or a span for each row.
     per_row: Vec<u64>,
     lane: Vec<u64>,
-    /// A stream from the tails, in one piece, and the one before it.
+    /// One stream, gathered from the rows' tails. For a stream of text, `lengths` has its lengths.
     joined: Vec<u8>,
     lengths: Vec<u8>,
 }

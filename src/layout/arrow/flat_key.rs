@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::array::{widen, with_width};
 use super::key::{VALUE, null_mark, number_rank};
-use super::shape::{Kind, Node};
+use super::node::{Kind, Node};
 use super::table::Table;
 use crate::error::Result;
 use crate::model::ColumnBuf;

@@ -1,42 +1,82 @@
 //! Spark SQL's hash of columns. Each value is hashed by the [`KeyType`] that is nearest to its type.
 
-use super::array::{sign_extend, unsigned};
-use super::shape::{Kind, Node, Sort};
-use super::shared::SharedField;
+use rapidhash::RapidHashMap;
+
+use super::array::{sign_extend, unsigned, widen, with_width};
+use super::node::{Kind, Node, Sort};
+use super::shared::{SharedField, string_value};
 use super::table::Table;
 use crate::codec::simd::vectorized;
 use crate::model::KeyType::{Bytes, Float32, Float64, Int32, Int64, WideDecimal};
 use crate::model::{KeyField, murmur};
 
+/// A longer entry is hashed once for each seed, however many rows name it.
+const LONG_ENTRY: usize = 64;
+
+/// The hashes of long entries, by their field, their id and the seed.
+type Known = RapidHashMap<(usize, u64, u32), u32>;
+
 impl Table<'_> {
     /// Fills the empty `out` with the hash of each row's key.
     pub fn hash_keys(&self, key: &[KeyField], out: &mut Vec<u32>) {
         out.resize(self.rows, murmur::SEED);
+        let known = &mut Known::default();
         for node in key.iter().map(|field| &self.shape.root.children[field.position as usize]) {
             match node.kind {
-                Kind::Number {
-                    values,
-                    width: width @ (4 | 8),
-                    sort: Sort::Signed | Sort::Unsigned,
-                } if !self.has_nulls(node) => {
-                    let (items, hashes) = (self.streams[values], out.iter_mut());
-                    vectorized!(if width == 4 {
-                        let each = hashes.zip(items.as_chunks::<4>().0);
-                        each.for_each(|(hash, item)| *hash = Int32.hash(item, *hash));
-                    } else {
-                        let each = hashes.zip(items.as_chunks::<8>().0);
-                        each.for_each(|(hash, item)| *hash = Int64.hash(item, *hash));
-                    });
+                Kind::Number { values, width: 8, sort: Sort::Signed | Sort::Unsigned } => {
+                    let items = self.streams[values].as_chunks::<8>().0;
+                    self.hash_unless_null(node, items, out, |item, seed| Int64.hash(item, seed));
+                }
+                Kind::Number { values, width: 4, sort: Sort::Signed | Sort::Unsigned } => {
+                    let items = self.streams[values].as_chunks::<4>().0;
+                    self.hash_unless_null(node, items, out, |item, seed| Int32.hash(item, seed));
                 }
                 _ => out
                     .iter_mut()
                     .enumerate()
-                    .for_each(|(row, hash)| *hash = self.hash(node, row, *hash)),
+                    .for_each(|(row, hash)| *hash = self.hash(node, row, *hash, known)),
             }
         }
     }
 
-    fn hash(&self, node: &Node, at: usize, seed: u32) -> u32 {
+    /// Hashes a whole column of integers in vector code. A null leaves its row's hash as it was.
+    #[inline(always)]
+    fn hash_unless_null<T>(
+        &self,
+        node: &Node,
+        items: &[T],
+        hashes: &mut [u32],
+        hash: impl Fn(&T, u32) -> u32,
+    ) {
+        let (each, bit) = (hashes.iter_mut().zip(items), node.bit);
+        if !self.has_nulls(node) {
+            return vectorized!(each.for_each(|(seed, item)| *seed = hash(item, *seed)));
+        }
+        with_width!(self.shape.streams[node.mask].width, |W| {
+            let each = each.zip(self.streams[node.mask].as_chunks::<W>().0);
+            vectorized!(each.for_each(|((seed, item), mask)| {
+                let hashed = hash(item, *seed);
+                *seed = if widen(mask) >> bit & 1 == 0 { hashed } else { *seed };
+            }))
+        })
+    }
+
+    #[inline(always)]
+    fn hash(&self, node: &Node, at: usize, seed: u32, known: &mut Known) -> u32 {
+        let long = |&(field, id): &_| id != 0 && self.entry(field, at).len() > LONG_ENTRY;
+        let Some((field, id)) = node.shared.map(|field| (field, self.id(field, at))).filter(long)
+        else {
+            return self.hash_afresh(node, at, seed, known);
+        };
+        if let Some(&hash) = known.get(&(field, id, seed)) {
+            return hash;
+        }
+        let hash = self.hash_afresh(node, at, seed, known);
+        known.insert((field, id, seed), hash);
+        hash
+    }
+
+    fn hash_afresh(&self, node: &Node, at: usize, seed: u32, known: &mut Known) -> u32 {
         if self.is_masked(node, at) {
             return seed;
         }
@@ -46,7 +86,7 @@ impl Table<'_> {
             Kind::Number { values, width, sort } => {
                 hash_number(unsigned(self.streams[values], width, at), width, sort, seed)
             }
-            Kind::Dictionary { .. } if let Some(field) = node.shared => {
+            Kind::Dictionary { .. } | Kind::Interned if let Some(field) = node.shared => {
                 hash_entry(&self.shape.shared[field], self.entry(field, at), seed)
             }
             Kind::Wide { first, stored, sort, .. } => {
@@ -63,14 +103,17 @@ impl Table<'_> {
                 }
             }
             Kind::Text { .. } => Bytes.hash(self.text(node, at), seed),
+            Kind::List { .. } if let Some((field, entry)) = self.list_entry(node, at) => {
+                hash_entry(field, entry, seed)
+            }
             Kind::List { level, .. } => self
                 .range(level, at)
-                .fold(seed, |seed, item| self.hash(&node.children[0], item, seed)),
+                .fold(seed, |seed, item| self.hash(&node.children[0], item, seed, known)),
             Kind::Union { choices, .. } => {
-                self.hash(&node.children[self.choice(node, choices, at)], at, seed)
+                self.hash(&node.children[self.choice(node, choices, at)], at, seed, known)
             }
-            Kind::Struct | Kind::Dictionary { .. } | Kind::Runs { .. } => {
-                node.children.iter().fold(seed, |seed, child| self.hash(child, at, seed))
+            Kind::Struct | Kind::Dictionary { .. } | Kind::Interned | Kind::Runs { .. } => {
+                node.children.iter().fold(seed, |seed, child| self.hash(child, at, seed, known))
             }
         }
     }
@@ -89,15 +132,21 @@ fn hash_number(value: u64, width: usize, sort: Sort, seed: u32) -> u32 {
     kind.hash(&value.to_le_bytes(), seed)
 }
 
-/// Hashes an entry of a dictionary, which is not null.
+/// Hashes an entry, which is not null.
 fn hash_entry(field: &SharedField, entry: &[u8], seed: u32) -> u32 {
-    let values = field.values.as_ref().expect("it is a dictionary");
+    let values = field.entry_shape();
     let node = &values.root.children[0];
     match node.kind {
+        _ if field.nullable_strings => Bytes.hash(string_value(entry).unwrap_or_default(), seed),
         Kind::Text { .. } => Bytes.hash(&entry[values.head_bytes..], seed),
         Kind::Number { width, sort, .. } => {
             hash_number(unsigned(&entry[1..], width, 0), width, sort, seed)
         }
-        _ => Table::of_record(values, entry).expect("a shredder made it").hash(node, 0, seed),
+        _ => Table::of_record(values, entry).expect("a shredder made it").hash(
+            node,
+            0,
+            seed,
+            &mut Known::default(),
+        ),
     }
 }

@@ -67,7 +67,7 @@ impl ArrowIntake {
         let ample = task.memory.require_if_plentiful(2 * AMPLE_SCRATCH);
         let scratch = if ample { AMPLE_SCRATCH } else { LEAST_SCRATCH };
         Ok(Self {
-            interner: Interner::new(&shape, dependency.partitions, usage),
+            interner: Interner::new(&shape, usage),
             hashed: shape.has_ids()
                 && (digest.is_some() || dependency.partitioner == Partitioner::RoundRobin),
             ranged: matches!(dependency.partitioner, Partitioner::Range(_)),

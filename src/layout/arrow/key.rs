@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::array::unsigned;
-use super::shape::{Kind, Node, Sort};
-use super::shared::{SharedField, place};
+use super::node::{Kind, Node, Sort};
+use super::shared::{SharedField, place, string_value};
 use super::table::Table;
 use crate::error::Result;
 use crate::model::{BatchBuf, KeyField, float_rank};
@@ -54,7 +54,7 @@ impl Table<'_> {
     /// Appends a value or a null. Unless it is `EXACT`, both zeros are one value, and so are all NaNs.
     #[inline]
     pub(super) fn item_key<const EXACT: bool>(&self, node: &Node, at: usize, out: &mut Vec<u8>) {
-        // A union's nulls differ by their type.
+        // Nulls of different children of a union are equal as keys, but are not the same value.
         let null = if EXACT { self.is_masked(node, at) } else { self.is_null(node, at) };
         out.push(if null { NULL_FIRST } else { VALUE });
         if !null {
@@ -69,7 +69,7 @@ impl Table<'_> {
             Kind::Number { values, width, sort } => {
                 number_key::<EXACT>(unsigned(self.streams[values], width, at), width, sort, out)
             }
-            Kind::Dictionary { .. } if let Some(field) = node.shared => {
+            Kind::Dictionary { .. } | Kind::Interned if let Some(field) = node.shared => {
                 match (&self.entry_sets[field], self.id(field, at)) {
                     (entry_set, id @ 1..) if entry_set.ranked && !EXACT => {
                         let (group, index) = place(id);
@@ -90,6 +90,9 @@ impl Table<'_> {
                 words[..stored - 1].iter().rev().for_each(|word| put(out, *word, 8));
             }
             Kind::Text { .. } => text_key(self.text(node, at), out),
+            Kind::List { .. } if let Some((field, entry)) = self.list_entry(node, at) => {
+                entry_key::<EXACT>(field, entry, out)
+            }
             Kind::List { level, .. } => {
                 self.range(level, at)
                     .for_each(|item| self.item_key::<EXACT>(&node.children[0], item, out));
@@ -106,18 +109,19 @@ impl Table<'_> {
             Kind::Dictionary { .. } | Kind::Runs { .. } if EXACT => {
                 self.item_key::<EXACT>(&node.children[0], at, out)
             }
-            Kind::Dictionary { .. } | Kind::Runs { .. } => {
+            Kind::Dictionary { .. } | Kind::Interned | Kind::Runs { .. } => {
                 self.value_key::<EXACT>(&node.children[0], at, out)
             }
         }
     }
 }
 
-/// Appends the value of a dictionary's entry. A damaged one is refused when it is assembled.
+/// Appends the value of an entry. A damaged one appends nothing, and is refused when it is assembled.
 pub(super) fn entry_key<const EXACT: bool>(field: &SharedField, entry: &[u8], out: &mut Vec<u8>) {
-    let values = field.values.as_ref().expect("it is a dictionary");
+    let values = field.entry_shape();
     let node = &values.root.children[0];
     match node.kind {
+        _ if field.nullable_strings => text_key(string_value(entry).unwrap_or_default(), out),
         _ if entry.len() < values.head_bytes => {}
         Kind::Text { .. } => text_key(&entry[values.head_bytes..], out),
         Kind::Number { width, sort, .. } => {

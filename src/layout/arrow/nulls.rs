@@ -9,12 +9,15 @@ use super::array::{ABSENT, Array, Encoding, Selection, bit};
 pub(super) struct Nulls(Vec<u64>);
 
 impl Nulls {
-    /// Those that `array` marks. An absent pick is not among them.
+    /// The picks that are null in `array`. An absent pick does not count as null.
     pub fn of(array: &Array, picks: &Selection) -> Self {
         match (picks, array.validity) {
             _ if matches!(array.encoding, Encoding::Null) => Self::each(picks, |at| at != ABSENT),
             (_, None) => Self::default(),
             (Selection::Run(run), Some((bitmap, offset))) if !run.is_empty() => {
+                if run.len() == 1 && bit(bitmap, offset + run.start) {
+                    return Self::default();
+                }
                 let words = BitChunks::new(bitmap, offset + run.start, run.len());
                 let last = words.remainder_bits() | !0 << words.remainder_len();
                 Self::from_words(words.iter().chain([last]).map(|valid| !valid).collect())
@@ -48,12 +51,12 @@ impl Nulls {
     }
 
     #[inline(always)]
-    fn word(&self, at: usize) -> u64 {
+    pub fn word(&self, at: usize) -> u64 {
         self.0.get(at).copied().unwrap_or(0)
     }
 
-    /// Calls `visit` with each pick's item of `to` and of `from`, and with zero if it is null or else
-    /// all ones. Returns the bits that any call returned. It has no branch, and so becomes vector code.
+    /// Calls `visit(to, from, valid)` for each pick, where `valid` is all ones for a value and zero for a null.
+    /// Returns the OR of the results. It has no branches, so the compiler vectorizes it.
     #[inline(always)]
     pub fn zip<T, F>(
         &self,

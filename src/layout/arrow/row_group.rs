@@ -92,7 +92,7 @@ impl<'a> RowGroup<'a> {
         self.rows * (PACKED_HEADER + self.shape.head_bytes) + self.tails().len()
     }
 
-    /// The bytes that each row has of a stream in its tail.
+    /// For each row: how many bytes of its tail belong to `stream`.
     #[inline(always)]
     pub(super) fn tail_sizes(&self, stream: usize) -> impl Iterator<Item = u32> + use<'a> {
         let stream = &self.shape.streams[stream];

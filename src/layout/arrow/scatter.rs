@@ -8,18 +8,18 @@ use rapidhash::v3::{DEFAULT_RAPID_SECRETS, rapidhash_v3};
 use super::array::{fill, with_width};
 use super::row_group::{mix, mix_items};
 use super::shape::Role;
-use super::shared::place;
 use super::table::Table;
 use crate::codec::simd::vectorized;
 use crate::error::Result;
 use crate::layout::{Columns, Slot};
 use crate::memory::prefetch;
+use crate::model::packed::copy_short;
 use crate::model::{BatchBuf, KeyField};
 
 /// Tails are copied in strides of this size, which overwrites up to as many bytes after each.
 pub(crate) const WILD_COPY_BYTES: usize = 64;
 
-/// A table, with the bounds of each row in every stream.
+/// A table, with where each row starts and ends in every stream.
 pub(crate) struct Rows<'a> {
     pub table: &'a Table<'a>,
     /// The size of each row's tail.
@@ -33,7 +33,8 @@ pub(crate) struct Rows<'a> {
 impl<'a> Rows<'a> {
     pub fn new(table: &'a Table<'a>) -> Self {
         let shape = table.shape;
-        let mut ends = vec![Cow::Borrowed(&[][..])];
+        let mut ends = Vec::with_capacity(shape.levels.len());
+        ends.push(Cow::Borrowed(&[][..]));
         for (level, offsets) in shape.levels.iter().zip(&table.offsets).skip(1) {
             ends.push(match level.parent {
                 0 => Cow::Borrowed(&offsets[..]),
@@ -59,11 +60,12 @@ impl<'a> Rows<'a> {
                 Some((number, field)) if field.ids == at => {
                     entries.clear();
                     entries.extend(table.ids(number).enumerate().map(|(item, id)| match id {
-                        0 => match table.string(field.level, field.bytes, item) {
-                            [] => 0,
-                            entry => field.hash(field.split(entry)),
+                        0 => match (table.string(field.level, field.bytes, item), &field.list_view)
+                        {
+                            ([], Some(node)) => table.hash_value(node, item),
+                            (entry, _) => field.hash_inline(entry),
                         },
-                        id => table.entry_sets[number].groups[place(id).0].hashes[place(id).1],
+                        id => table.hash_of_id(number, id),
                     }));
                     bytemuck::cast_slice(&entries)
                 }
@@ -118,13 +120,13 @@ impl<'a> Rows<'a> {
         sizes.sum()
     }
 
-    /// Copies a row to each of `slots`, from row `first` on. The row groups lie in `out`, and have `room` for rows.
-    pub fn scatter(&self, first: usize, slots: &[Slot], room: usize, out: &mut [u8]) {
+    /// See [`Columns::copy_to`].
+    fn scatter(&self, first: usize, slots: &[Slot], room: usize, out: &mut [u8]) {
         let Table { shape, streams, .. } = self.table;
         if slots.is_empty() {
             return;
         }
-        // Tails go first, since a record's overwrites the head of the next.
+        // Tails go first, since copying a record's tail may overwrite the head of the next record.
         self.scatter_tails(first, slots, out);
         let mut counts = Vec::new();
         for &head in &shape.heads {
@@ -140,7 +142,10 @@ impl<'a> Rows<'a> {
                 &streams[head][first * stream.width..]
             };
             let out = &mut out[stream.place * room..];
-            with_width!(stream.width, |W| scatter_items::<W>(items, slots, out));
+            with_width!(stream.width, |W| match slots {
+                [slot] => out[slot.offset(W)..][..W].copy_from_slice(&items[..W]),
+                _ => scatter_items::<W>(items, slots, out),
+            });
         }
     }
 
@@ -150,6 +155,14 @@ impl<'a> Rows<'a> {
             let stream = &shape.streams[tail];
             (streams[tail], &self.ends[stream.level][first..=first + slots.len()], stream.width)
         });
+        if let [slot] = slots {
+            let mut to = &mut out[slot.tail as usize..];
+            for (bytes, ends, width) in sources {
+                let items = &bytes[ends[0] as usize * width..ends[1] as usize * width];
+                copy_short(items, to.split_off_mut(..items.len()).expect("the slot has room"));
+            }
+            return;
+        }
         let sources: Vec<_> = sources.collect();
         if sources.is_empty() {
             return;
@@ -202,12 +215,20 @@ impl Columns for Rows<'_> {
     }
 }
 
+impl Slot {
+    /// Where its item of a stream with this width goes, from the start of that stream in the first row group.
+    #[inline(always)]
+    fn offset(&self, width: usize) -> usize {
+        self.row_group as usize + self.row as usize * width
+    }
+}
+
 #[inline(never)]
 fn scatter_items<const W: usize>(items: &[u8], slots: &[Slot], out: &mut [u8]) {
-    let place = |slot: &Slot| slot.row_group as usize + slot.row as usize * W;
+    let place = |slot: &Slot| slot.offset(W);
     let (items, later) = (items.as_chunks::<W>().0, slots.get(16..).unwrap_or_default());
     for ((item, slot), later) in items.iter().zip(slots).zip(later) {
-        // No hardware prefetcher follows a stream for each partition.
+        // Writes go to one place for each partition, which is more than hardware prefetchers can follow.
         prefetch(out, place(later) + 64);
         out[place(slot)..][..W].copy_from_slice(item);
     }

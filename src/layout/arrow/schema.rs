@@ -11,12 +11,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Shape;
 use crate::error::{Error, Result};
-use crate::model::{Dependency, Layout};
+use crate::model::{Dependency, Layout, Partitioner};
 
 /// The most levels of nesting in a type, which bounds every recursion over one.
 pub(crate) const MAX_DEPTH: usize = 64;
 
-/// A node of the C data interface's schema, whose terms are frozen. Its children follow it, and then its dictionary.
+/// A node of a schema in the terms of the C data interface, which never change and so can be stored. In a list
+/// of these, each is followed by its children, and then by its dictionary's values.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Entry<'a> {
     pub format: Cow<'a, str>,
@@ -90,7 +91,7 @@ pub(super) fn entries_of(
     })
 }
 
-/// Refuses what would make arrow-schema panic. It keeps the metadata that is UTF-8.
+/// Makes a tree of `entries`, with the metadata that is UTF-8. Refuses what would make arrow-schema panic.
 fn nest(entries: &mut std::slice::Iter<Entry>, depth: usize) -> Result<FFI_ArrowSchema> {
     Error::check_limit("levels of nesting", depth, MAX_DEPTH)?;
     let Entry { format, name, flags, metadata, children, dictionary } =
@@ -174,8 +175,43 @@ impl Dependency {
         if shape.root.children.len() != columns as usize {
             return Err(invalid(format_args!("it does not have the layout's {columns} columns")));
         }
+        let ranged = matches!(self.partitioner, Partitioner::Range(_));
+        if ranged || self.ordering.is_some() {
+            self.key.iter().try_for_each(|field| check_sortable(&shape.entries, field.position))?;
+        }
         Ok(shape)
     }
+}
+
+/// Refuses a key column in which the values of a dictionary that is not ordered are themselves an ordered
+/// dictionary. A `DataType` has no place for that flag, so the column could only sort by value.
+fn check_sortable(entries: &[Entry], column: u32) -> Result<()> {
+    let is_ordered = |entry: &Entry| entry.flags & Flags::DICTIONARY_ORDERED.bits() != 0;
+    let hides_order = |pair: &[Entry]| {
+        pair[0].dictionary && pair[1].dictionary && !is_ordered(&pair[0]) && is_ordered(&pair[1])
+    };
+    if !entries.windows(2).any(hides_order) {
+        return Ok(());
+    }
+    let mut rest = &entries[1..];
+    let field = (0..=column).map(|_| take_subtree(&mut rest)).last().unwrap_or_default();
+    if field.windows(2).any(hides_order) {
+        return Err(Error::argument(format_args!(
+            "field \"{}\" cannot be sorted: it has a dictionary whose values are an ordered dictionary; \
+             mark the outer one as ordered, or decode it",
+            field[0].name
+        )));
+    }
+    Ok(())
+}
+
+/// Takes a field, and all inside it, off the front of `entries`.
+pub(super) fn take_subtree<'s, 'a>(entries: &mut &'s [Entry<'a>]) -> &'s [Entry<'a>] {
+    let (mut len, mut left) = (0, 1);
+    while let Some(entry) = entries.get(len).filter(|_| left > 0) {
+        (len, left) = (len + 1, left - 1 + entry.inner());
+    }
+    entries.split_off(..len).unwrap_or_default()
 }
 
 /// The fields inside a type.

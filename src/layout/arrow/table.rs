@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::array::{sign, unsigned, widen, with_width};
-use super::shape::{Kind, Node, Role, Shape};
-use super::shared::EntrySet;
+use super::node::{Kind, Node};
+use super::shape::{Role, Shape};
+use super::shared::{EntrySet, SharedField};
 use crate::codec::bytes::{malformed, require};
 use crate::codec::simd::vectorized;
 use crate::error::Result;
@@ -30,10 +31,12 @@ impl<'a> Table<'a> {
         entry_sets: &'a [EntrySet],
     ) -> Result<Self> {
         let short = || malformed("its lists have more items than it holds");
-        let (mut items, mut offsets) = (vec![rows], vec![Vec::new()]);
+        let mut offsets = Vec::with_capacity(shape.levels.len());
+        offsets.push(Vec::new());
+        let items = |ends: &Vec<u32>| ends.last().map_or(rows, |end| *end as usize);
         for level in &shape.levels[1..] {
             let counts = streams[level.counts].as_chunks().0;
-            let counts = counts.get(..items[level.parent]).ok_or_else(short)?;
+            let counts = counts.get(..items(&offsets[level.parent])).ok_or_else(short)?;
             let (mut ends, mut end) = (Vec::with_capacity(counts.len() + 1), 0u64);
             ends.push(0);
             ends.extend(counts.iter().map(|count| {
@@ -41,12 +44,12 @@ impl<'a> Table<'a> {
                 end as u32
             }));
             require(end <= u32::MAX.into(), "its lists are too long")?;
-            items.push(end as usize);
+
             offsets.push(ends);
         }
         for (bytes, stream) in streams.iter_mut().zip(&shape.streams) {
             let stored = stream.role.is_stored();
-            let len = if stored { items[stream.level] * stream.width } else { 0 };
+            let len = if stored { items(&offsets[stream.level]) * stream.width } else { 0 };
             *bytes = bytes.get(..len).ok_or_else(short)?;
         }
         let null_bits =
@@ -96,6 +99,13 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// The entry of list `at`, if it is a list view that is stored as one.
+    #[inline(always)]
+    pub(super) fn list_entry(&self, node: &Node, at: usize) -> Option<(&'a SharedField, &'a [u8])> {
+        let found = node.shared.map(|field| (&self.shape.shared[field], self.entry(field, at)));
+        found.filter(|(_, entry)| !entry.is_empty())
+    }
+
     /// String `at` of a field of text.
     #[inline(always)]
     pub(super) fn text(&self, node: &Node, at: usize) -> &'a [u8] {
@@ -117,7 +127,7 @@ impl<'a> Table<'a> {
         &self.streams[bytes][self.range(level, at)]
     }
 
-    /// The items that a reader may have to pick out.
+    /// The number of items for which a reader needs scratch memory.
     pub(super) fn rebuilt_items(&self) -> usize {
         let masks = self.shape.rebuilt.iter();
         masks.map(|&mask| self.streams[mask].len() / self.shape.streams[mask].width).sum()

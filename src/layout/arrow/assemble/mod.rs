@@ -4,12 +4,13 @@ mod rebuild;
 mod shared;
 
 use arrow_data::ByteView;
+use bytes::Bytes;
 
 pub(crate) use self::rebuild::SCRATCH_PER_ITEM;
 use super::array::{Selection, fill, sign, unsigned, widen, with_width};
 use super::built::{Built, Form};
-use super::pages::{Bytes, Queue, SparePages};
-use super::shape::{Extent, Kind, Node};
+use super::node::{Extent, Kind, Node};
+use super::pages::{Allocator, Queue};
 use super::table::Table;
 use crate::codec::bytes::require;
 use crate::codec::simd::vectorized;
@@ -39,9 +40,9 @@ fn check_fits(value: usize, width: usize) -> Step<()> {
 
 pub(super) struct Assembler<'a> {
     pub table: &'a Table<'a>,
-    /// The table's streams lie at their fronts.
+    /// The queues whose first bytes are the table's streams. A batch can share their pages.
     pub queues: &'a [Queue],
-    pub spares: &'a SparePages,
+    pub allocator: &'a Allocator,
 }
 
 impl Assembler<'_> {
@@ -57,20 +58,23 @@ impl Assembler<'_> {
     /// A buffer of `values` as numbers of this width.
     #[inline(always)]
     fn numbers(&self, width: usize, values: impl ExactSizeIterator<Item = u64>) -> Result<Bytes> {
-        self.spares.buffer(values.len() * width, |items| fill(items, width, values))
+        self.allocator.buffer(values.len() * width, |items| fill(items, width, values))
     }
 
     /// A bitmap of whether `bit` is `wanted` in each picked item of a stream.
     fn bitmap(&self, stream: usize, bit: usize, wanted: bool, picks: &Selection) -> Result<Bytes> {
         let (items, width) = (self.table.streams[stream], self.table.shape.streams[stream].width);
-        self.spares.buffer(8 * picks.len().div_ceil(64), |bytes| {
+        self.allocator.buffer(8 * picks.len().div_ceil(64), |bytes| {
             let words = bytemuck::cast_slice_mut(bytes);
             with_width!(width, |W| fill_bits::<W>(words, items.as_chunks().0, bit, wanted, picks))
         })
     }
 
-    /// A run of picks always starts at the first item.
+    /// The array of a field's picked items. If `picks` is a range, it starts at 0.
     fn array(&self, node: &Node, picks: &Selection) -> Step<Built> {
+        if matches!(node.kind, Kind::Interned) {
+            return self.interned(node, picks);
+        }
         let form = match node.kind {
             Kind::Null | Kind::Union { .. } | Kind::Runs { .. } => Form::NoBitmap,
             Kind::Dictionary { .. } => Form::Dictionary,
@@ -92,7 +96,9 @@ impl Assembler<'_> {
             Kind::Number { values, width, .. } => {
                 let picked = picks.iter().map(|at| unsigned(table.streams[values], width, at));
                 array.buffers[0] = Some(match picks {
-                    Selection::Run(run) => self.queues[values].front(run.end * width)?,
+                    Selection::Run(run) => {
+                        self.queues[values].front(run.end * width, self.allocator)?
+                    }
                     _ => self.numbers(width, picked)?,
                 });
             }
@@ -115,7 +121,11 @@ impl Assembler<'_> {
                     items.extend(picks.iter().flat_map(|at| table.range(level, at)));
                 }
                 array.children = self.children(node, &items)?;
+                if node.shared.is_some() {
+                    self.add_shared_lists(node, picks, &mut array)?;
+                }
             }
+            Kind::Interned => unreachable!(),
             Kind::Struct => array.children = self.children(node, picks)?,
             Kind::Union { .. } => self.union(node, picks, &mut array)?,
             Kind::Dictionary { .. } if node.shared.is_some() => {
@@ -131,21 +141,31 @@ impl Assembler<'_> {
         let ([offsets, _], items) = self.extents(level, extent, picks)?;
         let strings = || picks.iter().map(|at| self.table.string(level, bytes, at));
         let text = match items {
-            Selection::Run(run) => self.queues[bytes].front(run.end)?,
+            Selection::Run(run) => self.queues[bytes].front(run.end, self.allocator)?,
             _ => self.joined(strings(), strings().map(<[u8]>::len).sum())?,
         };
         let Some(mut places) = offsets else { return Ok([Some(text), None]) };
         if extent == Extent::Views {
-            places = self.spares.buffer(16 * picks.len(), |views| {
-                fill_views(bytemuck::cast_slice(&places), &text, bytemuck::cast_slice_mut(views));
-            })?;
+            places = self.views(&places, &text)?;
         }
         Ok([Some(places), Some(text)])
     }
 
+    /// The views of the strings that 4-byte `offsets` mark in `text`.
+    fn views(&self, offsets: &[u8], text: &[u8]) -> Result<Bytes> {
+        let offsets: &[u32] = bytemuck::cast_slice(offsets);
+        self.allocator.buffer(16 * (offsets.len() - 1), |out| {
+            let views = offsets.windows(2).map(|pair| view(text, pair[0], pair[1] - pair[0]));
+            bytemuck::cast_slice_mut(out)
+                .iter_mut()
+                .zip(views)
+                .for_each(|(place, view)| *place = view);
+        })
+    }
+
     /// A buffer of `strings`, which have `len` bytes in all.
     fn joined<'s>(&self, strings: impl Iterator<Item = &'s [u8]>, len: usize) -> Result<Bytes> {
-        self.spares.buffer(len, |mut text| {
+        self.allocator.buffer(len, |mut text| {
             for string in strings {
                 copy_short(string, text.split_off_mut(..string.len()).expect("they were summed"));
             }
@@ -161,7 +181,7 @@ impl Assembler<'_> {
     }
 
     fn wide(&self, first: usize, stored: usize, words: usize, picks: &Selection) -> Result<Bytes> {
-        self.spares.buffer(picks.len() * 8 * words, |bytes| {
+        self.allocator.buffer(picks.len() * 8 * words, |bytes| {
             let wide = bytemuck::cast_slice_mut::<_, u64>(bytes);
             if let (Selection::Run(_), 1, 2) = (picks, stored, words) {
                 let each = wide
@@ -179,8 +199,8 @@ impl Assembler<'_> {
         })
     }
 
-    /// The buffers that say where each picked string or list lies, with offsets standing in for
-    /// views. Then their items, if those are one run, or else no picks.
+    /// The buffers that say where each picked string or list lies. Views get offsets, for the caller to convert.
+    /// Also gives their items if those are one range, and otherwise an empty list for the caller to fill.
     fn extents(
         &self,
         level: usize,
@@ -203,7 +223,10 @@ impl Assembler<'_> {
         let buffers = match extent {
             Extent::Offsets(4) | Extent::Views => {
                 let bytes: &[u8] = bytemuck::cast_slice(offsets);
-                [Some(self.spares.buffer(bytes.len(), |copy| copy.copy_from_slice(bytes))?), None]
+                [
+                    Some(self.allocator.buffer(bytes.len(), |copy| copy.copy_from_slice(bytes))?),
+                    None,
+                ]
             }
             Extent::Offsets(width) => {
                 [Some(self.numbers(width, offsets.iter().map(|&offset| offset.into()))?), None]
@@ -222,11 +245,6 @@ impl Assembler<'_> {
         };
         Ok((buffers, items))
     }
-}
-
-fn fill_views(offsets: &[u32], text: &[u8], out: &mut [u128]) {
-    let views = offsets.windows(2).map(|pair| view(text, pair[0], pair[1] - pair[0]));
-    out.iter_mut().zip(views).for_each(|(place, view)| *place = view);
 }
 
 /// The view of `len` bytes at `offset` of an array's one buffer.

@@ -1,4 +1,5 @@
-//! Unions, dictionaries and runs: streams hold a value for every item, from which these pick.
+//! Unions, runs, and dictionaries without ids. Their child streams have a value for every item, of which the
+//! child arrays keep only some.
 
 use std::hash::BuildHasher;
 
@@ -79,19 +80,13 @@ impl Assembler<'_> {
 
     pub(super) fn runs(&self, node: &Node, width: usize, picks: &Selection) -> Step<Vec<Built>> {
         check_fits(picks.len(), width)?;
-        let (mut firsts, mut ends, mut own, mut other) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let (table, values) = (self.table, &node.children[0]);
+        let (mut firsts, mut ends, mut last) = (Vec::new(), Vec::new(), None);
+        let (values, mut scratch) = (&node.children[0], Default::default());
         for (place, at) in picks.iter().enumerate() {
-            let same = |&first: &usize| {
-                let same_id = |field| {
-                    table.id(field, at) != 0 && table.id(field, at) == table.id(field, first)
-                };
-                values.shared.is_some_and(same_id)
-                    || identity(table, values, first, &mut other)
-                        == identity(table, values, at, &mut own)
-            };
-            if firsts.last().is_some_and(same) {
+            if last
+                .replace(at)
+                .is_some_and(|last| same(self.table, values, [last, at], &mut scratch))
+            {
                 ends.pop();
             } else {
                 firsts.push(at);
@@ -106,7 +101,31 @@ impl Assembler<'_> {
     }
 }
 
-/// The index of each pick of a dictionary, and the first item with each value. No value is kept.
+/// Whether two items have the same value. It does not read an entry that both name.
+fn same(table: &Table, node: &Node, [a, b]: [usize; 2], scratch: &mut [Vec<u8>; 2]) -> bool {
+    if table.is_masked(node, a) || table.is_masked(node, b) {
+        return table.is_masked(node, a) == table.is_masked(node, b);
+    }
+    match (node.shared, &node.kind) {
+        (Some(field), _) if table.id(field, a) != 0 && table.id(field, a) == table.id(field, b) => {
+            true
+        }
+        (None, Kind::Struct | Kind::Runs { .. } | Kind::Dictionary { .. }) => {
+            node.children.iter().all(|child| same(table, child, [a, b], scratch))
+        }
+        (None, &Kind::Union { choices, .. }) => {
+            let choice = table.choice(node, choices, a);
+            choice == table.choice(node, choices, b)
+                && same(table, &node.children[choice], [a, b], scratch)
+        }
+        _ => {
+            let [first, second] = scratch;
+            identity(table, node, a, first) == identity(table, node, b, second)
+        }
+    }
+}
+
+/// Deduplicates a dictionary that has no ids: gives each pick's index, and the first item with each value.
 fn distinct(table: &Table, node: &Node, picks: &Selection) -> (Vec<u32>, Vec<usize>) {
     let (values, hasher) = (&node.children[0], RandomState::default());
     let mut known = HashTable::<u32>::with_capacity(picks.len());

@@ -1,7 +1,8 @@
-//! Dictionaries and strings whose items have ids.
+//! Dictionaries, strings and lists whose items have ids.
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use indexmap::IndexSet;
 use rapidhash::RapidHashMap;
 use rapidhash::fast::RandomState;
@@ -9,17 +10,17 @@ use rapidhash::fast::RandomState;
 use super::{Assembler, Buffers, Step, Stop, check_fits, view};
 use crate::codec::bytes::require;
 use crate::error::Result;
-use crate::layout::arrow::array::{Selection, fill};
-use crate::layout::arrow::shared::{Entries, Group, SharedField, merge, place};
-use crate::layout::arrow::shred::placeholder;
-use crate::layout::arrow::{Built, Collector, Extent, Kind, Node};
+use crate::layout::arrow::array::{ABSENT, Selection, fill, unsigned};
+use crate::layout::arrow::shared::{
+    ESCAPE, Entries, Group, SharedField, merge, place, string_entry, string_value,
+};
+use crate::layout::arrow::shred::record_of;
+use crate::layout::arrow::{Array, Built, Collector, Extent, Form, Kind, Node};
 use crate::lock::lock;
+use crate::model::MAX_RECORD_BYTES;
 
-/// Shared strings are not copied into one batch past this size, unless it has a single row.
+/// Shared values are not copied into one batch past this size, unless it has a single row.
 const MOST_COPIED: usize = 64 << 20;
-
-/// A longer entry is quicker found by its id than by its bytes.
-const LONG: usize = 64;
 
 impl Assembler<'_> {
     #[inline(never)]
@@ -56,7 +57,7 @@ impl Assembler<'_> {
                     groups.iter().map(|group| &entry_set.groups[*group].entries).collect();
                 *merged = (groups.clone(), merge(field, &all, true));
             }
-            // Orders that contradict each other cannot share a batch. One row takes them by value.
+            // Rows from orders that contradict each other cannot share a batch, so it is cut shorter.
             usable = merged.1.is_some();
             if !usable && table.rows > 1 {
                 return Err(Stop::Overflow);
@@ -86,31 +87,30 @@ impl Assembler<'_> {
         }
 
         // No one dictionary serves, so the batch gets its own, of the entries that it uses.
-        let mut used = IndexSet::with_capacity_and_hasher(picks.len(), RandomState::default());
-        let items = picks.iter().enumerate().filter(|(_, item)| !table.is_masked(node, *item));
-        let (mut items, mut indexes) = (Vec::from_iter(items), vec![0; picks.len()]);
-        if field.ordered {
-            items.sort_by_key(|(_, item)| index(table.id(at, *item)));
-        }
-        let mut by_id = RapidHashMap::default();
-        for (place, item) in items {
-            let entry = table.entry(at, item);
-            let mut add = || used.insert_full(entry).0 as u32;
+        let inline = if loose { picks.len() } else { 0 };
+        let mut used = IndexSet::with_capacity_and_hasher(inline, RandomState::default());
+        let (mut by_id, mut indexes) = (RapidHashMap::default(), vec![0; picks.len()]);
+        let mut add = |(place, item): (usize, usize)| {
+            let mut by_value = || used.insert_full(table.entry(at, item)).0 as u32;
             indexes[place] = match table.id(at, item) {
-                id @ 1.. if entry.len() > LONG => *by_id.entry(id).or_insert_with(add),
-                _ => add(),
+                0 if table.is_masked(node, item) => 0,
+                0 => by_value(),
+                id => *by_id.entry(id).or_insert_with(by_value),
             };
+        };
+        if field.ordered {
+            let mut items = Vec::from_iter(picks.iter().enumerate());
+            items.sort_by_key(|(_, item)| index(table.id(at, *item)));
+            items.into_iter().for_each(&mut add);
+        } else {
+            picks.iter().enumerate().for_each(&mut add);
         }
         fits(used.len().saturating_sub(1))?;
         array.buffers[0] = Some(self.numbers(width, indexes.into_iter().map(u64::from))?);
-        let values = field.values.as_ref().expect("it is a dictionary");
         // Even under a null, the indexes of a field without nulls must point at something.
-        let spare = if used.is_empty() && !node.nullable {
-            placeholder(values)
-        } else {
-            Entries::default()
-        };
-        let built = self.entries(field, || used.iter().copied().chain(spare.iter()))?;
+        let spare =
+            (used.is_empty() && !node.nullable).then(|| filler(field, false)).transpose()?;
+        let built = self.entries(field, used.iter().copied().chain(spare.as_deref()))?;
         array.children = vec![built.ok_or(Stop::Overflow)?];
         Ok(())
     }
@@ -120,43 +120,130 @@ impl Assembler<'_> {
         if let Some(built) = group.built.get() {
             return Ok(built.clone());
         }
-        let built = self.entries(field, || group.entries.iter())?;
+        let entries = &group.entries;
+        let unescaped = |bytes: &&Bytes| field.nullable_strings && !has_escapes(bytes, entries);
+        let built = match entries.shared_bytes().filter(unescaped) {
+            Some(text) => self.strings(field, text.clone(), entries.ends().iter().copied())?,
+            None => self.entries(field, entries.iter())?,
+        };
         let built = built.map(|built| Built { converted: Some(Arc::default()), ..built });
         Ok(group.built.get_or_init(|| built).clone())
     }
 
-    /// The array of a dictionary's entries, or `None` if its type cannot hold them all.
-    fn entries<'e, I: Iterator<Item = &'e [u8]>>(
+    /// The array of some entries, or `None` if its type cannot hold them all.
+    fn entries<'e>(
         &self,
         field: &SharedField,
-        entries: impl Fn() -> I,
+        entries: impl Iterator<Item = &'e [u8]> + Clone,
     ) -> Result<Option<Built>> {
-        let values = field.values.as_ref().expect("it is a dictionary");
-        let Kind::Text { extent: Extent::Offsets(width), .. } = values.root.children[0].kind else {
-            return Collector::column(values, entries(), self.spares);
-        };
-        // Most dictionaries are of strings with no nulls, which are copied straight to their place.
-        let (head, mut len, mut size) = (values.head_bytes, 0, 0);
-        for entry in entries() {
-            if !matches!(*entry, [0, a, b, c, d, ..] if u32::from_le_bytes([a, b, c, d]) as usize == entry.len() - head)
-            {
-                return Collector::column(values, entries(), self.spares);
-            }
-            (len, size) = (len + 1, size + entry.len() - head);
+        if !field.nullable_strings {
+            return Collector::column(field.entry_shape(), entries, self.allocator);
         }
-        if check_fits(size, width).is_err() {
+        let values = entries.map(string_value);
+        let (mut ends, mut end, mut nulls) = (Vec::new(), 0, Vec::new());
+        for value in values.clone() {
+            nulls.extend(value.is_none().then_some(ends.len()));
+            end += value.map_or(0, <[u8]>::len);
+            ends.push(end);
+        }
+        let text = self.joined(values.flatten(), end)?;
+        let Some(mut array) = self.strings(field, text, ends.into_iter())? else { return Ok(None) };
+        if !nulls.is_empty() {
+            let bitmap = self.allocator.buffer(8 * array.len.div_ceil(64), |bitmap| {
+                bitmap.fill(0xff);
+                nulls.iter().for_each(|at| bitmap[at / 8] ^= 1 << (at % 8));
+            })?;
+            (array.null_count, array.validity) = (nulls.len(), Some(bitmap));
+        }
+        Ok(Some(array))
+    }
+
+    /// The values of a dictionary of strings, which end at `ends` of `text`.
+    fn strings(
+        &self,
+        field: &SharedField,
+        text: Bytes,
+        ends: impl ExactSizeIterator<Item = usize>,
+    ) -> Result<Option<Built>> {
+        let (width, form) = match field.entry_shape().root.children[0].kind {
+            Kind::Text { extent: Extent::Offsets(width), .. } => (width, Form::Usual),
+            _ => (4, Form::Views),
+        };
+        if check_fits(text.len(), width).is_err() {
             return Ok(None);
         }
-        let ends = entries().scan(0, |end, entry| {
-            *end += (entry.len() - head) as u64;
-            Some(*end)
-        });
-        let offsets = self.spares.buffer((len + 1) * width, |offsets| {
+        let len = ends.len();
+        let mut places = self.allocator.buffer((len + 1) * width, |offsets| {
             offsets[..width].fill(0);
-            fill(&mut offsets[width..], width, ends);
+            fill(&mut offsets[width..], width, ends.map(|end| end as u64));
         })?;
-        let text = self.joined(entries().map(|entry| &entry[head..]), size)?;
-        Ok(Some(Built { len, buffers: [Some(offsets), Some(text)], ..Built::default() }))
+        if form == Form::Views {
+            places = self.views(&places, &text)?;
+        }
+        Ok(Some(Built { form, len, buffers: [Some(places), Some(text)], ..Built::default() }))
+    }
+
+    /// The plain array of a [`Kind::Interned`] field, with a copy of each item's entry.
+    #[inline(never)]
+    pub(super) fn interned(&self, node: &Node, picks: &Selection) -> Step<Built> {
+        let (table, at) = (self.table, node.shared.expect("it has ids"));
+        let (field, masked) = (&table.shape.shared[at], |item| table.is_masked(node, item));
+        let filler = picks.iter().any(masked).then(|| filler(field, node.nullable)).transpose()?;
+        let entry = |item| {
+            filler.as_deref().filter(|_| masked(item)).unwrap_or_else(|| table.entry(at, item))
+        };
+        let entries: Vec<_> = picks.iter().map(entry).collect();
+        if table.rows > 1 && entries.iter().map(|entry| entry.len()).sum::<usize>() > MOST_COPIED {
+            return Err(Stop::Overflow);
+        }
+        let array = self.entries(field, entries.into_iter())?.ok_or(Stop::Overflow)?;
+        require(node.nullable || array.null_count == 0, "a field without nulls has a null entry")?;
+        Ok(array)
+    }
+
+    /// Completes an `array` of list views, in which the lists that are stored as entries are still empty.
+    /// The items of each distinct entry are appended to the child once, and its lists point there.
+    #[inline(never)]
+    pub(super) fn add_shared_lists(
+        &self,
+        node: &Node,
+        picks: &Selection,
+        array: &mut Built,
+    ) -> Step<()> {
+        let Kind::List { extent: Extent::Ranges(width), .. } = node.kind else { unreachable!() };
+        let (table, at) = (self.table, node.shared.expect("it has ids"));
+        // The entries of one id lie at one address, so they are told apart without being read.
+        let (mut entries, mut by_address) = (Vec::new(), RapidHashMap::default());
+        let slots = picks.iter().map(|item| {
+            let (_, entry) = table.list_entry(node, item)?;
+            Some(*by_address.entry(entry.as_ptr()).or_insert_with(|| {
+                entries.push(entry);
+                entries.len()
+            }))
+        });
+        let slots: Vec<_> = slots.collect();
+        if entries.is_empty() {
+            return Ok(());
+        }
+
+        // The child so far goes first, as the record of one long list, so that its offsets still hold.
+        let (field, size) = (&table.shape.shared[at], (array.children[0].len as u64).to_le_bytes());
+        let buffers = [&[0; 8][..width], &size[..width]];
+        let own = Array { len: 1, validity: None, buffers, ..array.as_array(node) };
+        let limit = if table.rows > 1 { MOST_COPIED } else { MAX_RECORD_BYTES };
+        let own = record_of(field.entry_shape(), &own, 0, limit)?.ok_or(Stop::Overflow)?;
+        let all = self.entries(field, [&own[..]].into_iter().chain(entries))?;
+        let all = all.ok_or(Stop::Overflow)?;
+        for (buffer, shared) in array.buffers.iter_mut().flatten().zip(all.buffers.iter().flatten())
+        {
+            let each = slots.iter().enumerate().map(|(place, slot)| match slot {
+                Some(slot) => unsigned(shared, width, *slot),
+                None => unsigned(buffer, width, place),
+            });
+            *buffer = self.numbers(width, each)?;
+        }
+        array.children = all.children;
+        Ok(())
     }
 
     /// Strings of which some have ids. Views of one entry share its bytes.
@@ -191,7 +278,7 @@ impl Assembler<'_> {
                 starts.push(end);
                 self.numbers(width, starts.iter().map(|start| *start as u64))?
             }
-            _ => self.spares.buffer(16 * picks.len(), |views| {
+            _ => self.allocator.buffer(16 * picks.len(), |views| {
                 let each = bytemuck::cast_slice_mut::<_, u128>(views).iter_mut().zip(starts);
                 for ((place, start), item) in each.zip(picks.iter()) {
                     *place = view(&text, start as u32, table.entry(field, item).len() as u32);
@@ -200,4 +287,20 @@ impl Assembler<'_> {
         };
         Ok([Some(places), Some(text)])
     }
+}
+
+/// The entry that stands in where an array needs a value and no row gives one: a null, or else the type's
+/// empty value.
+fn filler(field: &SharedField, null: bool) -> Step<Vec<u8>> {
+    if field.nullable_strings {
+        return Ok(string_entry((!null).then_some(&[])).concat());
+    }
+    let (one_null, pick) = (Array { len: 1, ..Array::nulls() }, if null { 0 } else { ABSENT });
+    record_of(field.entry_shape(), &one_null, pick, 2 * MAX_RECORD_BYTES)?.ok_or(Stop::Overflow)
+}
+
+/// Whether any of a dictionary's strings, whose `bytes` these are, is null or escaped.
+fn has_escapes(bytes: &[u8], entries: &Entries) -> bool {
+    let ends = entries.ends();
+    [0].iter().chain(ends).any(|start| bytes.get(*start) == Some(&ESCAPE))
 }

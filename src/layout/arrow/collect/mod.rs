@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::array::{fill, unsigned, with_width};
 use super::assemble::{Assembler, SCRATCH_PER_ITEM};
 use super::built::Built;
-use super::pages::{Queue, SparePages};
+use super::pages::{Allocator, Queue};
 use super::row_group::PACKED_HEADER;
 use super::scatter::Rows;
 use super::shape::{Role, Shape};
@@ -30,7 +30,7 @@ const MOST_COPIED: usize = 256 << 10;
 
 pub(crate) struct Collector {
     shape: Arc<Shape>,
-    spares: SparePages,
+    allocator: Allocator,
     /// The memory that assembling takes for each item.
     scratch: usize,
     streams: Vec<Queue>,
@@ -40,9 +40,9 @@ pub(crate) struct Collector {
     lane: Vec<u64>,
     /// The entries, if its shape has ids.
     receiver: Option<Box<Receiver>>,
-    /// For each field with ids: where those of the frame being read start.
+    /// For each field with ids: the offset in its stream from which they are still the writer's.
     untranslated: Vec<usize>,
-    /// Takes the frame being read, if that has no ids though the shape does.
+    /// Collects the frame being read, if that is from cutdeck 1.0 and lacks the ids that the shape has.
     by_value: Option<Box<Self>>,
     delivered: u64,
 }
@@ -52,13 +52,12 @@ impl Collector {
     pub const LEAST_SCRATCH: usize = 4096 * SCRATCH_PER_ITEM;
 
     pub fn new(shape: Arc<Shape>, budget: &Arc<Budget>) -> Self {
-        let spares = SparePages(Arc::clone(budget));
         let scratch = if shape.needs_rebuilding() { SCRATCH_PER_ITEM } else { 0 };
-        let streams = shape.streams.iter().map(|_| Queue::new(spares.clone())).collect();
+        let streams = shape.streams.iter().map(|_| Queue::default()).collect();
         Self {
             receiver: shape.has_ids().then(|| Box::new(Receiver::new(Arc::clone(&shape)))),
             shape,
-            spares,
+            allocator: Allocator::new(budget),
             scratch,
             streams,
             rows: 0,
@@ -74,21 +73,24 @@ impl Collector {
     pub(super) fn column<'r>(
         shape: &Arc<Shape>,
         mut records: impl Iterator<Item = &'r [u8]>,
-        spares: &SparePages,
+        allocator: &Allocator,
     ) -> Result<Option<Built>> {
-        let mut collector = Self::new(Arc::clone(shape), &spares.0);
+        let mut collector = Self::new(Arc::clone(shape), &allocator.budget);
         while collector.append_rows(records.by_ref().take(4096))? > 0 {}
-        let batch = collector.deliver(collector.rows, |Self { streams, spares, .. }, table| {
-            Assembler { table, queues: streams, spares }.batch()
-        })?;
+        let batch =
+            collector.deliver(collector.rows, |Self { streams, allocator, .. }, table| {
+                Assembler { table, queues: streams, allocator }.batch()
+            })?;
         Ok(batch.and_then(|mut batch| batch.children.pop()))
     }
 
     /// Says how many rows a batch will have.
     pub fn expect(&mut self, rows: usize) {
-        let rows = rows.min(MOST_EXPECTED / self.shape.head_bytes);
+        let likely = rows.min(MOST_EXPECTED / self.shape.head_bytes);
         for &head in &self.shape.heads {
-            self.streams[head].expect(rows * self.shape.streams[head].width);
+            let width = self.shape.streams[head].width;
+            self.streams[head]
+                .expect(likely * width, rows.saturating_add(MAX_ITEMS).saturating_mul(width));
         }
     }
 
@@ -102,7 +104,7 @@ impl Collector {
         self.stream_bytes() + self.receiver.as_ref().map_or(0, |receiver| receiver.retired)
     }
 
-    /// With the offsets that their counts will be summed to.
+    /// Streams of counts count twice, since a batch also needs them as offsets.
     fn stream_bytes(&self) -> usize {
         let counts = self.shape.levels[1..].iter().map(|level| &self.streams[level.counts]);
         self.streams.iter().chain(counts).map(Queue::len).sum()
@@ -119,7 +121,7 @@ impl Collector {
         if let Some(frame) = &mut self.by_value {
             return frame.decode(source, rows, decoder, arena);
         }
-        let Self { shape, streams, lane, .. } = self;
+        let Self { shape, streams, lane, allocator, .. } = self;
         let mut bytes = 0;
         let mut spend = |more: usize| {
             bytes += more;
@@ -138,19 +140,20 @@ impl Collector {
             for start in (0..items).step_by(MAX_ITEMS) {
                 let lane = grown(lane, MAX_ITEMS.min(items - start));
                 if stream.role != Role::Text {
-                    numbers(source, decoder, lane, stream.width, &mut streams[at])?;
+                    numbers(source, decoder, lane, stream.width, &mut streams[at], allocator)?;
                     continue;
                 }
                 arena.truncate(0);
                 let decoded = decoder.strings(source, lane, arena)?;
                 let lengths = &mut streams[shape.levels[stream.level].counts];
-                let (room, sizes) =
-                    (lengths.room(4 * lane.len())?, || lane.iter().map(|&span| span_len(span)));
+                let (room, sizes) = (lengths.room(4 * lane.len(), allocator)?, || {
+                    lane.iter().map(|&span| span_len(span))
+                });
                 vectorized!(fill(room, 4, sizes()));
                 lengths.advance(4 * lane.len());
                 let total = vectorized!(sizes().sum::<u64>()) as usize;
                 spend(total)?;
-                let room = streams[at].room(total + SLACK)?;
+                let room = streams[at].room(total + SLACK, allocator)?;
                 if decoded.joined {
                     room[..total].copy_from_slice(arena.bytes());
                 } else {
@@ -189,7 +192,7 @@ impl Collector {
         for &at in &shape.heads {
             let stream = &shape.streams[at];
             if stream.role.is_stored() {
-                let room = self.streams[at].room(heads.len() * stream.width)?;
+                let room = self.streams[at].room(heads.len() * stream.width, &self.allocator)?;
                 with_width!(stream.width, |W| fill(
                     room,
                     W,
@@ -203,7 +206,10 @@ impl Collector {
             let counts = shape.streams[shape.levels[stream.level].row_counts].place;
             for (head, tail) in heads.iter().zip(&mut tails) {
                 let size = unsigned(&head[counts..], 4, 0) as usize * stream.width;
-                copy_short(tail.split_off(..size).ok_or_else(wrong)?, sink.room(size)?);
+                copy_short(
+                    tail.split_off(..size).ok_or_else(wrong)?,
+                    sink.room(size, &self.allocator)?,
+                );
                 sink.advance(size);
             }
         }
@@ -259,24 +265,28 @@ impl Collector {
     /// Makes a batch of up to `rows` rows: fewer if narrow offsets or dictionary indexes cannot hold them,
     /// or if `memory` has too little to spare for rebuilding them.
     pub fn take_batch(&mut self, rows: usize, memory: &mut Reservation) -> Result<Built> {
-        self.deliver_most(rows, memory, |Self { streams, spares, scratch, .. }, table, memory| {
-            let loan = (scratch * table.rebuilt_items()).saturating_sub(Self::LEAST_SCRATCH);
-            if loan > 0 && !memory.require_if_plentiful(loan) {
-                if table.rows > 1 {
-                    return Ok(None);
+        self.deliver_most(
+            rows,
+            memory,
+            |Self { streams, allocator, scratch, .. }, table, memory| {
+                let loan = (scratch * table.rebuilt_items()).saturating_sub(Self::LEAST_SCRATCH);
+                if loan > 0 && !memory.require_if_plentiful(loan) {
+                    if table.rows > 1 {
+                        return Ok(None);
+                    }
+                    memory.require(loan, 0, "rebuilding a large row")?;
                 }
-                memory.require(loan, 0, "rebuilding a large row")?;
-            }
-            let batch = Assembler { table, queues: streams, spares }.batch();
-            if loan > 0 {
-                memory.lower_floor(loan);
-            }
-            batch
-        })
+                let batch = Assembler { table, queues: streams, allocator }.batch();
+                if loan > 0 {
+                    memory.lower_floor(loan);
+                }
+                batch
+            },
+        )
     }
 
-    /// Moves rows to `records`, after a key whose bytes sort as `key` does. It takes all, unless they
-    /// must be given copies of many entries.
+    /// Moves rows to `records`, each with a key whose bytes sort as `key` does. It takes all, unless that
+    /// would copy more than [`MOST_COPIED`] bytes of entries into them.
     pub fn take_records(
         &mut self,
         key: &[KeyField],
@@ -289,7 +299,7 @@ impl Collector {
                 if table.rows > 1 {
                     return Ok(None);
                 }
-                // The sorter reserves it for good, once it has the record.
+                // This only checks that it fits. The sorter reserves the memory once it has the record.
                 memory.require(2 * copied, 0, "sorting a large row")?;
                 memory.lower_floor(2 * copied);
             }
@@ -314,8 +324,9 @@ fn numbers(
     lane: &mut [u64],
     width: usize,
     out: &mut Queue,
+    allocator: &Allocator,
 ) -> Result<()> {
-    let room = out.room(lane.len() * width)?;
+    let room = out.room(lane.len() * width, allocator)?;
     if let (8, Ok(words)) = (width, bytemuck::try_cast_slice_mut(room)) {
         decoder.lane(source, words)?;
     } else {

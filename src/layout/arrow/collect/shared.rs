@@ -15,7 +15,7 @@ impl Collector {
     /// Takes the body of a frame of entries.
     pub fn extend_entries(&mut self, piece: &[u8]) -> Result<()> {
         let wrong = || malformed("it was written with another schema");
-        self.receiver.as_mut().ok_or_else(wrong)?.extend(piece)
+        self.receiver.as_mut().ok_or_else(wrong)?.extend(piece, &self.allocator)
     }
 
     /// Comes before a frame of rows, which says whether they have ids.
@@ -25,7 +25,8 @@ impl Collector {
         self.untranslated
             .extend(self.shape.shared.iter().map(|field| self.streams[field.ids].len()));
         if self.shape.has_ids() && !has_ids {
-            self.by_value = Some(Box::new(Self::new(self.shape.by_value()?, &self.spares.0)));
+            self.by_value =
+                Some(Box::new(Self::new(self.shape.by_value()?, &self.allocator.budget)));
         }
         Ok(())
     }
@@ -37,7 +38,7 @@ impl Collector {
         if rows == 0 {
             return receiver.reserve(memory).map(|()| 0);
         }
-        let new = receiver.read_message(memory)?;
+        let new = receiver.read_message(&self.allocator, memory)?;
         match self.by_value.take() {
             Some(mut frame) => self.give_ids(&mut frame, memory)?,
             None => self.translate()?,
@@ -61,7 +62,7 @@ impl Collector {
         Ok(())
     }
 
-    /// Takes rows that were stored with every value in full, as a writer takes a host's batches.
+    /// Converts a frame that cutdeck 1.0 stored without ids, by assembling it and shredding it again.
     fn give_ids(&mut self, frame: &mut Self, memory: &mut Reservation) -> Result<()> {
         let shape = Arc::clone(&self.shape);
         while frame.rows > 0 {
@@ -73,8 +74,7 @@ impl Collector {
             let table = shredder.shred(&shape, &array, 0..batch.len, usize::MAX / 4, sharing)?;
             let table = table.ok_or_else(|| malformed("its rows are too long"))?;
             for (queue, bytes) in self.streams.iter_mut().zip(&table.streams) {
-                queue.room(bytes.len())?.copy_from_slice(bytes);
-                queue.advance(bytes.len());
+                queue.extend(bytes, &self.allocator)?;
             }
             self.rows += batch.len;
             memory.lower_floor(interner.reserved());
@@ -107,7 +107,7 @@ impl Collector {
 }
 
 impl Receiver {
-    /// The bytes of entries that the table's rows take to a sorter, in their keys or in themselves.
+    /// The bytes of entries that must be copied when the table's rows go to a sorter: into keys, and inline.
     pub(super) fn copied_bytes(&self, table: &Table) -> usize {
         let field = |field: usize| {
             let copies = |id| {
@@ -119,7 +119,8 @@ impl Receiver {
         (0..self.entry_sets.len()).map(field).sum()
     }
 
-    /// The streams that change, by number, when rows take the entries that will not last the sort.
+    /// Moves inline the entries that will not stay until the sort ends. Gives each stream that this
+    /// changes, after its number.
     pub(super) fn take_unpinned(&self, table: &Table) -> Vec<(usize, Vec<u8>)> {
         let mut changed = Vec::new();
         for (at, field) in table.shape.shared.iter().enumerate() {

@@ -1,7 +1,8 @@
 //! Gathers a writer's entries.
 //!
-//! Each ordered dictionary is a group. Any other field has one group. For a dictionary, that is the
-//! host's own for as long as all batches agree on it, and after that the entries that repeat.
+//! An ordered field has a whole group for each distinct dictionary. Any other field has one group. For a
+//! dictionary, it is whole for as long as each batch has that dictionary or one that starts with it, and
+//! after that it gains only the entries that repeat.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -15,26 +16,23 @@ use crate::error::{Error, Result};
 use crate::layout::arrow::Shape;
 use crate::memory::Reservation;
 
-/// An unordered dictionary is sent whole if it is this small, or if its copies in all segments are.
-const SMALL_DICTIONARY: usize = 16 << 10;
-const ALL_COPIES: usize = 32 << 20;
 /// The memory for an entry besides its bytes: its end, its hash, its rank and its slot in a hash table.
 const ENTRY_MEMORY: usize = 40;
-const SIGHTINGS: usize = 16 << 10;
+/// The slots in the cache of recent values.
+const RECENT_SLOTS: usize = 16 << 10;
 
 pub(crate) struct Interner {
     pub(in crate::layout::arrow) entry_sets: Vec<EntrySet>,
     pub(super) usage: Option<Arc<Usage>>,
     pub(in crate::layout::arrow) lookups: Vec<Lookup>,
-    /// The partitions that entries are sent to. With none, it keeps only ordered dictionaries.
-    partitions: usize,
-    /// Whether the rows were stored already, so that nothing in them may be refused.
+    /// Whether a reader is giving ids to rows that were stored without, in which nothing may be refused.
     pub(in crate::layout::arrow) stored: bool,
-    /// Half of the hash of a recent value, above half of the address of the item that had it.
-    sightings: Vec<u64>,
+    /// A direct-mapped cache that spots repeats across batches. A slot has the high 32 bits of a value's
+    /// hash, and then the low 32 bits of the address of the item that first had it.
+    recent: Vec<u64>,
     reserved: usize,
     used: usize,
-    /// It has been refused memory that it can do without, in this batch.
+    /// Optional memory was refused during this batch, so it asks for no more until the next.
     full: bool,
 }
 
@@ -45,28 +43,31 @@ pub(in crate::layout::arrow) struct Lookup {
     pub by_address: RapidHashMap<u64, (usize, usize)>,
     /// The entry at which spot checks go on.
     pub next_checked: usize,
+    /// Of the values that the last chunk used once, few had been seen before.
+    pub mostly_unique: bool,
     by_content: RapidHashMap<u64, usize>,
-    /// The entries at the start of the first group, by their hashes.
+    /// The indexes of the first group's entries, by their hashes. It is brought up to date on use.
     by_value: HashTable<u32>,
-    /// Its groups, the entries in the last and whether that was whole, after the last batch written.
+    /// What [`Interner::discard`] goes back to: the number of groups, the entries in the last, and whether
+    /// that was whole.
     kept: (usize, usize, bool),
 }
 
 impl Interner {
-    /// For a writer.
-    pub fn new(shape: &Shape, partitions: u32, usage: Option<Arc<Usage>>) -> Self {
+    /// Without `usage`, it keeps only ordered dictionaries.
+    pub fn new(shape: &Shape, usage: Option<Arc<Usage>>) -> Self {
         let entry_set = |field: &SharedField| {
-            let whole = field.values.is_some() && (field.ordered || partitions > 0);
+            let whole = field.ordered || field.dictionary && usage.is_some();
             let groups = vec![Group { whole, ..Group::default() }];
             EntrySet { groups, ranked: field.range_order.is_some(), ..EntrySet::default() }
         };
+        let entry_sets = shape.shared.iter().map(entry_set).collect();
         let mut interner = Self {
-            entry_sets: shape.shared.iter().map(entry_set).collect(),
+            entry_sets,
             usage,
             lookups: shape.shared.iter().map(|_| Lookup::default()).collect(),
-            partitions: partitions as usize,
             stored: false,
-            sightings: Vec::new(),
+            recent: Vec::new(),
             reserved: 0,
             used: 0,
             full: false,
@@ -75,12 +76,12 @@ impl Interner {
         interner
     }
 
-    /// For rows that go to no segment, which hold all their entries but those of ordered dictionaries.
+    /// For rows that go to no segment. All their entries are inline, but those of ordered dictionaries.
     pub(in crate::layout::arrow) fn for_orders(shape: &Shape) -> Self {
-        Self::new(shape, 0, None)
+        Self::new(shape, None)
     }
 
-    /// The bytes by which it has raised the floor.
+    /// The bytes that it has reserved in the task's budget.
     pub(in crate::layout::arrow) fn reserved(&self) -> usize {
         self.reserved
     }
@@ -88,7 +89,7 @@ impl Interner {
     /// Says that rows which name its entries have been written.
     pub fn keep(&mut self) {
         for (entry_set, lookup) in self.entry_sets.iter().zip(&mut self.lookups) {
-            let last = entry_set.groups.last().expect("a entry_set starts with one");
+            let last = entry_set.groups.last().expect("an entry set starts with one");
             lookup.kept = (entry_set.groups.len(), last.entries.len(), last.whole);
         }
         self.full = false;
@@ -108,7 +109,8 @@ impl Interner {
         memory.lower_floor(std::mem::replace(&mut self.reserved, self.used) - self.used);
     }
 
-    /// Reserves `bytes`, or says that it has not. Entries that are not `required` get a quarter of the task's share.
+    /// Reserves `bytes`, and says whether it did. What a field's whole dictionary `required` is reserved or
+    /// is an error. Anything else may take a quarter of the task's share of the budget.
     fn reserve(
         &mut self,
         memory: &mut Reservation,
@@ -119,7 +121,7 @@ impl Interner {
         if lacking > 0 {
             let step = lacking.max(self.reserved / 8);
             if let Some(field) = required {
-                let purpose = format!("the ordered dictionary of field \"{}\"", field.path);
+                let purpose = format!("the dictionary of field \"{}\"", field.path);
                 memory.require(step, 0, &purpose)?;
             } else if self.full
                 || 4 * (self.reserved + step) > memory.fair_share()
@@ -134,37 +136,54 @@ impl Interner {
         Ok(true)
     }
 
-    /// Appends an entry to a field's last group, or says that there is no room for it.
+    /// Appends an entry to a field's last group, and says whether it did. A whole group always takes it,
+    /// so that what readers get does not depend on the memory at hand.
+    #[inline]
     pub(in crate::layout::arrow) fn push(
         &mut self,
         memory: &mut Reservation,
         (at, field): (usize, &SharedField),
         parts: Parts,
     ) -> Result<bool> {
-        let group = self.entry_sets[at].groups.last().expect("a entry_set starts with one");
+        let group = self.entry_sets[at].groups.last().expect("an entry set starts with one");
         let (index, len) = (group.entries.len(), parts[0].len() + parts[1].len());
-        let mut bytes = entry_memory(len);
-        if field.ordered {
-            Error::check_limit("entries in an ordered dictionary", index + 1, i32::MAX as usize)?;
+        let (bytes, tracked) = (entry_memory(len), !field.ordered && self.is_tracked(at));
+        let bits = self.usage.as_ref().and_then(|usage| usage.memory(index, len));
+        if group.whole {
+            Error::check_limit("entries in a dictionary", index + 1, i32::MAX as usize)?;
+            self.reserve(memory, bytes, Some(field))?;
+            // Which partitions use an entry matters only if the group becomes loose. Where it costs
+            // too much to know, all of them will be sent it.
+            let affordable = match bits {
+                Some(bits) if tracked => {
+                    self.reserve(memory, bits, (bits <= 4 * bytes).then_some(field))?
+                }
+                _ => !tracked,
+            };
+            if let Some(usage) = self.usage.as_ref().filter(|_| !affordable) {
+                usage.stop_tracking(at);
+            }
         } else {
-            let total = group.entries.bytes.len() + len;
-            let large = total > SMALL_DICTIONARY && total * self.partitions > ALL_COPIES;
-            if index == i32::MAX as usize || if group.whole { large } else { self.usage.is_none() }
-            {
+            let Some(bits) = bits.filter(|_| tracked && index < i32::MAX as usize) else {
+                return Ok(false);
+            };
+            if !self.reserve(memory, bytes + bits, None)? {
                 return Ok(false);
             }
-            bytes += self.usage.as_ref().map_or(0, |usage| usage.memory(index));
         }
-        if !self.reserve(memory, bytes, field.ordered.then_some(field))? {
-            return Ok(false);
-        }
-        let group = self.entry_sets[at].groups.last_mut().expect("a entry_set starts with one");
+        let group = self.entry_sets[at].groups.last_mut().expect("an entry set starts with one");
         group.entries.push(parts);
         group.hashes.push(field.hash(parts));
         Ok(true)
     }
 
-    /// Says that a field's dictionary will not be sent whole. Its entries that no row names go.
+    /// Whether it is known which partitions use each of a field's entries. If not, it takes no loose ones.
+    pub(in crate::layout::arrow) fn is_tracked(&self, field: usize) -> bool {
+        self.usage.as_ref().is_some_and(|usage| usage.is_tracked(field))
+    }
+
+    /// Makes a field's group loose, as two batches have different dictionaries. The entries that this batch
+    /// added go, since no row names them.
     pub(in crate::layout::arrow) fn give_up_whole(&mut self, field: usize) {
         let (group, kept) = (&mut self.entry_sets[field].groups[0], self.lookups[field].kept.1);
         self.used -= group.truncate(kept);
@@ -190,8 +209,8 @@ impl Interner {
         Ok(())
     }
 
-    /// Ranks a field's last group, which has changed, and gives its number. If it is `new` and an
-    /// earlier group is the same, that takes its place.
+    /// Completes a field's last group after a change, by ranking it among any range bounds, and gives its
+    /// number. A `new` group that equals an earlier one is dropped in favour of that.
     pub(in crate::layout::arrow) fn settle(
         &mut self,
         (at, field): (usize, &SharedField),
@@ -260,8 +279,8 @@ impl Interner {
         Ok(if repeats && self.push(memory, (at, field), parts)? { id(0, index) } else { 0 })
     }
 
-    /// Whether a value with this hash was lately seen in another item than the one at `address`.
-    /// A batch may be shredded twice, which repeats nothing.
+    /// Whether a value with this hash was lately seen in another item than the one at `address`. The address
+    /// keeps a batch that is shredded twice, first to check it, from seeming to repeat itself.
     #[inline(always)]
     pub(in crate::layout::arrow) fn has_seen(
         &mut self,
@@ -269,18 +288,20 @@ impl Interner {
         hash: u64,
         address: usize,
     ) -> bool {
-        if self.sightings.is_empty() {
-            if self.usage.is_none() || !self.reserve(memory, 8 * SIGHTINGS, None).unwrap_or(false) {
+        if self.recent.is_empty() {
+            if self.usage.is_none()
+                || !self.reserve(memory, 8 * RECENT_SLOTS, None).unwrap_or(false)
+            {
                 return false;
             }
-            self.sightings = vec![0; SIGHTINGS];
+            self.recent = vec![0; RECENT_SLOTS];
         }
-        let last = &mut self.sightings[(hash >> 8) as usize % SIGHTINGS];
-        let sighting = hash >> 32 << 32 | u64::from(address as u32);
+        let last = &mut self.recent[(hash >> 8) as usize % RECENT_SLOTS];
+        let slot = hash >> 32 << 32 | u64::from(address as u32);
         if *last >> 32 != hash >> 32 {
-            *last = sighting;
+            *last = slot;
         }
-        *last != sighting
+        *last != slot
     }
 }
 
@@ -296,7 +317,7 @@ impl Group {
     }
 }
 
-/// Its bytes count twice, for the frames in which it is sent.
+/// Its bytes count twice, since they are also held as encoded frames during the commit.
 fn entry_memory(len: usize) -> usize {
     2 * len + ENTRY_MEMORY
 }

@@ -1,12 +1,49 @@
-//! Values that many rows share: the entries of dictionaries, and the strings behind views and runs.
+//! Values that many rows share: the entries of dictionaries, and what lies behind views and runs.
 //!
 //! Such a field has a stream of *ids*, each of which names an *entry* that the task holds once. An id of
-//! zero means that the row holds its entry itself, as it does when nothing repeats or memory is short.
-//! A string's entry is its bytes, and a dictionary's is a record of the shape of its values.
+//! zero means a null, or that the row holds the entry *inline*, in the field's own column of strings.
+//! That is so when the value does not repeat, or when memory is short.
 //!
-//! A writer's [`Interner`] gathers entries and sends each segment those that it needs, ahead of its
-//! rows. A reader's [`Receiver`] keeps them for as long as rows name them.
+//! Entries are numbered within *groups*. A *whole* group is a dictionary exactly as the host wrote it, and
+//! every segment is sent all of it. Other entries are *loose*: a segment is sent those that its rows name.
+//!
+//! A writer's [`Interner`] gathers entries and sends them ahead of each segment's rows. A reader's
+//! [`Receiver`] keeps them for as long as rows name them.
+//!
+//! # Example
+//!
+//! A map writes `size: dictionary<int8, string>` with the dictionary `["S", "M", "L"]` and the indexes
+//! `[2, null, 0]`. The interner copies the dictionary to group 0, and each index becomes the id
+//! `group << 32 | index + 1`:
+//!
+//! ```text
+//! group 0, whole   "S" "M" "L"
+//!
+//! row      0     1     2
+//! mask     0b00  0b10  0b00
+//! ids      3     0     1
+//! inline   ""    ""    ""
+//! ```
+//!
+//! If the map ends here, each segment starts with all three entries. The receiver stores them as one of its
+//! own groups, or finds that an earlier map sent the same, and rewrites the ids to match. Every batch then
+//! shares one array `["S", "M", "L"]`, although no row uses `"M"`.
+//!
+//! Suppose instead that a second batch has the dictionary `["XL", "S"]` and the indexes `[0, 1]`. The map has
+//! no one dictionary any more, so group 0 becomes loose. `"S"` is found there by value, and `"XL"`, seen once,
+//! stays in its row:
+//!
+//! ```text
+//! row      3     4
+//! ids      0     1
+//! inline   "XL"  ""
+//! ```
+//!
+//! A segment with just these two rows is sent only `"S"`, and its reader builds the dictionary `["XL", "S"]`
+//! from the values that it meets. Had the field been ordered, the second dictionary would have become
+//! the whole group 1, and the reader would have [merged](order::merge) the two orders.
 
+mod entries;
 mod intern;
 mod order;
 mod receive;
@@ -15,117 +52,111 @@ mod send;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use indexmap::IndexSet;
-use rapidhash::v3::{DEFAULT_RAPID_SECRETS, rapidhash_v3, rapidhash_v3_micro_inline};
+use rapidhash::v3::rapidhash_v3;
 
+pub(super) use self::entries::Entries;
 pub(crate) use self::intern::Interner;
 pub(super) use self::order::{Merged, merge};
 pub(super) use self::receive::Receiver;
 pub(crate) use self::send::{Sent, Usage};
-use super::{Built, Kind, Shape, Table};
+use super::value_hash::hash_string;
+use super::{Built, Kind, Node, Shape, Table};
 
 /// A field whose items have ids.
+///
+/// The entry of a view or of a repeated string is its bytes. That of a dictionary of strings is too, but
+/// for the [`ESCAPE`]. Any other entry is a record of the shape `values`.
 pub(super) struct SharedField {
     pub path: String,
-    /// The place of the column that holds it.
+    /// The index of the column that holds it.
     pub column: usize,
     /// The stream of ids.
     pub ids: usize,
-    /// The level and the stream of the entries that rows hold themselves.
+    /// The level and the stream of the inline entries.
     pub level: usize,
     pub bytes: usize,
-    /// For a dictionary: a shape whose one column is its values.
+    /// A shape whose one column has the type of the entries, unless the field is itself one of strings.
     pub values: Option<Arc<Shape>>,
+    pub dictionary: bool,
+    /// Whether it is a dictionary of strings or binaries of variable size.
+    pub nullable_strings: bool,
+    /// The field itself, if it is a list view. A list that is not shared has no entry: its items lie in
+    /// the child's streams, as those of any list do.
+    pub list_view: Option<Node>,
     pub ordered: bool,
-    /// For an ordered dictionary in a key of ranges: the entries by which the bounds were ranked.
+    /// For an ordered dictionary in the key of a range partitioner: the order that the bounds follow.
     pub range_order: Option<IndexSet<Vec<u8>>>,
 }
 
-/// An entry in two parts: its bytes on level 0, and the rest.
+/// In a dictionary of strings, this byte alone is a null entry, and a value that starts with it gets a second.
+/// UTF-8 never has it, so the entries of most dictionaries, back to back, are their Arrow buffer as they are.
+pub(super) const ESCAPE: u8 = 0xff;
+
+/// An entry in two parts, which need not be adjacent: a record's head and tail, or any escape and a string.
 pub(super) type Parts<'a> = [&'a [u8]; 2];
 
+/// The entry for a value of a dictionary of strings, or for a null.
+#[inline(always)]
+pub(super) fn string_entry(value: Option<&[u8]>) -> Parts<'_> {
+    match value {
+        Some(text) if text.first() != Some(&ESCAPE) => [&[], text],
+        _ => [&[ESCAPE], value.unwrap_or_default()],
+    }
+}
+
+/// The inverse of [`string_entry`].
+#[inline(always)]
+pub(super) fn string_value(entry: &[u8]) -> Option<&[u8]> {
+    match entry {
+        [ESCAPE] => None,
+        [ESCAPE, text @ ..] => Some(text),
+        text => Some(text),
+    }
+}
+
 impl SharedField {
-    pub fn split<'a>(&self, entry: &'a [u8]) -> Parts<'a> {
-        entry.split_at(self.values.as_ref().map_or(0, |values| values.head_bytes)).into()
+    /// The shape of its entries.
+    pub fn entry_shape(&self) -> &Arc<Shape> {
+        self.values.as_ref().expect("the field is not one of strings")
+    }
+
+    /// As [`Self::hash`], for an inline entry. An empty one may also stand for a null.
+    #[inline(always)]
+    pub fn hash_inline(&self, entry: &[u8]) -> u64 {
+        match &self.values {
+            None => self.hash([&[], entry]),
+            Some(_) if self.nullable_strings => self.hash(string_entry(string_value(entry))),
+            Some(values) => {
+                entry.split_at_checked(values.head_bytes).map_or(0, |parts| self.hash(parts.into()))
+            }
+        }
     }
 
     /// A hash of an entry's value, which is zero only for a null.
     #[inline(always)]
     pub fn hash(&self, [head, tail]: Parts) -> u64 {
         match &self.values {
-            Some(values)
-                if head[0] != 0 || !matches!(values.root.children[0].kind, Kind::Text { .. }) =>
-            {
-                Self::hash_record(values, [head, tail])
-            }
-            _ => rapidhash_v3_micro_inline::<true, false>(tail, &DEFAULT_RAPID_SECRETS) | 1,
+            Some(values) if !self.nullable_strings => self.hash_record(values, [head, tail]),
+            _ if tail.is_empty() && !head.is_empty() => 0,
+            _ => hash_string(tail),
         }
     }
 
-    fn hash_record(values: &Shape, [head, tail]: Parts) -> u64 {
+    fn hash_record(&self, values: &Shape, [head, tail]: Parts) -> u64 {
         let node = &values.root.children[0];
         if head[0] >> node.bit & 1 == 1 || matches!(node.kind, Kind::Null) {
             return 0;
         }
-        if !node.needs_rebuilding() {
+        if self.dictionary && !node.needs_rebuilding() {
             return (rapidhash_v3(head).rotate_left(1) ^ rapidhash_v3(tail)) | 1;
         }
-        // Dictionaries and runs inside it hold more than its value.
-        let (entry, mut key) = ([head, tail].concat(), Vec::new());
+        // Equal values can have different records here, or be stored as streams and not as a record.
+        let entry = [head, tail].concat();
         let table = Table::of_record(values, &entry).expect("a shredder made it");
         if !matches!(node.kind, Kind::Union { .. }) && table.is_null(node, 0) {
             return 0;
         }
-        table.item_key::<true>(node, 0, &mut key);
-        rapidhash_v3(&key) | 1
-    }
-}
-
-/// Entries, back to back.
-#[derive(Clone, Default, PartialEq, Hash)]
-pub(super) struct Entries {
-    bytes: Vec<u8>,
-    ends: Vec<usize>,
-}
-
-impl Entries {
-    pub fn len(&self) -> usize {
-        self.ends.len()
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.bytes.len()
-    }
-
-    #[inline(always)]
-    pub fn get(&self, at: usize) -> &[u8] {
-        &self.bytes[if at == 0 { 0 } else { self.ends[at - 1] }..self.ends[at]]
-    }
-
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        (0..self.len()).map(|at| self.get(at))
-    }
-
-    pub fn push(&mut self, parts: Parts) {
-        parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
-        self.ends.push(self.bytes.len());
-    }
-
-    fn holds(&self, at: usize, [head, tail]: Parts) -> bool {
-        self.get(at).split_at_checked(head.len()) == Some((head, tail))
-    }
-
-    fn truncate(&mut self, len: usize) {
-        self.ends.truncate(len);
-        self.bytes.truncate(self.ends.last().copied().unwrap_or(0));
-        self.bytes.shrink_to_fit();
-    }
-}
-
-impl<'a> FromIterator<&'a [u8]> for Entries {
-    fn from_iter<I: IntoIterator<Item = &'a [u8]>>(all: I) -> Self {
-        let mut entries = Self::default();
-        all.into_iter().for_each(|entry| entries.push([&[], entry]));
-        entries
+        table.hash_value(node, 0)
     }
 }
 
@@ -137,7 +168,7 @@ pub(super) struct Group {
     pub whole: bool,
     /// In a writer: the hash of each.
     pub hashes: Vec<u64>,
-    /// What each sorts as, if its entry set is ranked.
+    /// The sort key of each, if its entry set is ranked.
     pub ranks: Vec<u32>,
     /// In a reader: the array that its batches share, or `None` if one array cannot hold so much.
     pub built: OnceLock<Option<Built>>,
@@ -147,11 +178,12 @@ pub(super) struct Group {
 #[derive(Default)]
 pub(super) struct EntrySet {
     pub groups: Vec<Group>,
-    /// Whether keys hold ranks in place of values.
+    /// Whether sort keys hold an entry's rank in its dictionary's order, and not its value.
     pub ranked: bool,
     /// In a reader: the last whole dictionary to arrive, which a batch of nulls is given.
     pub latest: Option<usize>,
-    /// In a reader: the last groups to be merged, in rising order, and the result if they agreed.
+    /// In a reader: the numbers of the groups that were last merged, rising, and the result unless their
+    /// orders contradict each other.
     pub merged: Mutex<(Vec<usize>, Option<Merged>)>,
 }
 

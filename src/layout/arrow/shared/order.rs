@@ -1,4 +1,4 @@
-//! The one order of several ordered dictionaries.
+//! Merges several ordered dictionaries into one, by a topological sort.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -20,17 +20,17 @@ pub(in crate::layout::arrow) struct Merged {
     pub places: Vec<Vec<u32>>,
 }
 
-/// Keeps the order of each dictionary, or gives `None` if they contradict each other. Entries that no
-/// dictionary orders go by their values, as all do unless it is to `keep_orders`. So the result does
-/// not depend on which dictionary came first.
+/// With `keep_orders`, the result keeps the order of each dictionary, and is `None` if they contradict each other.
+/// Entries that no dictionary puts in order go by their values, as all do without `keep_orders`. So the
+/// result does not depend on which dictionary came first.
 pub(in crate::layout::arrow) fn merge(
     field: &SharedField,
     dictionaries: &[&Entries],
     keep_orders: bool,
 ) -> Option<Merged> {
     let (mut distinct, mut places) = (IndexSet::<_, RandomState>::default(), Vec::new());
-    // Each entry with the one after it. A repeated entry counts where it first stands.
-    let (mut steps, mut last_seen_in) = (Vec::new(), Vec::new());
+    // The graph's edges lead from each entry to the next in its dictionary. A duplicate adds none.
+    let (mut edges, mut last_seen_in) = (Vec::new(), Vec::new());
     for (dictionary, entries) in dictionaries.iter().enumerate() {
         let own: Vec<_> =
             entries.iter().map(|entry| distinct.insert_full(entry).0 as u32).collect();
@@ -38,29 +38,29 @@ pub(in crate::layout::arrow) fn merge(
         let mut before = None;
         for &entry in own.iter().filter(|_| keep_orders) {
             if std::mem::replace(&mut last_seen_in[entry as usize], dictionary) != dictionary {
-                steps.extend(before.replace(entry).map(|before| (before, entry)));
+                edges.extend(before.replace(entry).map(|before| (before, entry)));
             }
         }
         places.push(own);
     }
-    steps.sort_unstable();
-    let mut waits_for = vec![0u32; distinct.len()];
-    steps.iter().for_each(|&(_, after)| waits_for[after as usize] += 1);
+    edges.sort_unstable();
+    let mut in_degrees = vec![0u32; distinct.len()];
+    edges.iter().for_each(|&(_, after)| in_degrees[after as usize] += 1);
     let by_value = |entry: usize| {
         let mut key = Vec::new();
         entry_key::<false>(field, distinct[entry], &mut key);
         Reverse((key, distinct[entry], entry))
     };
     let mut ready: BinaryHeap<_> =
-        (0..distinct.len()).filter(|entry| waits_for[*entry] == 0).map(by_value).collect();
+        (0..distinct.len()).filter(|entry| in_degrees[*entry] == 0).map(by_value).collect();
     let (mut entries, mut ranks) = (Entries::default(), vec![0; distinct.len()]);
     while let Some(Reverse((_, bytes, entry))) = ready.pop() {
         ranks[entry] = entries.len() as u32;
         entries.push([&[], bytes]);
-        let first = steps.partition_point(|(before, _)| (*before as usize) < entry);
-        for &(_, after) in steps[first..].iter().take_while(|step| step.0 as usize == entry) {
-            waits_for[after as usize] -= 1;
-            ready.extend((waits_for[after as usize] == 0).then(|| by_value(after as usize)));
+        let first = edges.partition_point(|(before, _)| (*before as usize) < entry);
+        for &(_, after) in edges[first..].iter().take_while(|step| step.0 as usize == entry) {
+            in_degrees[after as usize] -= 1;
+            ready.extend((in_degrees[after as usize] == 0).then(|| by_value(after as usize)));
         }
     }
     places.iter_mut().flatten().for_each(|place| *place = ranks[*place as usize]);
@@ -77,8 +77,10 @@ impl SharedField {
     }
 }
 
-/// Ranks a dictionary by `order`, or gives `None` if it contradicts that. Odd ranks are the entries of
-/// `order`. Even ones are the gaps between them, for other entries whose neighbours leave no doubt.
+/// Ranks a dictionary's entries by `order`, or gives `None` if it contradicts that. Entry `i` of `order` has rank
+/// `2i + 1`. An entry that `order` lacks gets the even rank between its neighbours if those are adjacent in
+/// `order`, and is otherwise [`UNRANKED`]. Among `[a, b, c]`, the dictionary `[a, x, b]` ranks as `[1, 2, 3]`,
+/// while `x` in `[a, x, c]` could lie on either side of `b`.
 pub(super) fn rank_among(order: &IndexSet<Vec<u8>>, entries: &Entries) -> Option<Vec<u32>> {
     let (mut ranks, mut seen) = (Vec::with_capacity(entries.len()), vec![false; order.len()]);
     let (mut next, mut unknown) = (0, Vec::new());

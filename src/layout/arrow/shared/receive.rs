@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use hashbrown::HashTable;
 use rapidhash::RapidHashMap;
 use rapidhash::fast::RandomState;
@@ -11,23 +12,24 @@ use super::{Entries, EntrySet, Group, id, merge, place};
 use crate::codec::bytes::{Source, malformed, require};
 use crate::error::Result;
 use crate::layout::arrow::Shape;
+use crate::layout::arrow::pages::{Allocator, Queue};
 use crate::lock::lock;
-use crate::memory::{Reservation, allocate};
+use crate::memory::Reservation;
 use crate::model::KeyField;
 
 /// The memory for an entry besides its bytes: its end, its offset in an array, and its slot in a hash table.
 const ENTRY_MEMORY: usize = 48;
-/// What merging ordered dictionaries takes for an entry, likewise.
+/// The further memory for an entry while ordered dictionaries are merged.
 const MERGE_MEMORY: usize = 96;
-/// The row up to which a group is needed, while its segment goes on.
+/// The value of [`Lease::until`] while the group's segment is still being read.
 const OPEN: u64 = u64::MAX;
 
 pub(in crate::layout::arrow) struct Receiver {
     shape: Arc<Shape>,
     pub entry_sets: Vec<EntrySet>,
     fields: Vec<Field>,
-    /// What frames of entries have brought since the last rows, and the memory reserved for it.
-    message: Vec<u8>,
+    /// The bodies of the frames of entries since the last frame of rows, and the memory reserved for them.
+    message: Queue,
     message_memory: usize,
     /// In a sort: the memory of the groups that stay to its end.
     pinned: Option<usize>,
@@ -37,7 +39,8 @@ pub(in crate::layout::arrow) struct Receiver {
 
 #[derive(Default)]
 struct Field {
-    /// The reader's own numbers for the segment's whole dictionaries, and its own ids for the other entries.
+    /// For the segment being read: the reader's group for each of the writer's whole groups, and the
+    /// reader's id for each loose id.
     whole: RapidHashMap<usize, usize>,
     loose: RapidHashMap<u64, u64>,
     by_content: RapidHashMap<u64, usize>,
@@ -49,10 +52,11 @@ struct Field {
     ranked: HashTable<u64>,
 }
 
+/// How long a group stays in memory.
 struct Lease {
     /// The group is needed until this many rows have been delivered.
     until: u64,
-    /// Rows in the sorter name it.
+    /// Rows in the sorter name it, so it stays until the sort ends.
     pinned: bool,
     memory: usize,
     hash: u64,
@@ -64,7 +68,7 @@ impl Receiver {
             entry_sets: shape.shared.iter().map(|_| EntrySet::default()).collect(),
             fields: shape.shared.iter().map(|_| Field::default()).collect(),
             shape,
-            message: Vec::new(),
+            message: Queue::default(),
             message_memory: 0,
             pinned: None,
             retired: 0,
@@ -72,10 +76,10 @@ impl Receiver {
     }
 
     /// Takes the body of a frame of entries.
-    pub fn extend(&mut self, piece: &[u8]) -> Result<()> {
-        allocate(self.message.len() + piece.len(), || self.message.try_reserve(piece.len()))?;
-        self.message.extend_from_slice(piece);
-        Ok(())
+    pub fn extend(&mut self, piece: &[u8], allocator: &Allocator) -> Result<()> {
+        // Its length is not known, so it grows in large steps.
+        self.message.expect(0, 4 * self.message.len());
+        self.message.extend(piece, allocator)
     }
 
     /// Reserves memory for what [`Self::extend`] has taken.
@@ -86,11 +90,17 @@ impl Receiver {
     }
 
     /// Reads the entries that came ahead of a frame of rows, and returns the memory of those that are new.
-    pub fn read_message(&mut self, memory: &mut Reservation) -> Result<usize> {
-        if self.message.is_empty() {
+    pub fn read_message(
+        &mut self,
+        allocator: &Allocator,
+        memory: &mut Reservation,
+    ) -> Result<usize> {
+        if self.message.len() == 0 {
             return Ok(0);
         }
-        let (mut message, before) = (std::mem::take(&mut self.message), memory.reserved());
+        let message = self.message.front(self.message.len(), allocator)?;
+        self.message = Queue::default();
+        let before = memory.reserved();
         let mut read = 0;
         while read < message.len() {
             let mut source = Source(&message[read..]);
@@ -98,7 +108,7 @@ impl Receiver {
             let whole = source.size(u32::MAX as usize)?.checked_sub(1);
             let count = source.size(source.0.len().min(i32::MAX as usize))?;
             let shared = &self.shape.shared[field];
-            let suits = if whole.is_some() { shared.values.is_some() } else { !shared.ordered };
+            let suits = if whole.is_some() { shared.dictionary } else { !shared.ordered };
             require(suits && count > 0, "entries were written with another schema")?;
             let lists = 2 * count * size_of::<usize>();
             memory.require(lists, 0, "a block's dictionaries")?;
@@ -108,20 +118,30 @@ impl Receiver {
                 next += source.size(i32::MAX as usize)? + 1;
                 indexes.push(next - 1);
             }
-            for _ in 0..count {
-                end += source.size(i32::MAX as usize)?;
-                ends.push(end);
+            match source.0.get(..count).filter(|sizes| sizes.is_ascii()) {
+                // Each length is a varint of one byte.
+                Some(sizes) => {
+                    ends.extend(sizes.iter().map(|&size| {
+                        end += usize::from(size);
+                        end
+                    }));
+                    source.take(count)?;
+                }
+                None => {
+                    for _ in 0..count {
+                        end += source.size(i32::MAX as usize)?;
+                        ends.push(end);
+                    }
+                }
             }
             let (start, bytes) = (message.len() - source.0.len(), source.take(end)?);
             read = start + end;
-            // A large dictionary is most of the message, whose memory it can have.
-            let bytes = if read == message.len() && 2 * end > read {
-                message.drain(..start);
-                std::mem::take(&mut message)
-            } else {
-                bytes.to_vec()
+            // A slice keeps the whole message alive, so only a group that is most of it gets one.
+            let bytes = match 2 * end > message.len() {
+                true => message.slice(start..read),
+                false => Bytes::copy_from_slice(bytes),
             };
-            let entries = Entries { bytes, ends };
+            let entries = Entries::received(bytes, ends);
             memory.lower_floor(lists);
             match whole {
                 Some(number) => self.add_dictionary(field, number, entries, memory)?,
@@ -182,9 +202,10 @@ impl Receiver {
             return Ok(known);
         }
         let first = whole && entry_set.latest.is_none();
-        let mut size = 2 * entries.bytes.len() + entries.len() * ENTRY_MEMORY + size_of::<Group>();
+        let mut size =
+            2 * entries.bytes().len() + entries.len() * ENTRY_MEMORY + size_of::<Group>();
         if shared.ordered && !first {
-            size += entries.bytes.len() + entries.len() * MERGE_MEMORY;
+            size += entries.bytes().len() + entries.len() * MERGE_MEMORY;
         }
         memory.require(size, 0, &format!("the dictionary of field \"{}\"", shared.path))?;
         let pinned = self.pinned.as_mut().is_some_and(|total| {
@@ -260,15 +281,15 @@ impl Receiver {
                 (entry_set.groups[number], entry_set.merged) = Default::default();
                 field.by_content.remove(&lease.hash);
                 field.free.push(number);
-                // A reader whose input has ended has given everything back.
+                // Once its input has ended, a reader's reservation is already empty.
                 memory.lower_floor(lease.memory.min(memory.reserved()));
                 self.retired = self.retired.saturating_sub(lease.memory);
             }
         }
     }
 
-    /// Prepares for rows that go through a sorter. Ordered dictionaries in `key` sort by their order,
-    /// unless the shuffle is `ranged` by their values.
+    /// Prepares for rows that go through a sorter. Ordered dictionaries in `key` sort by their order. The
+    /// exception is a `ranged` shuffle that cutdeck 1.0 registered, whose bounds are values.
     pub fn start_sort(
         &mut self,
         key: &[KeyField],

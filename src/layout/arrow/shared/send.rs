@@ -1,6 +1,7 @@
 //! Which entries each segment needs, and the bytes in which they are sent.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{Entries, Interner, place};
 use crate::codec::bytes::write_varint;
@@ -8,27 +9,42 @@ use crate::error::Result;
 use crate::layout::arrow::Shape;
 use crate::lock::lock;
 
-/// With more partitions, a bit for each would take more memory than the entry.
-const MOST_PARTITIONS: u32 = 8192;
+/// With more partitions, only an entry that is larger than its bits repays them.
+const MOST_PARTITIONS: usize = 8192;
 
 /// For each field and partition, a bit for each entry that its frames name. Encoders set them, on any thread.
 pub(crate) struct Usage {
     partitions: usize,
     bitmaps: Mutex<Vec<Vec<Vec<u64>>>>,
+    /// For each field: whether its bits are kept.
+    tracked: Vec<AtomicBool>,
 }
 
 impl Usage {
-    /// `None` if a writer of this shape keeps no such account.
+    /// `None` if the shape has no ids.
     pub fn new(shape: &Shape, partitions: u32) -> Option<Self> {
-        (shape.has_ids() && partitions <= MOST_PARTITIONS).then(|| Self {
+        shape.has_ids().then(|| Self {
             partitions: partitions as usize,
             bitmaps: Mutex::new(vec![Vec::new(); shape.shared.len()]),
+            tracked: shape.shared.iter().map(|_| true.into()).collect(),
         })
     }
 
-    /// The memory for entry `index` of a field.
-    pub(super) fn memory(&self, index: usize) -> usize {
-        self.partitions.div_ceil(4) + if index == 0 { 56 * self.partitions } else { 0 }
+    /// The memory for the bits of entry `index`, which has `len` bytes, unless it would not repay them.
+    /// Bitmaps double as they grow, and a field's first entry also pays for the lists of them.
+    pub(super) fn memory(&self, index: usize, len: usize) -> Option<usize> {
+        let bits = self.partitions.div_ceil(4);
+        let lists = if index == 0 { 56 * self.partitions } else { 0 };
+        (self.partitions <= MOST_PARTITIONS || len >= bits).then_some(bits + lists)
+    }
+
+    pub(in crate::layout::arrow) fn is_tracked(&self, field: usize) -> bool {
+        self.tracked[field].load(Ordering::Relaxed)
+    }
+
+    /// From now on, every segment is sent all of the field's entries.
+    pub(super) fn stop_tracking(&self, field: usize) {
+        self.tracked[field].store(false, Ordering::Relaxed);
     }
 
     pub(in crate::layout::arrow) fn mark(
@@ -38,7 +54,7 @@ impl Usage {
         ids: impl Iterator<Item = u64>,
     ) {
         let mut indexes = ids.filter(|id| *id != 0).map(|id| place(id).1).peekable();
-        if indexes.peek().is_none() {
+        if !self.is_tracked(field) || indexes.peek().is_none() {
             return;
         }
         let bitmaps = &mut lock(&self.bitmaps)[field];
@@ -69,7 +85,7 @@ impl Interner {
     pub fn write_common(&self, out: Out) -> Result<()> {
         for (field, entry_set) in self.entry_sets.iter().enumerate() {
             for (number, group) in entry_set.groups.iter().enumerate() {
-                if group.whole || self.usage.is_none() {
+                if group.whole || !self.is_tracked(field) {
                     let number = group.whole.then_some(number);
                     write_group(field, number, &group.entries, 0..group.entries.len(), out)?;
                 }
@@ -83,7 +99,9 @@ impl Interner {
         let Some(usage) = &self.usage else { return Ok(()) };
         sent.0.resize(self.entry_sets.len(), Vec::new());
         for (field, (entry_set, sent)) in self.entry_sets.iter().zip(&mut sent.0).enumerate() {
-            let Some(group) = entry_set.groups.first().filter(|group| !group.whole) else {
+            let Some(group) =
+                entry_set.groups.first().filter(|group| !group.whole && usage.is_tracked(field))
+            else {
                 continue;
             };
             let (used, mut indexes) = (usage.take(field, partition), Vec::new());
@@ -118,10 +136,17 @@ fn write_group(
     let skips = indexes.clone().filter(|_| whole.is_none());
     let skips = skips.map(|index| index - std::mem::replace(&mut next, index + 1));
     let lengths = indexes.clone().map(|index| entries.get(index).len());
+    let (mut room, mut len) = ([0; 1024], 0);
     for number in header.into_iter().chain(skips).chain(lengths) {
-        let mut room = [0; 10];
-        let len = write_varint(&mut room, number as u64);
-        out(&room[..len])?;
+        let varint = room[len..].first_chunk_mut::<10>().expect("it is emptied before it is full");
+        len += write_varint(varint, number as u64);
+        if len + 10 > room.len() {
+            out(&room[..std::mem::take(&mut len)])?;
+        }
+    }
+    out(&room[..len])?;
+    if indexes.len() == entries.len() {
+        return out(entries.bytes());
     }
     indexes.try_for_each(|index| out(entries.get(index)))
 }

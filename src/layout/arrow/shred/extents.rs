@@ -40,8 +40,9 @@ impl<'a> Work<'a, '_> {
             }
         }
         let mut strings = Vec::with_capacity(picks.len());
-        for at in nulls.without(picks).iter() {
-            let string = if at == ABSENT { Some(&[][..]) } else { string(array, extent, at) };
+        for (place, at) in picks.iter().enumerate() {
+            let absent = at == ABSENT || nulls.has(place);
+            let string = if absent { Some(&[][..]) } else { string(array, extent, at) };
             strings.push(string.ok_or_else(outside)?);
         }
         if let Some(field) = node.shared {
@@ -91,6 +92,12 @@ impl<'a> Work<'a, '_> {
     ) -> Step {
         let Kind::List { level, extent } = node.kind else { unreachable!() };
         let extent = array.extent(extent);
+        let unshared;
+        let mut picks = picks;
+        if let Some(field) = node.shared {
+            unshared = self.share_lists(field, array, extent, nulls.without(picks))?;
+            picks = &unshared;
+        }
         let items = match self.one_run(node, array, level, extent, picks, nulls)? {
             Some(run) => Selection::Run(run),
             None => self.list_items(node, array, level, extent, &nulls.without(picks))?,
@@ -111,7 +118,7 @@ impl<'a> Work<'a, '_> {
         nulls: &Nulls,
     ) -> Step<Option<Range<usize>>> {
         let counts = self.shape.levels[level].counts;
-        // The level's offsets, and where each row starts on it.
+        // `Table` and `Rows` will each make a list of 4-byte offsets for the level.
         self.spend(picks.len(), 8)?;
         let Selection::Run(run) = picks else { return Ok(None) };
         match extent {
@@ -144,7 +151,8 @@ impl<'a> Work<'a, '_> {
         }
     }
 
-    /// Makes a level's counts, and returns their sum. Any that is cut short makes the rows too large.
+    /// Makes a level's counts, and returns their sum. A count past 32 bits is truncated, but the sum then
+    /// gets the rows refused.
     fn counts(
         &mut self,
         level: usize,
@@ -223,7 +231,7 @@ fn view_len(view: &[u8; 16]) -> usize {
 
 /// Where string or list `at` lies, if its offsets make sense.
 #[inline(always)]
-fn range(array: &Array, extent: Extent, at: usize) -> Option<Range<usize>> {
+pub(super) fn range(array: &Array, extent: Extent, at: usize) -> Option<Range<usize>> {
     let number =
         |buffer: usize, width, at| usize::try_from(signed(array.buffers[buffer], width, at)).ok();
     let (start, end) = match extent {

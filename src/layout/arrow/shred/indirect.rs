@@ -6,7 +6,8 @@ use crate::layout::arrow::nulls::Nulls;
 use crate::layout::arrow::{Array, Encoding, Kind, Node};
 
 impl<'a> Work<'a, '_> {
-    /// There are `nulls` only if `array` is all nulls. They go to the first child that can hold them.
+    /// A union has no validity bitmap, so there are `nulls` only if `array` has the null type. They become
+    /// nulls of the first nullable child.
     #[inline(never)]
     pub(super) fn union(
         &mut self,
@@ -60,7 +61,8 @@ impl<'a> Work<'a, '_> {
         let (values, indexes) =
             (entries(array), Selection::Each(indexes(node, array, picks, nulls)?));
         check_hidden_nulls(node, values, &indexes)?;
-        // An empty value under a null would take a place in the reader's dictionary, which may be full.
+        // Absent items are marked as null too. Otherwise the reader would add their empty value to its
+        // dictionary, for which narrow indexes may have no room.
         self.mark(node, &Nulls::each(&indexes, |index| index == ABSENT));
         if let Some(ranks) = ranks {
             let mark = values.fingerprint(0) << 32;
@@ -82,7 +84,7 @@ impl<'a> Work<'a, '_> {
     }
 }
 
-/// The entries of a dictionary. A plain array is its own.
+/// The values of a dictionary array. A plain array counts as a dictionary of its own items.
 pub(super) fn entries<'r, 'a>(array: &'r Array<'a>) -> &'r Array<'a> {
     if matches!(array.encoding, Encoding::Dictionary { .. }) { array.child(0) } else { array }
 }

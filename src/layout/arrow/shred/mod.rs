@@ -3,6 +3,7 @@
 //! Streams hold only what the rows mean: whatever lies under a null or outside a slice is dropped,
 //! runs are looked up, and shared values get ids. Plain columns are borrowed, not copied.
 
+mod entry_source;
 mod extents;
 mod indirect;
 mod numbers;
@@ -10,11 +11,12 @@ mod shared;
 
 use std::ops::Range;
 
+pub(super) use self::entry_source::record_of;
 use self::indirect::indexes;
-pub(super) use self::shared::placeholder;
-use super::array::{ABSENT, Array, Encoding, Selection, bit, fill, narrow, widen, with_width};
+use super::array::{Array, Encoding, Selection, narrow, widen, with_width};
+use super::node::{Kind, Node};
 use super::nulls::Nulls;
-use super::shape::{Kind, Node, Shape};
+use super::shape::Shape;
 use super::shared::Interner;
 use super::table::Table;
 use crate::codec::bytes::OutBuf;
@@ -82,17 +84,6 @@ impl Shredder {
             ));
         }
         self.shred_field(shape, &shape.root, batch, &rows, memory, sharing)
-    }
-
-    /// The same for a dictionary's `values`, which are the one column of `shape`.
-    fn shred_values<'a>(
-        &'a mut self,
-        shape: &'a Shape,
-        values: &'a Array<'a>,
-        picks: &Selection,
-        memory: usize,
-    ) -> Result<Option<Table<'a>>> {
-        self.shred_field(shape, &shape.root.children[0], values, picks, memory, None)
     }
 
     fn shred_field<'a>(
@@ -187,11 +178,11 @@ impl<'a> Work<'a, '_> {
         }
     }
 
-    /// Nested types recurse through here, so the work on flat ones keeps out of its stack frame.
+    /// Nested types recurse through here. Its callees are not inlined, which keeps its stack frame small.
     fn field(&mut self, node: &Node, array: &Array<'a>, picks: &Selection) -> Step {
         check_bounds(node, array, picks)?;
-        let passing = picks.len().saturating_mul(passing_bytes(node, array, picks));
-        self.spend(passing, 1)?;
+        let temporary = picks.len().saturating_mul(temporary_bytes(node, array, picks));
+        self.spend(temporary, 1)?;
         let nulls = match node.kind {
             Kind::Null if matches!(array.encoding, Encoding::Null) => Nulls::default(),
             _ => Nulls::of(array, picks),
@@ -202,7 +193,7 @@ impl<'a> Work<'a, '_> {
             _ => picks.moved(array.offset),
         };
         match (&node.kind, array.encoding) {
-            (Kind::Dictionary { .. }, _) if node.shared.is_some() => {
+            (Kind::Dictionary { .. } | Kind::Interned, _) if node.shared.is_some() => {
                 self.shared_dictionary(node, array, picks, &nulls)?
             }
             (Kind::Dictionary { .. }, _) => self.dictionary(node, array, picks, &nulls)?,
@@ -229,7 +220,7 @@ impl<'a> Work<'a, '_> {
             }
             _ => self.flat(node, array, &whole, &nulls)?,
         }
-        self.memory += passing;
+        self.memory += temporary;
         Ok(())
     }
 
@@ -238,11 +229,7 @@ impl<'a> Work<'a, '_> {
         self.mark(node, nulls);
         let data = array.buffers[0];
         match node.kind {
-            Kind::Boolean { values } => {
-                let is_set = |(place, at)| at != ABSENT && bit(data, at) & !nulls.has(place);
-                let each = whole.iter().enumerate().map(is_set).map(u64::from);
-                self.make(values, whole.len()).map(|items| fill(items, 1, each))
-            }
+            Kind::Boolean { values } => self.booleans(values, data, whole, nulls),
             Kind::Number { values, width, .. } => {
                 with_width!(width, |W| self.numbers::<W>(values, data, whole, nulls))
             }
@@ -264,8 +251,8 @@ fn mark<const W: usize>(masks: &mut [u8], bit: usize, nulls: &Nulls) {
     }));
 }
 
-/// The most bytes for each pick, in lists of places, that a field holds while it is shredded.
-fn passing_bytes(node: &Node, array: &Array, picks: &Selection) -> usize {
+/// The most bytes of temporary index lists that a field holds for each pick while it is shredded.
+fn temporary_bytes(node: &Node, array: &Array, picks: &Selection) -> usize {
     match node.kind {
         _ if node.shared.is_some() => 64,
         _ if matches!(picks, Selection::Each(_)) => 40,

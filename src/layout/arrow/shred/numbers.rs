@@ -1,8 +1,10 @@
-//! Numbers, of any width.
+//! Numbers of any width, and booleans.
+
+use arrow_buffer::bit_chunk_iterator::BitChunks;
 
 use super::{Step, Work, invalid};
 use crate::codec::simd::vectorized;
-use crate::layout::arrow::array::{ABSENT, Selection, narrow, sign, widen};
+use crate::layout::arrow::array::{ABSENT, Selection, bit, fill, narrow, sign, widen};
 use crate::layout::arrow::nulls::Nulls;
 use crate::layout::arrow::{Kind, Node};
 
@@ -43,6 +45,33 @@ impl<'a> Work<'a, '_> {
                     *to = *from.get(at).filter(|_| !nulls.has(place)).unwrap_or(&[0; W]);
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// Makes a byte, 0 or 1, of each picked bit.
+    pub(super) fn booleans(
+        &mut self,
+        stream: usize,
+        data: &[u8],
+        picks: &Selection,
+        nulls: &Nulls,
+    ) -> Step {
+        let to = self.make(stream, picks.len())?;
+        let Selection::Run(run) = picks else {
+            let is_set = |(place, at)| at != ABSENT && bit(data, at) & !nulls.has(place);
+            fill(to, 1, picks.iter().enumerate().map(is_set).map(u64::from));
+            return Ok(());
+        };
+        let words = BitChunks::new(data, run.start, run.len());
+        for (at, (to, word)) in to.chunks_mut(64).zip(words.iter_padded()).enumerate() {
+            // The product has a copy of the eight bits in each byte, of which the mask keeps one.
+            let spread = |bits: u8| {
+                let kept = (u64::from(bits) * 0x0101_0101_0101_0101) & 0x8040_2010_0804_0201;
+                ((kept + 0x7f7f_7f7f_7f7f_7f7f) >> 7 & 0x0101_0101_0101_0101).to_le_bytes()
+            };
+            let bytes = (word & !nulls.word(at)).to_le_bytes().map(spread);
+            to.copy_from_slice(&bytes.as_flattened()[..to.len()]);
         }
         Ok(())
     }

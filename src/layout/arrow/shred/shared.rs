@@ -1,28 +1,25 @@
-//! Gives ids to the items of dictionaries, and to strings that are shared.
+//! Gives ids to the items of dictionaries, and to strings and lists that are shared.
 
-use indexmap::IndexMap;
 use rapidhash::RapidHashMap;
-use rapidhash::fast::RandomState;
 
-use super::extents::string;
+use super::entry_source::{EntrySource, Items};
+use super::extents::range;
 use super::indirect::{check_hidden_nulls, entries, indexes};
-use super::{Shredder, Step, Stop, Work, invalid};
+use super::{Step, Work, invalid};
 use crate::codec::bytes::load_word;
-use crate::layout::arrow::array::{ABSENT, Selection, bit, fill};
+use crate::layout::arrow::array::{ABSENT, Selection, fill};
 use crate::layout::arrow::nulls::Nulls;
 use crate::layout::arrow::row_group::mix;
-use crate::layout::arrow::shared::{Entries, Parts, SharedField, id};
-use crate::layout::arrow::{Array, Encoding, Extent, Interner, Kind, Node, Rows, Shape};
-use crate::memory::Reservation;
-use crate::model::{BatchBuf, Layout};
+use crate::layout::arrow::shared::SharedField;
+use crate::layout::arrow::{Array, Encoding, Extent, Interner, Node};
 
 /// A view holds a string of up to this length itself.
 const SHORT: usize = 12;
-/// A dictionary of up to this many bytes, and as many more for each item, is compared in full with every chunk.
-const COMPARED_BYTES: usize = 16 << 10;
-const COMPARED_BYTES_PER_ITEM: usize = 64;
+/// Every value of this many bytes is checked for earlier uses.
+const ALWAYS_PROBED: usize = 256;
 
 impl<'a> Work<'a, '_> {
+    /// Makes the ids and inline entries of a dictionary, or of a `Kind::Interned` field.
     #[inline(never)]
     pub(super) fn shared_dictionary(
         &mut self,
@@ -34,17 +31,14 @@ impl<'a> Work<'a, '_> {
         let at = node.shared.expect("it has ids");
         let (shape, values) = (self.shape, entries(array));
         let (field, indexes) = (&shape.shared[at], indexes(node, array, picks, nulls)?);
-        let scratch = self.memory;
-        let (interner, memory) = self.sharing.as_mut().expect("its shape has ids");
-        if !node.nullable && !interner.stored {
+        let mut dictionary = self.entry_source(at, values);
+        if !node.nullable && !dictionary.interner.stored {
             check_hidden_nulls(node, values, &Selection::Each(indexes.clone()))?;
         }
-        let mut dictionary = Dictionary { interner, memory, field: (at, field), values, scratch };
         let is_dictionary = matches!(array.encoding, Encoding::Dictionary { .. });
         let group =
             if is_dictionary && values.len > 0 { dictionary.whole(&indexes)? } else { None };
-        let (mut own, mut places) = (Entries::default(), Vec::new());
-        let ids = match group {
+        let items = match group {
             Some(group) if !dictionary.interner.are_ranked(at, group, &indexes) => {
                 return Err(invalid(
                     node,
@@ -52,41 +46,90 @@ impl<'a> Work<'a, '_> {
                      samples lacks it",
                 ));
             }
-            Some(group) => {
-                let (hashes, stored) =
-                    (&interner.entry_sets[at].groups[group].hashes, interner.stored);
-                // A null entry is the same value as a null index.
-                let is_value =
-                    |index: usize| hashes.get(index).is_some_and(|hash| *hash != 0 || stored);
-                indexes
-                    .iter()
-                    .map(|&index| if is_value(index) { id(group, index) } else { 0 })
-                    .collect()
+            Some(group) => dictionary.by_index(group, &indexes),
+            None if indexes.iter().all(|index| *index == ABSENT) => {
+                Items { ids: vec![0; indexes.len()], ..Items::default() }
             }
-            None if indexes.iter().all(|index| *index == ABSENT) => vec![0; indexes.len()],
             None if field.ordered => {
                 return Err(invalid(node, "has no dictionary to give its order"));
             }
-            None => {
-                let addresses = picks.iter().map(|at| address(array, at));
-                dictionary.loose(&indexes, addresses, &mut own, &mut places)?
-            }
+            None => dictionary.by_value(&indexes, picks.iter().map(|at| address(array, at)))?,
         };
-        let held = |item: usize| places.get(item).filter(|place| **place != ABSENT);
-        let strings =
-            (0..ids.len()).map(|item| held(item).map_or(&[][..], |place| own.get(*place)));
-        let is_null = |item: usize| ids[item] == 0 && held(item).is_none();
-        if ids.contains(&0) {
-            self.mark(node, &Nulls::each(&Selection::Run(0..ids.len()), is_null));
+        if items.ids.contains(&0) {
+            self.mark(
+                node,
+                &Nulls::each(&Selection::Run(0..indexes.len()), |at| !items.has_entry(at)),
+            );
         }
-        fill(self.make(field.ids, ids.len())?, 8, ids.iter().copied());
-        self.spend(ids.len(), 8)?;
-        if own.len() == 0 {
-            return self
-                .make(shape.levels[field.level].counts, ids.len())
-                .map(|lengths| lengths.fill(0));
+        self.store_items(field, &items)
+    }
+
+    /// Gives an entry to each picked list view whose range other items have too. Returns the picks with those
+    /// absent, since only the other lists go to the child's streams.
+    #[inline(never)]
+    pub(super) fn share_lists(
+        &mut self,
+        at: usize,
+        array: &Array<'a>,
+        extent: Extent,
+        picks: Selection,
+    ) -> Step<Selection> {
+        let field = &self.shape.shared[at];
+        let mut lists = self.entry_source(at, array);
+        let mut items = Items { ids: vec![0; picks.len()], ..Items::default() };
+        // A range that is not valid is refused later, with the lists that are not shared.
+        let range_of = |pick: usize| {
+            let list = (pick != ABSENT).then(|| range(array, extent, pick)).flatten();
+            list.filter(|list| !list.is_empty()).map(|list| (list.start, list.end))
+        };
+        // The first pick of each range that repeats.
+        let mut repeated = RapidHashMap::default();
+        if lists.interner.is_tracked(at) {
+            let (child, mut end) = (array.child(0).address(0), 0);
+            for (pick, list) in picks.iter().filter_map(|pick| Some(pick).zip(range_of(pick))) {
+                let disjoint = list.0 >= end;
+                end = end.max(list.1);
+                let hash = mix(mix(child, list.0 as u64), list.1 as u64);
+                if (!disjoint || is_probed(hash, 8 * (list.1 - list.0)))
+                    && lists.interner.has_seen(lists.memory, hash, address(array, pick))
+                {
+                    repeated.entry(list).or_insert(pick);
+                }
+            }
         }
-        self.strings(field.level, field.bytes, Extent::Offsets(4), strings)
+        if repeated.is_empty() {
+            return self.store_items(field, &items).map(|()| picks);
+        }
+        let first = |pick| range_of(pick).and_then(|list| repeated.get(&list));
+        let indexes = picks.iter().map(|pick| first(pick).map_or(ABSENT, |at| at - array.offset));
+        let indexes: Vec<_> = indexes.collect();
+        items = lists.by_value(&indexes, picks.iter().map(|at| address(array, at)))?;
+        self.store_items(field, &items)?;
+        let rest = picks
+            .iter()
+            .zip(indexes)
+            .map(|(pick, index)| if index == ABSENT { pick } else { ABSENT });
+        Ok(Selection::Each(rest.collect()))
+    }
+
+    fn entry_source<'s>(&'s mut self, at: usize, values: &'s Array<'s>) -> EntrySource<'s> {
+        let (interner, memory) = self.sharing.as_mut().expect("its shape has ids");
+        let (field, scratch) = ((at, &self.shape.shared[at]), self.memory);
+        EntrySource { interner, memory, field, values, scratch }
+    }
+
+    /// Makes a field's streams of ids and of inline entries.
+    fn store_items(&mut self, field: &SharedField, items: &Items) -> Step {
+        let count = items.ids.len();
+        self.make(field.ids, count)?.copy_from_slice(bytemuck::cast_slice(&items.ids));
+        self.spend(count, 8)?;
+        if items.inline.len() == 0 {
+            let lengths = self.shape.levels[field.level].counts;
+            return self.make(lengths, count).map(|lengths| lengths.fill(0));
+        }
+        let entry =
+            |place: &usize| if *place == ABSENT { &[][..] } else { items.inline.get(*place) };
+        self.strings(field.level, field.bytes, Extent::Offsets(4), items.places.iter().map(entry))
     }
 
     /// Gives an id to each of `strings` whose bytes other items share, and empties it.
@@ -97,7 +140,7 @@ impl<'a> Work<'a, '_> {
         picks: &Selection,
         strings: &mut [&[u8]],
     ) -> Step {
-        let (shape, mut ids) = (self.shape, vec![0; strings.len()]);
+        let shape = self.shape;
         let (interner, memory) = self.sharing.as_mut().expect("its shape has ids");
         let field = (at, &shape.shared[at]);
         // Each long string is read once, however many items share it.
@@ -112,23 +155,30 @@ impl<'a> Work<'a, '_> {
                 found.extend((id != 0).then_some(((string.as_ptr(), string.len()), id)));
                 Ok(id)
             };
-        let mut last = &[][..];
-        for ((id, &string), pick) in ids.iter_mut().zip(&*strings).zip(picks.iter()) {
+        let held = |interner: &Interner| interner.entry_sets[at].groups[0].entries.len();
+        let (mut last, mut unshared) = (&[][..], held(interner) == 0);
+        for (&string, pick) in strings.iter().zip(picks.iter()) {
+            if string.len() <= SHORT {
+                continue;
+            }
             let before = std::mem::replace(&mut last, string);
-            if string.len() > SHORT
-                && (std::ptr::eq(before, string)
-                    || interner.has_seen(memory, place_hash(string), address(array, pick)))
+            let adjacent = unshared && before.as_ptr_range().end == string.as_ptr();
+            if adjacent && !is_probed(mix(0, string.as_ptr().addr() as u64), string.len()) {
+                continue;
+            }
+            if std::ptr::eq(before, string)
+                || interner.has_seen(memory, place_hash(string), address(array, pick))
             {
-                *id = find(interner, memory, string, true)?;
+                find(interner, memory, string, true)?;
+                unshared = false;
             }
         }
-        if interner.entry_sets[at].groups[0].entries.len() == 0 {
+        if held(interner) == 0 {
             return Ok(());
         }
+        let mut ids = vec![0; strings.len()];
         for (id, string) in ids.iter_mut().zip(strings).filter(|(_, string)| string.len() > SHORT) {
-            if *id == 0 {
-                *id = find(interner, memory, string, false)?;
-            }
+            *id = find(interner, memory, string, false)?;
             if *id != 0 {
                 *string = &[];
             }
@@ -138,214 +188,22 @@ impl<'a> Work<'a, '_> {
     }
 }
 
-/// What tells item `at` from the items of other batches.
+/// Whether to look for earlier uses of a value of `size` bytes, in a column that seems to share none. A sample
+/// of the short ones, chosen by `hash`, is enough to notice when that changes.
+#[inline(always)]
+pub(super) fn is_probed(hash: u64, size: usize) -> bool {
+    size >= ALWAYS_PROBED || hash >> 60 == 0
+}
+
+/// A number that tells item `at` from the other items of this batch and of others.
 fn address(array: &Array, at: usize) -> usize {
     array.buffers[0].as_ptr().addr().wrapping_add(at)
 }
 
-/// A hash of where a long string lies. Its ends count too, since a host reuses its memory.
+/// A hash of a long string's address and length. Its first and last bytes count too, since a host may reuse
+/// its memory for other strings.
 #[inline(always)]
 fn place_hash(string: &[u8]) -> u64 {
-    let ends = [0, string.len() - 8].map(|at| load_word(string, at));
-    ends.into_iter().fold((string.as_ptr().addr() ^ string.len() << 48) as u64, mix)
-}
-
-/// A batch's dictionary, on its way to a entry set.
-struct Dictionary<'d> {
-    interner: &'d mut Interner,
-    memory: &'d mut Reservation,
-    field: (usize, &'d SharedField),
-    values: &'d Array<'d>,
-    /// The memory that making entries may take.
-    scratch: usize,
-}
-
-impl Dictionary<'_> {
-    fn shape(&self) -> &Shape {
-        self.field.1.values.as_ref().expect("it is a dictionary")
-    }
-
-    /// The group that holds all its entries at their indexes, unless the entry set holds only loose ones.
-    fn whole(&mut self, indexes: &[usize]) -> Step<Option<usize>> {
-        let (at, len, address) = (self.field.0, self.values.len, self.values.address(0));
-        if !self.interner.entry_sets[at].groups[0].whole {
-            return Ok(None);
-        }
-        let mut known = 0;
-        if let Some(&(group, matched)) = self.interner.lookups[at].by_address.get(&address)
-            && self.still_matches(group, matched.min(len), indexes)?
-        {
-            if len <= matched {
-                return Ok(Some(group));
-            }
-            known =
-                if group + 1 == self.interner.entry_sets[at].groups.len() { matched } else { 0 };
-        }
-        let group = self.read(known)?;
-        let by_address = &mut self.interner.lookups[at].by_address;
-        if by_address.len() >= 256 {
-            by_address.clear();
-        }
-        by_address.extend(group.map(|group| (address, (group, len))));
-        Ok(group)
-    }
-
-    /// Whether the first `len` entries, which lie where those of `group` lay, are still the same.
-    ///
-    /// To compare a large dictionary with every batch would take quadratic time. So it compares the
-    /// entries that are used, on which every value and its order depend, and a share of the others in turn.
-    fn still_matches(&mut self, group: usize, len: usize, indexes: &[usize]) -> Step<bool> {
-        let at = self.field.0;
-        let size = self.interner.entry_sets[at].groups[group].entries.bytes();
-        let mut picks = Selection::Run(0..len);
-        if len > indexes.len() && size > COMPARED_BYTES + COMPARED_BYTES_PER_ITEM * indexes.len() {
-            let next = &mut self.interner.lookups[at].next_checked;
-            let others = *next % len..len.min(*next % len + indexes.len().div_ceil(8));
-            *next = others.end;
-            let mut each: Vec<_> = indexes.iter().copied().filter(|index| *index < len).collect();
-            each.extend(others);
-            each.sort_unstable();
-            each.dedup();
-            picks = Selection::Each(each);
-        }
-        each_entry(self.shape(), self.values, &picks, self.scratch, &mut |index, parts| {
-            Ok(self.interner.holds(at, group, index, parts))
-        })
-    }
-
-    /// Reads it from entry `first` on, into the entry set's last group if one starts as the other does.
-    fn read(&mut self, first: usize) -> Step<Option<usize>> {
-        let Self { interner, memory, field, values, scratch } = self;
-        let (at, shape) = (field.0, field.1.values.as_ref().expect("it is a dictionary"));
-        let mut group = interner.entry_sets[at].groups.len() - 1;
-        let mut held = interner.entry_sets[at].groups[group].entries.len();
-        let mut new = held == 0;
-        let picks = Selection::Run(first..values.len);
-        let whole = each_entry(shape, values, &picks, *scratch, &mut |index, parts| {
-            if index < held {
-                if interner.holds(at, group, index, parts) {
-                    return Ok(true);
-                }
-                if !field.1.ordered {
-                    return Ok(false);
-                }
-                interner.branch(memory, *field, index)?;
-                (group, held, new) = (group + 1, 0, true);
-            }
-            Ok(interner.push(memory, *field, parts)?)
-        })?;
-        if !whole {
-            interner.give_up_whole(at);
-            return Ok(None);
-        }
-        Ok(Some(interner.settle(*field, new)?))
-    }
-
-    /// The id of each item. The entries that get none go to `own`, with each item's place there in `places`.
-    fn loose(
-        &mut self,
-        indexes: &[usize],
-        addresses: impl Iterator<Item = usize>,
-        own: &mut Entries,
-        places: &mut Vec<usize>,
-    ) -> Step<Vec<u64>> {
-        let Self { interner, memory, field, values, scratch } = self;
-        let shape = field.1.values.as_ref().expect("it is a dictionary");
-        interner.entry_sets[field.0].groups[0].whole = false;
-        // For each entry in use: the address of its item, unless it has several.
-        let mut uses = IndexMap::with_capacity_and_hasher(indexes.len(), RandomState::default());
-        let slots = indexes.iter().zip(addresses).map(|(&index, address)| {
-            if index == ABSENT {
-                return ABSENT;
-            }
-            let entry = uses.entry(index);
-            let slot = entry.index();
-            entry.and_modify(|only| *only = None).or_insert(Some(address));
-            slot
-        });
-        let slots: Vec<_> = slots.collect();
-        let (used, mut found) = (uses.keys().copied().collect(), Vec::with_capacity(uses.len()));
-        each_entry(shape, values, &Selection::Each(used), *scratch, &mut |_, parts| {
-            let (hash, only) = (field.1.hash(parts), uses[found.len()]);
-            if hash == 0 && !interner.stored {
-                found.push((0, ABSENT));
-                return Ok(true);
-            }
-            let repeats = only.is_none_or(|only| interner.has_seen(memory, hash, only));
-            let id = interner.find(memory, *field, (parts, hash), repeats)?;
-            found.push((id, if id == 0 { own.len() } else { ABSENT }));
-            if id == 0 {
-                if own.bytes() + parts[1].len() > *scratch {
-                    return Err(Stop::TooLarge);
-                }
-                own.push(parts);
-            }
-            Ok(true)
-        })?;
-        let ids;
-        (ids, *places) = slots.iter().map(|slot| *found.get(*slot).unwrap_or(&(0, ABSENT))).unzip();
-        Ok(ids)
-    }
-}
-
-/// Visits the picked `values` as entries, until `visit` says no. Says whether it never did.
-fn each_entry(
-    shape: &Shape,
-    values: &Array,
-    picks: &Selection,
-    scratch: usize,
-    visit: &mut dyn FnMut(usize, Parts) -> Step<bool>,
-) -> Step<bool> {
-    let node = &shape.root.children[0];
-    if let (Kind::Text { .. }, Encoding::Extents(extent @ (Extent::Offsets(_) | Extent::Views))) =
-        (&node.kind, values.encoding)
-    {
-        // Most dictionaries are of strings, whose records need no copy: a mask, a length and the bytes.
-        for index in picks.iter() {
-            let null = values.validity.is_some_and(|(bitmap, first)| !bit(bitmap, first + index));
-            let text =
-                if null { Some(&[][..]) } else { string(values, extent, values.offset + index) };
-            let text = text.filter(|text| text.len() <= i32::MAX as usize - 8);
-            let text = text.ok_or_else(|| invalid(node, "has a string outside its buffer"))?;
-            let head = (text.len() as u64) << 8 | u64::from(null) << node.bit;
-            if !visit(index, [&head.to_le_bytes()[..shape.head_bytes], text])? {
-                return Ok(false);
-            }
-        }
-        return Ok(true);
-    }
-    let (mut shredder, mut records) =
-        (Shredder::default(), BatchBuf::new(Layout::Arrow { columns: 1 }));
-    let (mut first, mut count) = (0, 1024);
-    while first < picks.len() {
-        let piece = picks.slice(first..picks.len().min(first + count));
-        let table = shredder.shred_values(shape, values, &piece, scratch)?;
-        let rows =
-            table.as_ref().map(Rows::new).filter(|rows| rows.bytes(0..piece.len()) <= scratch);
-        let Some(rows) = rows else {
-            count = Some(piece.len() / 2).filter(|half| *half > 0).ok_or(Stop::TooLarge)?;
-            continue;
-        };
-        records.clear();
-        rows.pack(0..piece.len(), &mut records)?;
-        for (index, (_, record)) in piece.iter().zip(records.view().iter()) {
-            if !visit(index, record.split_at(shape.head_bytes).into())? {
-                return Ok(false);
-            }
-        }
-        (first, count) = (first + piece.len(), 1024.min(count + count.div_ceil(4)));
-    }
-    Ok(true)
-}
-
-/// An entry for a dictionary that must have one, though no item has a value.
-pub(in crate::layout::arrow) fn placeholder(shape: &Shape) -> Entries {
-    let (nulls, mut entries) = (Array::nulls(), Entries::default());
-    let mut keep = |_, parts: Parts| {
-        entries.push(parts);
-        Ok(true)
-    };
-    // It fails only for a type that no row can hold, and then there is no entry.
-    let _ = each_entry(shape, &nulls, &Selection::Each(vec![ABSENT]), usize::MAX / 4, &mut keep);
-    entries
+    let place = (string.as_ptr().addr() ^ string.len() << 48) as u64;
+    mix(mix(place, load_word(string, 0)), load_word(string, string.len() - 8))
 }
