@@ -86,7 +86,8 @@ static inline void run_attempt(void *argument) {
     write_input(writer, &host, &input, task->fate < ABORTED ? input.count : BELOW(&host.seed, input.count + 1));
     size_t budget, reserved;
     OK(manager_memory, manager, &budget, &reserved);
-    CHECK(reserved <= budget);
+    // A task on another thread gives its buffers up only at the end of its call, and until then they pass the budget.
+    CHECK(reserved <= (run.cluster->threads == 1 ? budget : 2 * budget));
     cutdeck_bytes status = {0};
     if (task->fate < ABORTED) OK(writer_commit, writer, &status);
     if (task->fate == REPORTED) OK(commit_map_status, driver(), &status, &task->outcome);
