@@ -564,6 +564,27 @@ typedef int32_t (*cutdeck_callback)(void *user_data,
                                     size_t right_len,
                                     struct cutdeck_reply *reply);
 
+// Flag of a compare_pairs call: every key given since the task's last call without this flag is still unchanged at
+// its address. A host that converts keys can keep each conversion, and find it by address and length. Since 1.1.
+#define CUTDECK_PAIRS_CONTINUED 1
+
+// Two keys, or two rows, to compare. They may be unaligned. Since 1.1.
+typedef struct cutdeck_pair {
+    const uint8_t *left;
+    size_t left_len;
+    const uint8_t *right;
+    size_t right_len;
+} cutdeck_pair;
+
+// Compares `count` pairs, at least one, and sets orders[i] for pairs[i] as a comparator sets its reply's `order`.
+// `reply` is only for a failure's message. The rules of cutdeck_callback hold for it too. Since 1.1.
+typedef int32_t (*cutdeck_compare_pairs_callback)(void *user_data,
+                                                  const struct cutdeck_pair *pairs,
+                                                  size_t count,
+                                                  uint32_t flags,
+                                                  int64_t *orders,
+                                                  struct cutdeck_reply *reply);
+
 // Task flag: the task returns CUTDECK_NEED_MEMORY, and waits for a grant, before it buffers more than its minimum.
 // See cutdeck_writer_memory.
 #define CUTDECK_TASK_HOST_MEMORY 1
@@ -589,6 +610,9 @@ typedef struct cutdeck_task_options {
     cutdeck_callback merge_value;
     // Joins two combined values; `left` is the earlier.
     cutdeck_callback merge_combiners;
+    // In place of `compare`, for a host whose every call is costly, such as one into a JVM: sorts and range
+    // partitioning then ask for dozens of comparisons in each call. Since 1.1.
+    cutdeck_compare_pairs_callback compare_pairs;
 } cutdeck_task_options;
 
 // =====================================================================================================================

@@ -73,6 +73,32 @@ pub type cutdeck_callback = Option<
     ) -> i32,
 >;
 
+/// Flag of a compare_pairs call: every key given since the task's last call without this flag is still unchanged at
+/// its address. A host that converts keys can keep each conversion, and find it by address and length. Since 1.1.
+pub const CUTDECK_PAIRS_CONTINUED: u32 = 1;
+
+/// Two keys, or two rows, to compare. They may be unaligned. Since 1.1.
+#[repr(C)]
+pub struct cutdeck_pair {
+    pub left: *const u8,
+    pub left_len: usize,
+    pub right: *const u8,
+    pub right_len: usize,
+}
+
+/// Compares `count` pairs, at least one, and sets orders[i] for pairs[i] as a comparator sets its reply's `order`.
+/// `reply` is only for a failure's message. The rules of cutdeck_callback hold for it too. Since 1.1.
+pub type cutdeck_compare_pairs_callback = Option<
+    unsafe extern "C" fn(
+        user_data: *mut c_void,
+        pairs: *const cutdeck_pair,
+        count: usize,
+        flags: u32,
+        orders: *mut i64,
+        reply: *mut cutdeck_reply,
+    ) -> i32,
+>;
+
 /// How one writer or reader runs. NULL in its place means all defaults.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -91,6 +117,9 @@ pub struct cutdeck_task_options {
     pub merge_value: cutdeck_callback,
     /// Joins two combined values; `left` is the earlier.
     pub merge_combiners: cutdeck_callback,
+    /// In place of `compare`, for a host whose every call is costly, such as one into a JVM: sorts and range
+    /// partitioning then ask for dozens of comparisons in each call. Since 1.1.
+    pub compare_pairs: cutdeck_compare_pairs_callback,
 }
 
 // SAFETY: plain numbers, a raw pointer and optional function pointers, with no padding.
@@ -132,6 +161,51 @@ impl Comparator for Host {
     }
 }
 
+/// A host that gave `compare_pairs`.
+struct BatchingHost(Host);
+
+impl Comparator for BatchingHost {
+    fn compare(&self, left: &[u8], right: &[u8]) -> Result<Ordering> {
+        let mut order = [Ordering::Equal];
+        self.compare_pairs(&[(left, right)], false, &mut order).map(|()| order[0])
+    }
+
+    fn prefers_batches(&self) -> bool {
+        true
+    }
+
+    fn compare_pairs(
+        &self,
+        pairs: &[(&[u8], &[u8])],
+        continued: bool,
+        orders: &mut [Ordering],
+    ) -> Result<()> {
+        let Self(Host(options)) = self;
+        let callback = options.compare_pairs.expect("checked with the options");
+        let flags = if continued { CUTDECK_PAIRS_CONTINUED } else { 0 };
+        let lend = |(left, right): &(&[u8], &[u8])| cutdeck_pair {
+            left: left.as_ptr(),
+            left_len: left.len(),
+            right: right.as_ptr(),
+            right_len: right.len(),
+        };
+        let (pairs, mut answers) = (Vec::from_iter(pairs.iter().map(lend)), vec![0; pairs.len()]);
+        // SAFETY: the host promised that the callback has this type, and both arrays have that length.
+        cutdeck_reply::of("compare_pairs", |reply| unsafe {
+            callback(
+                options.user_data,
+                pairs.as_ptr(),
+                pairs.len(),
+                flags,
+                answers.as_mut_ptr(),
+                reply,
+            )
+        })?;
+        orders.iter_mut().zip(answers).for_each(|(order, answer)| *order = answer.cmp(&0));
+        Ok(())
+    }
+}
+
 impl Combiner for Host {
     fn create(&self, value: &[u8], out: &mut Vec<u8>) -> Result<()> {
         self.call(self.0.create_combiner, "create_combiner", &[], value, out).map(drop)
@@ -163,7 +237,14 @@ pub(super) unsafe fn task_options(options: *const cutdeck_task_options) -> Resul
             "a combiner needs all of create_combiner, merge_value and merge_combiners",
         ));
     }
-    let comparator = given.compare.map(|_| Arc::new(Host(given)) as Arc<dyn Comparator>);
+    let comparator: Option<Arc<dyn Comparator>> = match (given.compare, given.compare_pairs) {
+        (None, None) => None,
+        (Some(_), None) => Some(Arc::new(Host(given))),
+        (None, Some(_)) => Some(Arc::new(BatchingHost(Host(given)))),
+        (Some(_), Some(_)) => {
+            return Err(Error::argument("give compare or compare_pairs, not both"));
+        }
+    };
     let combiner = given.merge_value.map(|_| Arc::new(Host(given)) as Arc<dyn Combiner>);
     Ok(TaskOptions { callbacks: Callbacks { comparator, combiner }, host_memory, map_order })
 }

@@ -1,9 +1,11 @@
 //! Range bounds, of which all of a manager's writers share one copy.
 
+use std::cmp::Ordering;
 use std::sync::{Arc, Mutex, Weak};
 
-use super::order::{Order, Record};
-use super::{Dependency, Partitioner};
+use super::batched_sort::MOST_PAIRS;
+use super::order::{Batching, Order, Record};
+use super::{Batch, Dependency, Partitioner};
 use crate::error::Result;
 use crate::lock::lock;
 use crate::memory::{Budget, Reservation};
@@ -42,6 +44,36 @@ impl Bounds {
             }
         }
         Ok(low as u32)
+    }
+
+    /// Appends each record's [`Self::partition`] to `ids`. Their binary searches advance together, so that each
+    /// step of many is one call of the comparator.
+    pub fn partitions_in_batches<'a>(
+        &'a self,
+        mut batching: Batching<'a>,
+        batch: Batch<'a>,
+        ids: &mut Vec<u32>,
+    ) -> Result<()> {
+        let (keys, mut orders) = (self.keys(), [Ordering::Equal; MOST_PAIRS]);
+        let before = ids.len();
+        ids.resize(before + batch.count, 0);
+        for (ids, first) in ids[before..].chunks_mut(MOST_PAIRS).zip((0..).step_by(MOST_PAIRS)) {
+            // Each record's partition is one of the `choices` that start at its id.
+            let mut choices = keys.len() + 1;
+            while choices > 1 {
+                let half = choices / 2;
+                let pair = |at: usize| {
+                    let bound = keys[ids[at] as usize + half - 1].as_slice();
+                    ((bound, bound), (batch.keys.get(first + at), batch.values.get(first + at)))
+                };
+                batching.compare(pair, &mut orders[..ids.len()])?;
+                for (id, order) in ids.iter_mut().zip(orders) {
+                    *id += if order.is_lt() { half as u32 } else { 0 };
+                }
+                choices -= half;
+            }
+        }
+        Ok(())
     }
 }
 

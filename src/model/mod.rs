@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod batch;
+mod batched_sort;
 mod bounds;
 mod buffers;
 mod check;
@@ -20,6 +21,7 @@ pub(crate) use aggregate::Fold;
 pub use aggregate::{Aggregator, Combiner, Number};
 pub use batch::{Batch, Column};
 pub(crate) use batch::{BatchBuf, ColumnBuf};
+pub(crate) use batched_sort::batched_sort;
 pub(crate) use bounds::BoundsInUse;
 pub use buffers::{BatchBuffers, ColumnBuffer};
 pub use dependency::{Callbacks, Dependency, KeyOrdering, MAX_FIELDS, MAX_MAPS, MAX_PARTITIONS};

@@ -10,8 +10,37 @@ use crate::error::Result;
 
 /// A host's order of keys or, in the rows layout, of rows. It must be a total order.
 pub trait Comparator: Send + Sync {
-    /// Compares two keys. An error fails the task and reaches its caller.
+    /// Compares two keys.
+    ///
+    /// # Errors
+    /// Any error fails the task, and reaches its caller.
     fn compare(&self, left: &[u8], right: &[u8]) -> Result<Ordering>;
+
+    /// Whether a call costs much more than a comparison, as one into another language does. Sorts and
+    /// range partitioning then arrange their work to call [`Self::compare_pairs`].
+    fn prefers_batches(&self) -> bool {
+        false
+    }
+
+    /// Sets each of `orders` to the order of the pair at the same index.
+    ///
+    /// If the call is `continued`, every key given since the task's last call that was not is still unchanged at its
+    /// address. A host that converts keys can then keep each conversion, and find it by address and length.
+    ///
+    /// # Errors
+    /// Any error fails the task, and reaches its caller.
+    fn compare_pairs(
+        &self,
+        pairs: &[(&[u8], &[u8])],
+        continued: bool,
+        orders: &mut [Ordering],
+    ) -> Result<()> {
+        let _ = continued;
+        for ((left, right), order) in pairs.iter().zip(orders) {
+            *order = self.compare(left, right)?;
+        }
+        Ok(())
+    }
 }
 
 /// A key and a value.
@@ -63,6 +92,50 @@ impl Order {
             Rule::Content => self.prefix(left).cmp(&self.prefix(right)).then(left.cmp(&right)),
             Rule::LeadingHash => self.prefix(left).cmp(&self.prefix(right)),
         };
-        Ok(if self.grouping { order.then_with(|| left.0.cmp(right.0)) } else { order })
+        Ok(self.break_tie(order, left, right))
+    }
+
+    #[inline(always)]
+    fn break_tie(&self, order: Ordering, left: Record<'_>, right: Record<'_>) -> Ordering {
+        if self.grouping { order.then_with(|| left.0.cmp(right.0)) } else { order }
+    }
+
+    /// A way to compare many pairs in each call, if the host's comparator wants that.
+    pub fn batching(&self) -> Option<Batching<'_>> {
+        match &self.rule {
+            Rule::Host(comparator) if comparator.prefers_batches() => {
+                Some(Batching { order: self, comparator: &**comparator, subjects: Vec::new() })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// A series of calls of [`Comparator::compare_pairs`], on records that are all borrowed for `'a`.
+pub(crate) struct Batching<'a> {
+    order: &'a Order,
+    comparator: &'a dyn Comparator,
+    /// The pairs of the last call.
+    subjects: Vec<(&'a [u8], &'a [u8])>,
+}
+
+impl<'a> Batching<'a> {
+    /// Sets each of `orders` to [`Order::compare`] of the `pair` of its index.
+    pub fn compare(
+        &mut self,
+        pair: impl Fn(usize) -> (Record<'a>, Record<'a>),
+        orders: &mut [Ordering],
+    ) -> Result<()> {
+        let continued = !self.subjects.is_empty();
+        let subject = |(key, value)| self.order.key.subject(key, value);
+        let records = (0..orders.len()).map(&pair);
+        self.subjects.clear();
+        self.subjects.extend(records.map(|(left, right)| (subject(left), subject(right))));
+        self.comparator.compare_pairs(&self.subjects, continued, orders)?;
+        for (index, order) in orders.iter_mut().enumerate().filter(|(_, order)| order.is_eq()) {
+            let (left, right) = pair(index);
+            *order = self.order.break_tie(*order, left, right);
+        }
+        Ok(())
     }
 }

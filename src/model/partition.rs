@@ -92,6 +92,9 @@ impl Placer {
                 murmur::partition_all(ids, *partitions);
             }
             Self::Range { order, bounds } => records.each_batch(|batch| {
+                if let Some(batching) = order.batching() {
+                    return bounds.partitions_in_batches(batching, batch, ids);
+                }
                 for record in batch.iter() {
                     ids.push(bounds.partition(order, record)?);
                 }

@@ -7,7 +7,7 @@ use super::narrow::{Packed, Spread};
 use super::radix::Radix;
 use super::words::{LOOKAHEAD, Records, Word, Words};
 use crate::error::Result;
-use crate::model::{Order, merge_sort};
+use crate::model::{Order, batched_sort, merge_sort};
 use crate::task::Canceller;
 
 /// So few tied records are compared in full.
@@ -162,6 +162,15 @@ impl<R: Records> Sort<'_, R> {
 
     fn by_comparison(&self, word: Word, entries: &mut [u64], scratch: &mut [u64]) -> Result<()> {
         let Words { records, order, canceller, .. } = self.words;
+        if word == Word::Comparison
+            && let Some(mut batching) = order.batching()
+        {
+            let record = |id| records.record(id as usize);
+            return batched_sort(entries, scratch, |ids, orders| {
+                canceller.check()?;
+                batching.compare(|at| (record(ids[at].0), record(ids[at].1)), orders)
+            });
+        }
         merge_sort(entries, scratch, &|left, right| {
             canceller.check()?;
             let (left, right) = (left as usize, right as usize);

@@ -213,6 +213,16 @@ static int32_t compare_backwards(void *host, const uint8_t *left, size_t left_le
     return code;
 }
 
+static int32_t compare_pairs_backwards(void *host, const cutdeck_pair *pairs, size_t count, uint32_t flags,
+                                       int64_t *orders, cutdeck_reply *reply) {
+    (void)flags;
+    for (size_t at = 0; at < count; at++) {
+        const cutdeck_bytes left = {pairs[at].left, pairs[at].left_len}, right = {pairs[at].right, pairs[at].right_len};
+        orders[at] = compare_bytes(right, left) * ((int64_t)1 << 32);
+    }
+    return count_call(host, reply);
+}
+
 static int32_t join(void *state, const uint8_t *left, size_t left_len, const uint8_t *right, size_t right_len,
                     cutdeck_reply *reply) {
     host_state *host = state;
@@ -294,6 +304,39 @@ static void a_failure_of_any_callback_reaches_the_caller(void) {
     free_records(&list);
 }
 
+static void pairs_are_compared_in_batches(void) {
+    const cutdeck_task_options *unused;
+    cutdeck_dependency dependency = hosted_dependency(&unused, 0);
+    cutdeck_task_options single = {sizeof single, .user_data = &host, .compare = compare_backwards};
+    cutdeck_task_options batched = {sizeof batched, .user_data = &host, .compare_pairs = compare_pairs_backwards};
+    dependency.aggregator = CUTDECK_AGGREGATOR_NONE, dependency.sample_options = &batched;
+    records list = random_records(&dependency, 3000, 5);
+    for (uint32_t partition = 0; partition < 3; partition++) {
+        host.calls = 0;
+        records due = shuffle_twice(&dependency, &single, &list, partition, partition + 1);
+        const size_t single_calls = host.calls;
+        host.calls = 0;
+        CHECK_SAME(shuffle_twice(&dependency, &batched, &list, partition, partition + 1), due);
+        CHECK(host.calls < single_calls / 2);
+    }
+
+    dependency.partitioner = CUTDECK_PARTITIONER_GIVEN, dependency.samples = NULL, dependency.sample_options = NULL;
+    free_records(&list);
+    list = random_records(&dependency, 300, 5);
+    host.calls = 0, host.failing = 3;
+    check_failure(first_failure(&dependency, &batched, &list), CUTDECK_CALLBACK_FAILED,
+                  "compare_pairs callback failed with code 42: no luck", __FILE__, __LINE__);
+    CHECK_EQ(host.calls, 3);
+    host.failing = 0;
+    free_records(&list);
+
+    cutdeck_manager *manager = NEW_MANAGER(NULL);
+    cutdeck_sorter *sorter;
+    batched.compare = compare_backwards;
+    FAILS(CUTDECK_INVALID_ARGUMENT, "not both", open_sorter, manager, &dependency, NULL, 0, &batched, &sorter);
+    api->manager_free(manager);
+}
+
 static int32_t call_back_in(void *writer, const uint8_t *left, size_t left_len, const uint8_t *right, size_t right_len,
                             cutdeck_reply *reply) {
     (void)left, (void)left_len, (void)right, (void)right_len, (void)reply;
@@ -329,6 +372,7 @@ int main(int argc, char **argv) {
     RUN(a_sum_that_overflows_is_an_error);
     RUN(the_host_ranges_orders_and_combines);
     RUN(a_failure_of_any_callback_reaches_the_caller);
+    RUN(pairs_are_compared_in_batches);
     RUN(a_callback_that_calls_its_task_is_refused);
     return 0;
 }

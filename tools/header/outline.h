@@ -123,7 +123,9 @@ struct ArrowSchema;
 // What writers, readers and sorters have in common.
 // =====================================================================================================================
 
-@ cutdeck_batch cutdeck_buffers cutdeck_reply cutdeck_callback CUTDECK_TASK_* cutdeck_task_options
+@ cutdeck_batch cutdeck_buffers cutdeck_reply cutdeck_callback CUTDECK_PAIRS_* cutdeck_pair cutdeck_compare_pairs_callback
+
+@ CUTDECK_TASK_* cutdeck_task_options
 
 // =====================================================================================================================
 // 6. Writing and committing

@@ -14,6 +14,8 @@ typedef struct {
     uint64_t spill_odds;
     cutdeck_task_options options;
     uint8_t *joined;
+    cutdeck_bytes first_key;
+    uint8_t first_bytes[8];
 } task_host;
 
 static inline bool has_arrow(void) { return job.dependency.layout == CUTDECK_LAYOUT_ARROW; }
@@ -22,6 +24,22 @@ static inline int32_t compare_backwards(void *host, const uint8_t *left, size_t 
                                         size_t right_len, cutdeck_reply *reply) {
     (void)host;
     reply->order = compare_bytes((cutdeck_bytes){right, right_len}, (cutdeck_bytes){left, left_len});
+    return 0;
+}
+
+static inline int32_t compare_pairs_backwards(void *host, const cutdeck_pair *pairs, size_t count, uint32_t flags,
+                                              int64_t *orders, cutdeck_reply *reply) {
+    // The first key of a series of calls must stay as it was.
+    task_host *state = host;
+    if (!(flags & CUTDECK_PAIRS_CONTINUED)) {
+        state->first_key = (cutdeck_bytes){pairs->left, pairs->left_len < 8 ? pairs->left_len : 8};
+        if (state->first_key.len) memcpy(state->first_bytes, pairs->left, state->first_key.len);
+    }
+    CHECK(count > 0 && !compare_bytes(state->first_key, (cutdeck_bytes){state->first_bytes, state->first_key.len}));
+    for (size_t at = 0; at < count; at++) {
+        compare_backwards(host, pairs[at].left, pairs[at].left_len, pairs[at].right, pairs[at].right_len, reply);
+        orders[at] = reply->order;
+    }
     return 0;
 }
 
@@ -42,6 +60,7 @@ static inline void draw_host(task_host *host, uint64_t seed) {
     if (ONE_IN(&host->seed, 4)) options->flags = CUTDECK_TASK_HOST_MEMORY;
     if (ONE_IN(&host->seed, 2)) options->flags |= CUTDECK_TASK_MAP_ORDER;
     if (job.dependency.ordering == CUTDECK_ORDERING_HOST) options->compare = compare_backwards;
+    if (options->compare && seed % 2) options->compare = NULL, options->compare_pairs = compare_pairs_backwards;
     if (job.dependency.aggregator == CUTDECK_AGGREGATOR_HOST)
         options->create_combiner = options->merge_value = options->merge_combiners = join_values;
 }

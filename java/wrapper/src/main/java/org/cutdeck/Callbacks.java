@@ -2,15 +2,19 @@ package org.cutdeck;
 
 import java.nio.Buffer;
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.Arrays;
+import java.util.Comparator;
 import java.util.Objects;
 import java.util.function.LongUnaryOperator;
 
 /** Owns a task's cutdeck_task_options, and receives the library's calls of its comparator and combiner. */
 final class Callbacks implements AutoCloseable {
-  static final int COMPARE = -1;
   static final int CREATE = 0;
   static final int MERGE_VALUE = 1;
   static final int MERGE_COMBINED = 2;
+  /** The most keys that are kept for later comparisons. */
+  static final int MOST_KEYS = 8192;
   private static final int FIRST_WINDOW = 256;
 
   private final TaskOptions given;
@@ -19,6 +23,9 @@ final class Callbacks implements AutoCloseable {
   private volatile Throwable thrown;
   /** Arguments and results are copied through this. It needs no lock, since a task runs one call at a time. */
   private ByteBuffer window;
+  /** Copies of the keys that a sort is working on. The glue chooses their indexes. */
+  private byte[][] keys;
+  private int keyCount;
 
   Callbacks(TaskOptions given) {
     this.given = given;
@@ -56,26 +63,46 @@ final class Callbacks implements AutoCloseable {
     free(options);
   }
 
-  // The glue calls the next two.
+  // The glue calls the next three.
 
   /** The window, emptied. It is replaced only if it is too small. */
   private ByteBuffer window(long size) {
     int capacity = window == null ? FIRST_WINDOW : window.capacity();
     if (window == null || capacity < size) {
-      window = ByteBuffer.allocateDirect(BatchBuffer.grown(capacity, Math.toIntExact(size)));
+      window = ByteBuffer.allocateDirect(BatchBuffer.grown(capacity, Math.toIntExact(size)))
+          .order(ByteOrder.nativeOrder());
     }
     ((Buffer) window).clear();
     return window;
   }
 
-  /** Returns a comparison's result, or the size of the combined value that it left in the window. */
-  private int call(int step, int leftSize, int rightSize) {
+  /**
+   * The window holds two indexes of {@link #keys} for each pair, and then the length and bytes of each key that is
+   * new. Those get the indexes from {@code firstNew} on. Each pair's first index is replaced by its result.
+   */
+  private void compare(int pairs, int firstNew, int size) {
+    if (keys == null) {
+      keys = new byte[MOST_KEYS][];
+    }
+    Arrays.fill(keys, firstNew, keyCount, null);
+    ByteBuffer arguments = window(0);
+    int pairsEnd = pairs * 2 * Integer.BYTES;
+    ((Buffer) arguments).position(pairsEnd);
+    for (keyCount = firstNew; arguments.position() < size; keyCount++) {
+      keys[keyCount] = new byte[arguments.getInt()];
+      arguments.get(keys[keyCount]);
+    }
+    Comparator<byte[]> comparator = given.comparator;
+    for (int at = 0; at < pairsEnd; at += 2 * Integer.BYTES) {
+      arguments.putInt(at, comparator.compare(keys[arguments.getInt(at)], keys[arguments.getInt(at + Integer.BYTES)]));
+    }
+  }
+
+  /** Runs a step of the combiner, and returns the size of the combined value, which it leaves in the window. */
+  private int combine(int step, int leftSize, int rightSize) {
     byte[] left = new byte[leftSize];
     byte[] right = new byte[rightSize];
     window(0).get(left).get(right);
-    if (step == COMPARE) {
-      return given.comparator.compare(left, right);
-    }
     byte[] combined = step == CREATE ? given.combiner.create(right)
         : step == MERGE_VALUE ? given.combiner.mergeValue(left, right) : given.combiner.mergeCombined(left, right);
     window(Objects.requireNonNull(combined, "the combiner returned null").length).put(combined);

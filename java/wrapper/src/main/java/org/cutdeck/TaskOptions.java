@@ -45,7 +45,10 @@ public final class TaskOptions {
     return new TaskOptions(hostMemory, true, comparator, combiner);
   }
 
-  /** For {@link Dependency.Ordering#HOST}: a total order of keys, or of rows. */
+  /**
+   * For {@link Dependency.Ordering#HOST}: a total order of keys, or of rows. As in {@code Arrays.sort}, it gets the
+   * same array for many comparisons, and must not change it.
+   */
   public TaskOptions comparator(Comparator<byte[]> order) {
     return new TaskOptions(hostMemory, mapOrder, Objects.requireNonNull(order), combiner);
   }

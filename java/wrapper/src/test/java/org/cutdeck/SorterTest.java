@@ -13,6 +13,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
+import java.util.Random;
 import org.junit.Test;
 
 public class SorterTest extends Fixture {
@@ -28,6 +29,41 @@ public class SorterTest extends Fixture {
       writer.finish(false);
     }
     return Files.readAllBytes(data);
+  }
+
+  private List<String> sortedBy(Comparator<byte[]> comparator, List<String> input) {
+    Dependency hosted = ONE.orderBy(Dependency.Ordering.HOST);
+    try (Sorter sorter = manager.openSorter(hosted, null, TaskOptions.DEFAULT.comparator(comparator))) {
+      sorter.write(batch(hosted, input.subList(0, input.size() / 3)));
+      sorter.spill();
+      sorter.write(batch(hosted, input.subList(input.size() / 3, input.size())));
+      sorter.finish();
+      List<String> found = new ArrayList<>();
+      BatchBuffer buffer = BatchBuffer.onHeap();
+      for (Batch batch = sorter.next(buffer); batch != null; batch = sorter.next(buffer)) {
+        found.addAll(records(batch));
+      }
+      return found;
+    }
+  }
+
+  @Test
+  public void aComparatorSortsStablyWithKeysOfAnySizeAndLosesNothingIfItIsNoOrder() {
+    Random random = new Random(1);
+    List<String> input = new ArrayList<>();
+    for (int number = 0; number < 20_000; number++) {
+      // Some pairs fill the glue's window alone, and together the keys overflow its cache.
+      int length = random.nextInt(number % 1000 == 0 ? 300_000 : number % 20 == 0 ? 3000 : 40);
+      input.add(new String(new char[length]).replace('\0', 'k') + "=" + number);
+    }
+    List<String> due = new ArrayList<>(input);
+    due.sort(Comparator.comparing(record -> -record.indexOf('=')));
+    assertTrue(due.equals(sortedBy((left, right) -> right.length - left.length, input)));
+
+    List<String> found = sortedBy((left, right) -> random.nextInt(3) - 1, input);
+    found.sort(null);
+    due.sort(null);
+    assertTrue(due.equals(found));
   }
 
   @Test
