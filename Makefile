@@ -23,6 +23,7 @@ CARGO_RELEASE = cargo build $(RELEASE_OPTIONS) -p cutdeck -p cutdeck-cli
 CARGO_TEST = cargo test --locked --workspace --features fault-injection
 # For the few tests of another choice of features, compiling takes far longer than running.
 CARGO_TEST_VARIANT = cargo test --locked --config profile.dev.package.cutdeck.opt-level=0
+OPTIONAL_FEATURES := s3,record-batch
 
 .PHONY: all help library header quick fetch test test-tools test-debug test-release with-debug-build with-release-build
 .PHONY: debug-build test-rust lint lint-rust lint-imports lint-python soak soak-codec clean
@@ -51,7 +52,7 @@ test: test-tools | $(filter lint,$(MAKECMDGOALS)) ## Run every test; -j2 --outpu
 test-debug:
 	@$(MAKE) with-debug-build
 	@$(MAKE) test-metrics-without-net
-	@$(MAKE) test-s3
+	@$(MAKE) test-optional-features
 
 # Everything is built first and then held still, so that no test sees a jar or a library being replaced.
 RELEASE_BUILDS = library command jni $(JNI_LIBRARY) jars $(SPARK_JAR) $(SPARK_HELPERS) tarball wheel $(WHEEL) \
@@ -88,7 +89,8 @@ lint-rust:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --features fault-injection -- -D warnings
 	cargo clippy --locked --no-default-features -- -D warnings
-	CUTDECK_PORTABLE=1 cargo clippy --locked --features s3 --lib --test net -- -D warnings
+	CUTDECK_PORTABLE=1 cargo clippy --locked --features $(OPTIONAL_FEATURES) --lib --test net -- -D warnings
+	RUSTDOCFLAGS='-D warnings' cargo doc --locked --features $(OPTIONAL_FEATURES) --no-deps
 
 lint-imports:
 	python3 -m unittest discover tools/checks

@@ -13,6 +13,9 @@ use crate::write::{OutputWriter, Writer};
 impl OutputWriter {
     /// As [`Self::write`], for the Arrow layout. `batch` is a struct of the columns, as
     /// `StructArray::from(record_batch).into_data()` gives.
+    ///
+    /// # Errors
+    /// Those of [`Self::write`]. A column whose type does not match is named.
     pub fn write_arrow(&mut self, batch: &ArrayData, partitions: Option<&[u32]>) -> Result<usize> {
         self.shape()?.check(batch.data_type())?;
         self.write_array(&batch.into(), 0, partitions)
@@ -48,6 +51,9 @@ impl OutputWriter {
 
 impl Writer {
     /// See [`OutputWriter::write_arrow`].
+    ///
+    /// # Errors
+    /// Those of [`Self::write`]. A column whose type does not match is named.
     pub fn write_arrow(&mut self, batch: &ArrayData, partitions: Option<&[u32]>) -> Result<usize> {
         self.output().write_arrow(batch, partitions)
     }
@@ -58,6 +64,10 @@ macro_rules! arrow_methods {
         impl $type {
             /// The next `rows` rows of the Arrow layout, as a struct of columns for `StructArray::from`.
             /// There are fewer at the end, and where memory or the columns' types cannot hold so many.
+            ///
+            /// # Errors
+            /// Those of [`Self::next_batch`], and [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the
+            /// shuffle has another layout.
             pub fn next_arrow(&mut self, rows: usize) -> Result<Next<ArrayData>> {
                 let shape = Arc::clone(self.$delivery.schema()?);
                 self.$delivery.next_columns(rows, |batch| batch.into_data(&shape.root))
@@ -69,6 +79,9 @@ macro_rules! arrow_methods {
             }
 
             /// The schema of its batches, in the Arrow layout.
+            ///
+            /// # Errors
+            /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the shuffle has another layout.
             pub fn arrow_schema(&self) -> Result<&Schema> {
                 self.shape().map(|shape| &shape.schema)
             }

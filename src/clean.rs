@@ -29,6 +29,9 @@ pub struct StoredShuffle(Vec<ShuffleDir>);
 
 impl StoredShuffle {
     /// The shuffles directly in `roots`. Give all of a job's directories, as its lease may be in only one.
+    ///
+    /// # Errors
+    /// [`Io`](crate::ErrorKind::Io) if a directory cannot be listed.
     pub fn find(roots: &[PathBuf]) -> Result<Vec<Self>> {
         let mut found = BTreeMap::<_, BTreeMap<_, _>>::new();
         for root in roots {
@@ -54,6 +57,9 @@ impl StoredShuffle {
     }
 
     /// Its state and its size. With no lease, it is old once nothing has been written for `idle`.
+    ///
+    /// # Errors
+    /// [`Io`](crate::ErrorKind::Io) if its files cannot be listed or read.
     pub fn examine(&self, idle: Duration) -> Result<(State, u64)> {
         let (mut state, mut total) = (State::Abandoned, 0);
         for dir in &self.0 {
@@ -73,6 +79,9 @@ impl StoredShuffle {
     }
 
     /// Removes it, whatever its state.
+    ///
+    /// # Errors
+    /// [`Io`](crate::ErrorKind::Io) if a file cannot be removed.
     pub fn remove(&self) -> Result<()> {
         let remove = |dir: &ShuffleDir| dir.remove().and_then(|()| dir.remove_served());
         self.0.iter().map(remove).fold(Ok(()), Result::and)

@@ -53,6 +53,9 @@ fn read_numbers(path: &Path) -> Result<Vec<u64>> {
 
 impl MapOutput {
     /// `path` names the data file or the index. The other files must lie beside it.
+    ///
+    /// # Errors
+    /// If a file cannot be read, or its index is damaged.
     pub fn open(path: &Path) -> Result<Self> {
         if !path.extension().is_some_and(|end| end == "data" || end == "index") {
             return Err(Error::argument(format_args!(
@@ -125,6 +128,9 @@ impl MapOutput {
     }
 
     /// Reads a partition and checks every checksum and count. Panics if there is no such partition.
+    ///
+    /// # Errors
+    /// If the partition cannot be read, or is damaged.
     pub fn check(&mut self, partition: u32) -> Result<PartitionReport> {
         let (start, bytes) = (self.offsets[partition as usize], self.partition_bytes(partition));
         if bytes > 0 && start + bytes > self.len {
@@ -184,6 +190,9 @@ struct Frames<'a> {
 
 impl Frames<'_> {
     /// Checks the whole frames at the start of `bytes`, and returns their size.
+    ///
+    /// # Errors
+    /// If the partition cannot be read, or is damaged.
     fn check(&mut self, bytes: &mut [u8]) -> Result<usize> {
         let mut used = 0;
         while let Some(envelope) = Envelope::parse(&bytes[used..])?

@@ -65,6 +65,9 @@ impl Manager {
     /// Creates the local directories if need be, and sweeps what dead processes left in them.
     /// Threads start later, when a task can use one.
     /// With metrics options, it takes no work until it [reports to](Self::report_to) a system that has them.
+    ///
+    /// # Errors
+    /// If options conflict, no local directory can be used, or the block server cannot listen.
     pub fn new(options: &Options) -> Result<Self> {
         let context = Arc::new(Context::new(options)?);
         Ok(Self {
@@ -77,6 +80,11 @@ impl Manager {
     }
 
     /// Registers a shuffle of `maps` map tasks, and picks its writer.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for a dependency whose parts conflict,
+    /// [`InvalidState`](crate::ErrorKind::InvalidState) for an id that is in use, and
+    /// [`LimitExceeded`](crate::ErrorKind::LimitExceeded) for too many maps, partitions or fields.
     pub fn register_shuffle(
         &self,
         shuffle_id: u32,
@@ -107,6 +115,10 @@ impl Manager {
     }
 
     /// Opens a writer for one attempt of a map. `map_id` must be unique in the shuffle.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for a map index that the shuffle lacks or callbacks
+    /// that do not match it, and [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the budget cannot hold the task.
     pub fn get_writer(
         &self,
         handle: &Handle,
@@ -166,6 +178,10 @@ impl Manager {
     }
 
     /// Tells the driver of a committed output. The first for a map index wins until it is reported lost.
+    ///
+    /// # Errors
+    /// [`NotFound`](crate::ErrorKind::NotFound) if the shuffle is not registered with this manager, and
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for a map id that was reported lost.
     pub fn commit_map_status(&self, status: MapStatus) -> Result<CommitOutcome> {
         self.commit_status(status, true)
     }
@@ -207,12 +223,18 @@ impl Manager {
     }
 
     /// Names the block servers that the maps of later registrations push to, as URLs separated by commas.
+    ///
+    /// # Errors
+    /// If a URL is malformed, or the build lacks the `net` feature.
     pub fn set_mergers(&self, urls: &str) -> Result<()> {
         self.context.network.set_mergers(urls)
     }
 
     /// On the driver: stops the shuffle's mergers taking pushes, so that later readers use their merged
     /// blocks. Mergers that fail are passed over. Returns how many partitions have a merged block.
+    ///
+    /// # Errors
+    /// [`NotFound`](crate::ErrorKind::NotFound) if the shuffle is not registered with this manager.
     pub fn finalize_merge(&self, handle: &Handle) -> Result<u32> {
         self.tracker.with(handle.key, |_| Ok(()))?;
         let merged = self.context.network.finalize_merge(handle)?;
@@ -220,6 +242,9 @@ impl Manager {
     }
 
     /// Forgets outputs that cannot be read, and returns how many. A late or repeated report removes none.
+    ///
+    /// # Errors
+    /// [`NotFound`](crate::ErrorKind::NotFound) if the shuffle is not registered with this manager.
     pub fn report_lost(&self, handle: &Handle, loss: Loss<'_>) -> Result<u32> {
         let loss = match loss {
             Loss::Location(location) => Loss::Location(&self.context.network.canonical(location)),
@@ -233,11 +258,19 @@ impl Manager {
     }
 
     /// The indexes of the maps that have no output, and so must run.
+    ///
+    /// # Errors
+    /// [`NotFound`](crate::ErrorKind::NotFound) if the shuffle is not registered with this manager.
     pub fn missing_maps(&self, handle: &Handle) -> Result<Vec<u32>> {
         self.tracker.with(handle.key, |outputs| Ok(outputs.missing()))
     }
 
     /// The stored bytes of each of `partitions`, over `maps`. Sizes are rounded up by about a tenth at most.
+    ///
+    /// # Errors
+    /// [`NotFound`](crate::ErrorKind::NotFound) if the shuffle is not registered with this manager, and
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for a range that it lacks.
+    /// [`MissingMapOutput`](crate::ErrorKind::MissingMapOutput) if one of the maps has no output.
     pub fn partition_bytes(
         &self,
         handle: &Handle,
@@ -248,6 +281,11 @@ impl Manager {
     }
 
     /// The stored bytes of each of `maps`, over `partitions`, rounded likewise.
+    ///
+    /// # Errors
+    /// [`NotFound`](crate::ErrorKind::NotFound) if the shuffle is not registered with this manager, and
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for a range that it lacks.
+    /// [`MissingMapOutput`](crate::ErrorKind::MissingMapOutput) if one of the maps has no output.
     pub fn map_bytes(
         &self,
         handle: &Handle,
@@ -259,6 +297,11 @@ impl Manager {
 
     /// On the driver: lists the blocks for a reducer in another process.
     /// `maps` may end at [`crate::ALL_MAPS`].
+    ///
+    /// # Errors
+    /// [`NotFound`](crate::ErrorKind::NotFound) if the shuffle is not registered with this manager, and
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for a range that it lacks.
+    /// [`MissingMapOutput`](crate::ErrorKind::MissingMapOutput) if one of the maps has no output.
     pub fn plan_read(
         &self,
         handle: &Handle,
@@ -270,6 +313,9 @@ impl Manager {
     }
 
     /// On the driver: opens a reader. `maps` may end at [`crate::ALL_MAPS`].
+    ///
+    /// # Errors
+    /// Those of [`Self::plan_read`] and [`Self::open_block_reader`].
     pub fn open_reader(
         &self,
         handle: &Handle,
@@ -281,6 +327,11 @@ impl Manager {
     }
 
     /// In any process: opens a reader of the blocks that the driver listed.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for another shuffle's blocks or callbacks that do not
+    /// match, and [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the budget cannot hold the task. A missing block
+    /// is reported only when it is read.
     pub fn open_block_reader(
         &self,
         handle: &Handle,
@@ -302,6 +353,9 @@ impl Manager {
 
     /// Removes a shuffle's files from this manager's directories. On the driver, also forgets its
     /// statuses and removes the files that they name, where it can reach them. Safe to repeat.
+    ///
+    /// # Errors
+    /// If a file cannot be removed, or a block server refuses the secret. A server that does not answer is no error.
     pub fn unregister_shuffle(&self, handle: &Handle) -> Result<()> {
         lock(&self.quotas).remove(&handle.key);
         self.context.lifetimes.unregister(handle.access(), handle.driver == self.id);
@@ -310,6 +364,10 @@ impl Manager {
     }
 
     /// Opens a writer of files that the host names and commits. Nothing is registered.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for a dependency whose parts conflict or callbacks that
+    /// do not match it, and [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the budget cannot hold the task.
     pub fn open_output_writer(
         &self,
         dependency: &Dependency,
@@ -337,6 +395,10 @@ impl Manager {
     }
 
     /// Opens a decoder of blocks that were written with this dependency.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for a dependency whose parts conflict, and
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the budget cannot hold the task.
     pub fn open_decoder(&self, dependency: &Dependency) -> Result<Decoder> {
         self.check_metrics_options()?;
         dependency.check()?;
@@ -345,6 +407,10 @@ impl Manager {
 
     /// Opens a sorter, for a dependency with an ordering or an aggregator. If it spills, it uses `spill`,
     /// which names nothing or an empty file and is unlinked at once, or else a local directory.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for a dependency that it cannot sort by, and
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the budget cannot hold the task.
     pub fn open_sorter(
         &self,
         dependency: &Dependency,
@@ -366,6 +432,9 @@ impl Manager {
     }
 
     /// Feeds the `executor`, `shuffle` and `blockServer` sources of a metrics system, which follows one manager.
+    ///
+    /// # Errors
+    /// If the metrics system already follows a manager.
     pub fn report_to(&self, metrics: &MetricsSystem) -> Result<()> {
         metrics.follow(&self.context.totals, &self.context.budget)?;
         if let Some(registry) = self.context.network.server_metrics() {

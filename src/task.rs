@@ -15,7 +15,7 @@ use crate::metrics::task::{Figure, Figures};
 use crate::model::Callbacks;
 
 /// How one writer or reader runs.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct TaskOptions {
     /// The host's comparator and combiner, if the shuffle uses them.
@@ -269,6 +269,9 @@ impl<S> Running<S> {
 
     /// Spills, and returns the bytes freed: the host's whole grant, if it makes grants. A task that
     /// has ended has nothing to spill.
+    ///
+    /// # Errors
+    /// [`Io`](crate::ErrorKind::Io) if the disk fails, which fails the task.
     pub fn spill(&mut self) -> Result<usize> {
         let mut working = self.lock();
         let before = working.task.memory.reserved();
@@ -291,10 +294,16 @@ impl<S> Drop for Running<S> {
 /// What writers and readers have in common.
 pub trait TaskControl {
     /// Allows `bytes` more, for a task opened with [`TaskOptions::host_memory`].
+    ///
+    /// # Errors
+    /// [`InvalidState`](crate::ErrorKind::InvalidState) for a task without host memory.
     fn grant_memory(&mut self, bytes: usize) -> Result<()>;
 
     /// Moves what the task has buffered to disk, needing no new memory. Returns the bytes freed,
     /// which for a task with host memory is all that it was granted.
+    ///
+    /// # Errors
+    /// [`Io`](crate::ErrorKind::Io) if the disk fails, which fails the task.
     fn spill(&mut self) -> Result<usize>;
 
     /// The bytes that the last call asked the host for, or 0.

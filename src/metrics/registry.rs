@@ -31,6 +31,9 @@ impl Registry {
     }
 
     /// The counter with this name, made on first use.
+    ///
+    /// # Errors
+    /// If the name is empty or too long, or a metric of another type has it.
     pub fn counter(&self, name: &str) -> Result<Counter> {
         match self.get_or_add(name, || Metric::Counter(Counter::default()))? {
             Metric::Counter(counter) => Ok(counter),
@@ -39,6 +42,9 @@ impl Registry {
     }
 
     /// The histogram with this name, made on first use.
+    ///
+    /// # Errors
+    /// If the name is empty or too long, or a metric of another type has it.
     pub fn histogram(&self, name: &str) -> Result<Histogram> {
         match self.get_or_add(name, || Metric::Histogram(Histogram::default()))? {
             Metric::Histogram(histogram) => Ok(histogram),
@@ -47,6 +53,9 @@ impl Registry {
     }
 
     /// The meter with this name, made on first use.
+    ///
+    /// # Errors
+    /// If the name is empty or too long, or a metric of another type has it.
     pub fn meter(&self, name: &str) -> Result<Meter> {
         match self.get_or_add(name, || Metric::Meter(Meter::default()))? {
             Metric::Meter(meter) => Ok(meter),
@@ -55,6 +64,9 @@ impl Registry {
     }
 
     /// The timer with this name, made on first use.
+    ///
+    /// # Errors
+    /// If the name is empty or too long, or a metric of another type has it.
     pub fn timer(&self, name: &str) -> Result<Timer> {
         match self.get_or_add(name, || Metric::Timer(Timer::default()))? {
             Metric::Timer(timer) => Ok(timer),
@@ -64,6 +76,9 @@ impl Registry {
 
     /// Adds a gauge. `read` runs for each report, on any thread; `None` leaves the gauge out of
     /// that report. If the name is taken, the new gauge is logged and ignored.
+    ///
+    /// # Errors
+    /// If the name is empty or too long.
     pub fn gauge(
         &self,
         name: &str,

@@ -51,10 +51,19 @@ impl Aggregator {
 /// called again with the same arguments. An error fails the task and reaches its caller.
 pub trait Combiner: Send + Sync {
     /// Makes a combined value from a key's first value.
+    ///
+    /// # Errors
+    /// Any error fails the task, and reaches its caller.
     fn create(&self, value: &[u8], out: &mut Vec<u8>) -> Result<()>;
     /// Adds a later value to a combined one.
+    ///
+    /// # Errors
+    /// Any error fails the task, and reaches its caller.
     fn merge_value(&self, combined: &[u8], value: &[u8], out: &mut Vec<u8>) -> Result<()>;
     /// Joins two combined values, the earlier first.
+    ///
+    /// # Errors
+    /// Any error fails the task, and reaches its caller.
     fn merge_combined(&self, earlier: &[u8], later: &[u8], out: &mut Vec<u8>) -> Result<()>;
 }
 

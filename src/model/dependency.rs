@@ -43,6 +43,16 @@ pub struct Callbacks {
     pub combiner: Option<Arc<dyn Combiner>>,
 }
 
+impl std::fmt::Debug for Callbacks {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter
+            .debug_struct("Callbacks")
+            .field("has_comparator", &self.comparator.is_some())
+            .field("has_combiner", &self.combiner.is_some())
+            .finish()
+    }
+}
+
 /// The schema of the Arrow layout. Other layouts have no bytes.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct StoredSchema {
@@ -66,7 +76,20 @@ impl std::fmt::Debug for StoredSchema {
     }
 }
 
-/// What a shuffle moves, and how.
+/// What a shuffle moves, and how. Start from [`Self::new`], and set its fields or chain the `with_` methods.
+///
+/// ```
+/// use cutdeck::*;
+///
+/// // Rows of 16 fields, hashed by the fourth, and read back with its largest values first.
+/// let dependency = Dependency::new(200, Layout::Rows { fields: 16 })
+///     .with_partitioner(Partitioner::Hash)
+///     .with_key([KeyField::new(3, KeyType::Int64).descending()])
+///     .with_ordering(KeyOrdering::Fields);
+/// let handle = Manager::new(&Options::new())?.register_shuffle(0, 8, dependency)?;
+/// assert!(handle.dependency().key[0].descending);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Dependency {
@@ -114,6 +137,10 @@ impl Dependency {
     /// Chooses range partitioning, with bounds that split `samples` evenly. Set the key and ordering
     /// first. Exactly one sample fewer than there are partitions makes those samples the bounds.
     /// In the bytes layout, the samples' values are not read.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the samples do not fit the layout and key, or the
+    /// dependency's parts conflict. An error of the comparator is passed on.
     pub fn sample_ranges(&mut self, samples: Batch<'_>, callbacks: &Callbacks) -> Result<()> {
         self.layout.check_records()?;
         self.partitioner = Partitioner::Range(Vec::new());

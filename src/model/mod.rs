@@ -5,6 +5,7 @@ mod batch;
 mod batched_sort;
 mod bounds;
 mod buffers;
+mod builder;
 mod check;
 mod dependency;
 mod key;

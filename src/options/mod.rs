@@ -36,6 +36,10 @@ impl Options {
     }
 
     /// Sets `key`, ignoring white space around it and around `value`.
+    ///
+    /// # Errors
+    /// [`InvalidOption`](crate::ErrorKind::InvalidOption) for an unknown key or a bad value. The options are then
+    /// unchanged.
     pub fn set(&mut self, key: &str, value: &str) -> Result<&mut Self> {
         let (key, value) = (key.trim(), value.trim());
         if !key.starts_with(METRICS_KEY_PREFIX) {

@@ -97,6 +97,9 @@ impl Decoder {
 
     /// Starts a block, which must hold only these partitions, in exactly `len` bytes. With no length, it must
     /// end with a segment of the last of them.
+    ///
+    /// # Errors
+    /// [`InvalidState`](crate::ErrorKind::InvalidState) while the last block is unfinished.
     pub fn expect(&mut self, partitions: Range<u32>, len: Option<u64>) -> Result<()> {
         self.0.running.call(|fed, _| Ok(fed.expect(partitions, len)))??;
         self.0.forget_end();
@@ -105,6 +108,9 @@ impl Decoder {
 
     /// Copies in more of the block, and returns how many bytes it took. It takes fewer than all when
     /// its buffer is full: take records, then feed the rest.
+    ///
+    /// # Errors
+    /// [`InvalidState`](crate::ErrorKind::InvalidState) if no block is open.
     pub fn feed(&mut self, bytes: &[u8]) -> Result<usize> {
         self.0.running.call(|fed, _| {
             if let Err(out_of_order) = fed.check_feeding() {
@@ -115,6 +121,9 @@ impl Decoder {
     }
 
     /// Says that the block has no more bytes.
+    ///
+    /// # Errors
+    /// [`InvalidState`](crate::ErrorKind::InvalidState) if no block is open.
     pub fn end_block(&mut self) -> Result<()> {
         self.0
             .running
@@ -122,17 +131,28 @@ impl Decoder {
     }
 
     /// The partition of the last segment that was decoded to its end.
+    ///
+    /// # Errors
+    /// [`InvalidState`](crate::ErrorKind::InvalidState) if no segment has ended yet.
     pub fn last_partition(&mut self) -> Result<u32> {
         let last = self.0.running.call(|fed, _| Ok(fed.block.last_partition()))?;
         last.ok_or_else(|| Error::state("no segment has ended yet"))
     }
 
     /// Lends the next records, until the next call.
+    ///
+    /// # Errors
+    /// [`Corrupt`](crate::ErrorKind::Corrupt) for a block that is cut or damaged, and
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) for one from a newer cutdeck.
     pub fn next_batch(&mut self) -> Result<Next<Batch<'_>>> {
         self.0.next_batch()
     }
 
     /// Copies the next records into `buffers`, and returns how many.
+    ///
+    /// # Errors
+    /// Those of [`Self::next_batch`], and [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for buffers that do
+    /// not suit the layout.
     pub fn fill(&mut self, buffers: &mut BatchBuffers<'_>) -> Result<Next<usize>> {
         self.0.fill(buffers)
     }

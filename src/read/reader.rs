@@ -191,11 +191,21 @@ impl Reader {
     }
 
     /// Lends the next records, until the next call.
+    ///
+    /// # Errors
+    /// [`FetchFailed`](crate::ErrorKind::FetchFailed) for a block that is missing, cut or damaged. Any other error,
+    /// such as [`Io`](crate::ErrorKind::Io), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`Cancelled`](crate::ErrorKind::Cancelled), fails the task, and later calls repeat it. Discard what a failed
+    /// reader delivered.
     pub fn next_batch(&mut self) -> Result<Next<Batch<'_>>> {
         self.delivery.next_batch()
     }
 
     /// Copies the next records into `buffers`, and returns how many.
+    ///
+    /// # Errors
+    /// Those of [`Self::next_batch`], and [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for buffers that do
+    /// not suit the layout.
     pub fn fill(&mut self, buffers: &mut BatchBuffers<'_>) -> Result<Next<usize>> {
         self.delivery.fill(buffers)
     }

@@ -222,6 +222,10 @@ impl Sorter {
     }
 
     /// Takes a batch, as [`crate::OutputWriter::write`] does.
+    ///
+    /// # Errors
+    /// Those of [`crate::OutputWriter::write`], and [`InvalidState`](crate::ErrorKind::InvalidState) while a block is
+    /// open or after [`Self::finish`].
     pub fn write(&mut self, batch: Batch<'_>) -> Result<usize> {
         let taken = self.take(|intake, task, sorter| intake.write(task, sorter, batch))?;
         self.refused.note_batch(batch, None, taken);
@@ -229,12 +233,19 @@ impl Sorter {
     }
 
     /// Starts a block, as [`crate::Decoder::expect`] does.
+    ///
+    /// # Errors
+    /// [`InvalidState`](crate::ErrorKind::InvalidState) while a block is open, or after [`Self::finish`].
     pub fn expect(&mut self, partitions: Range<u32>, len: Option<u64>) -> Result<()> {
         self.take(|intake, task, _| Ok(intake.expect(task, partitions, len)))
     }
 
     /// Takes more of the block, and returns how many bytes. That is all of them, unless the task has
     /// host memory and needs more. A damaged block fails the sorter, since it has some of its records.
+    ///
+    /// # Errors
+    /// [`InvalidState`](crate::ErrorKind::InvalidState) if no block is open, and
+    /// [`Corrupt`](crate::ErrorKind::Corrupt) for a block that is cut or damaged.
     pub fn feed(&mut self, bytes: &[u8]) -> Result<usize> {
         self.take(|intake, task, sorter| match intake.check_in_block(true) {
             Ok(()) => intake.feed(task, sorter, bytes).map(Ok),
@@ -244,6 +255,10 @@ impl Sorter {
 
     /// Ends the block, which must be whole. False means that a task with host memory needs more:
     /// grant it or spill, and call again.
+    ///
+    /// # Errors
+    /// [`InvalidState`](crate::ErrorKind::InvalidState) if no block is open, and
+    /// [`Corrupt`](crate::ErrorKind::Corrupt) for a block that is cut or damaged.
     pub fn end_block(&mut self) -> Result<bool> {
         self.take(|intake, task, sorter| match intake.check_in_block(true) {
             Ok(()) => intake.end_block(task, sorter).map(Ok),
@@ -252,6 +267,11 @@ impl Sorter {
     }
 
     /// Ends the input, and sorts it. It never asks the host for memory.
+    ///
+    /// # Errors
+    /// [`InvalidState`](crate::ErrorKind::InvalidState) while a block is open, or the last batch was taken only in
+    /// part. Any other error, such as [`Io`](crate::ErrorKind::Io), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`Cancelled`](crate::ErrorKind::Cancelled), fails the task, and later calls repeat it.
     pub fn finish(&mut self) -> Result<()> {
         self.refused.check_none().or_else(|incomplete| self.delivery.running.refuse(incomplete))?;
         self.take(|intake, _, _| Ok(intake.check_in_block(false)))?;
@@ -264,11 +284,20 @@ impl Sorter {
     }
 
     /// Lends the next records, until the next call.
+    ///
+    /// # Errors
+    /// [`InvalidState`](crate::ErrorKind::InvalidState) before [`Self::finish`]. Any other error, such as
+    /// [`Io`](crate::ErrorKind::Io), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`Cancelled`](crate::ErrorKind::Cancelled), fails the task, and later calls repeat it.
     pub fn next_batch(&mut self) -> Result<Next<Batch<'_>>> {
         self.delivery.next_batch().and_then(refuse_unfinished)
     }
 
     /// Copies the next records into `buffers`, and returns how many.
+    ///
+    /// # Errors
+    /// Those of [`Self::next_batch`], and [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for buffers that do
+    /// not suit the layout.
     pub fn fill(&mut self, buffers: &mut BatchBuffers<'_>) -> Result<Next<usize>> {
         self.delivery.fill(buffers).and_then(refuse_unfinished)
     }

@@ -60,6 +60,10 @@ impl BlockList {
     }
 
     /// Reads what [`Self::to_bytes`] gave.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for any other bytes, and
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) for those of a newer cutdeck.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         Self::decode(bytes)
     }

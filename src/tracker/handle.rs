@@ -142,6 +142,10 @@ impl Handle {
     }
 
     /// Reads what [`Self::to_bytes`] gave.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for any other bytes, and
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) for those of a newer cutdeck.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let handle = Self::decode(bytes)?;
         handle.check().map(|()| handle)

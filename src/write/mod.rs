@@ -77,6 +77,12 @@ impl OutputWriter {
     /// Returns how many records it took. That is all of them, unless the task has host memory and
     /// needs more: then grant it or spill, and write the rest, or the writer refuses to finish.
     /// A batch that is rejected for its content or size writes nothing, and the writer goes on.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) or [`LimitExceeded`](crate::ErrorKind::LimitExceeded)
+    /// for a batch that does not fit the shuffle. Nothing of it is written, and the writer goes on. Any other error,
+    /// such as [`Io`](crate::ErrorKind::Io), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`Cancelled`](crate::ErrorKind::Cancelled), fails the task, and later calls repeat it.
     pub fn write(&mut self, batch: Batch<'_>, partitions: Option<&[u32]>) -> Result<usize> {
         self.layout.check_records()?;
         let timed = batch.count > BRIEF_BATCH;
@@ -102,6 +108,11 @@ impl OutputWriter {
     }
 
     /// Writes the data file. The writer takes no more records.
+    ///
+    /// # Errors
+    /// [`InvalidState`](crate::ErrorKind::InvalidState) if the writer has ended, or took only part of the last batch.
+    /// Any other error, such as [`Io`](crate::ErrorKind::Io), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`Cancelled`](crate::ErrorKind::Cancelled), fails the task, and later calls repeat it.
     pub fn finish(&mut self) -> Result<OutputSummary> {
         self.finish_with(|_, file, summary| {
             file.keep();
@@ -144,12 +155,21 @@ impl Writer {
     }
 
     /// See [`OutputWriter::write`].
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) or [`LimitExceeded`](crate::ErrorKind::LimitExceeded)
+    /// for a batch that does not fit the shuffle. Nothing of it is written, and the writer goes on. Any other error,
+    /// such as [`Io`](crate::ErrorKind::Io), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`Cancelled`](crate::ErrorKind::Cancelled), fails the task, and later calls repeat it.
     pub fn write(&mut self, batch: Batch<'_>, partitions: Option<&[u32]>) -> Result<usize> {
         self.output.write(batch, partitions)
     }
 
     /// Publishes the output, and returns its status for the driver. If this map id was committed
     /// before, that output stands, and the status describes it.
+    ///
+    /// # Errors
+    /// Those of [`OutputWriter::finish`], and [`Io`](crate::ErrorKind::Io) if the output cannot be published.
     pub fn commit(&mut self) -> Result<MapStatus> {
         let context = Arc::clone(&self.output.running.lock().task.context);
         let canceller = self.canceller();

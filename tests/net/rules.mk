@@ -1,8 +1,9 @@
-.PHONY: test-s3 soak-tracker soak-fetch
+.PHONY: test-optional-features soak-tracker soak-fetch
 
-# The default build has no object storage, so the feature gets a run of its own.
-test-s3:
-	$(CARGO_TEST_VARIANT) --features s3 --lib --test net objects
+# The default build has neither object storage nor RecordBatch, so they get a run of their own.
+test-optional-features:
+	$(CARGO_TEST_VARIANT) --features $(OPTIONAL_FEATURES) --lib --test net -- objects record_batch
+	$(CARGO_TEST_VARIANT) --features $(OPTIONAL_FEATURES) --doc record_batch
 	tools/checks/library.sh target/debug/deps/libcutdeck.so
 
 soak: soak-tracker

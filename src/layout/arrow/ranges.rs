@@ -34,6 +34,10 @@ impl<'a> Sampler<'a> {
 impl Dependency {
     /// As [`Self::sample_ranges`], for the Arrow layout. The samples are rows of the shuffle's schema.
     /// An ordered dictionary in the key is split in the order that the samples' dictionary has.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the samples do not match the schema, or the
+    /// dependency's parts conflict.
     pub fn sample_arrow_ranges(&mut self, samples: &ArrayData) -> Result<()> {
         self.shape()?.check(samples.data_type())?;
         self.sample_array(&samples.into())

@@ -119,6 +119,9 @@ fn nest(entries: &mut std::slice::Iter<Entry>, depth: usize) -> Result<FFI_Arrow
 
 impl Dependency {
     /// A plain shuffle of Arrow record batches, whose host gives the partition ids.
+    ///
+    /// # Errors
+    /// If the schema is malformed, or nests too deep.
     pub fn arrow(partitions: u32, schema: &Schema) -> Result<Self> {
         Shape::new(schema.clone())?;
         Self::of_entries(partitions, &entries_of(schema)?)
@@ -132,6 +135,9 @@ impl Dependency {
     }
 
     /// The schema of a shuffle of Arrow record batches, less any metadata that is not UTF-8.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the shuffle has another layout.
     pub fn arrow_schema(&self) -> Result<&Schema> {
         self.shape().map(|shape| &shape.schema)
     }

@@ -24,6 +24,9 @@ pub trait Sink: Send {
     }
 
     /// Sends one report. An error is logged and counted, and the next report is still made.
+    ///
+    /// # Errors
+    /// An error is logged and counted, and the sink still gets the next report.
     fn report(&mut self, snapshot: &Snapshot) -> Result<()>;
 }
 

@@ -71,6 +71,9 @@ impl Drop for Running {
 
 impl MetricsSystem {
     /// Reads the configuration of `instance`. Nothing runs until [`start`](Self::start).
+    ///
+    /// # Errors
+    /// If the instance's name is not valid, or the configuration cannot be read.
     pub fn new(instance: &str, options: &Options) -> Result<Self> {
         if !config::is_instance(instance) {
             return Err(Error::argument(format_args!(
@@ -130,6 +133,9 @@ impl MetricsSystem {
 
     /// Lets the configuration pick a sink of the host's by `class`. At the start, `make` runs for
     /// each sink of that class. A class of Spark's can be replaced in this way.
+    ///
+    /// # Errors
+    /// [`InvalidState`](crate::ErrorKind::InvalidState) once the system has started.
     pub fn define_sink(
         &self,
         class: &str,
@@ -140,6 +146,9 @@ impl MetricsSystem {
 
     /// Lets the configuration pick a source of the host's by `class`. At the start, `make` runs for
     /// each source of that class, which takes the name that it has in the configuration.
+    ///
+    /// # Errors
+    /// [`InvalidState`](crate::ErrorKind::InvalidState) once the system has started.
     pub fn define_source(
         &self,
         class: &str,
@@ -160,6 +169,9 @@ impl MetricsSystem {
     }
 
     /// Adds a source, at any time. If the name is taken, that is logged and the result is `false`.
+    ///
+    /// # Errors
+    /// If the name is empty or too long.
     pub fn register_source(&self, name: &str, registry: &Registry) -> Result<bool> {
         check_name("source", name)?;
         Ok(self.sources.add(name, registry))
@@ -171,12 +183,19 @@ impl MetricsSystem {
     }
 
     /// The mistakes in the configuration, found without opening a file or a socket.
+    ///
+    /// # Errors
+    /// [`InvalidState`](crate::ErrorKind::InvalidState) in a forked child. Mistakes in the configuration are
+    /// findings, not errors.
     pub fn check(&self) -> Result<Findings> {
         Ok(self.plan()?.findings)
     }
 
     /// Starts the configured sources and sinks, and returns the warnings, which are also logged.
     /// After an error nothing runs, and the system can be started again.
+    ///
+    /// # Errors
+    /// If the configuration has a mistake, a sink cannot be opened, or the system was started before.
     pub fn start(&self) -> Result<Vec<String>> {
         let _transition = self.begin_transition()?;
         let plan = self.plan()?;
@@ -214,6 +233,10 @@ impl MetricsSystem {
     }
 
     /// Adds a sink that the configuration does not name to a running system.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for a period under a second, and
+    /// [`InvalidState`](crate::ErrorKind::InvalidState) unless the system runs.
     pub fn add_sink(&self, name: &str, period: Duration, sink: Box<dyn Sink>) -> Result<()> {
         check_name("sink", name)?;
         if !(Duration::from_secs(1)..=LONGEST_PERIOD).contains(&period) {
@@ -229,6 +252,9 @@ impl MetricsSystem {
     }
 
     /// Has every sink report now, waits for all of them, and returns the first failure.
+    ///
+    /// # Errors
+    /// A sink's error, or [`InvalidState`](crate::ErrorKind::InvalidState) unless the system runs.
     pub fn report(&self) -> Result<()> {
         refuse_inside_callback()?;
         let (outcome, outcomes) = channel();
@@ -252,6 +278,9 @@ impl MetricsSystem {
     }
 
     /// Makes a last report to every sink, closes them and joins the threads. A second call does nothing.
+    ///
+    /// # Errors
+    /// [`InvalidState`](crate::ErrorKind::InvalidState) if a sink, source or gauge calls it, or a forked child.
     pub fn stop(&self) -> Result<()> {
         let _transition = self.begin_transition()?;
         self.enter(State::Stopped)
