@@ -27,9 +27,7 @@ fn a_fetch_gives_the_bytes_that_the_manual_says() {
     assert_eq!(status, 200);
     let why = reply.strip_prefix(&[&size, &data[10..30], &size, &[0xff; 8]].concat()[..]).unwrap();
     assert!(
-        str::from_utf8(why)
-            .unwrap()
-            .ends_with("_1_0.data: No such file or directory (os error 2)")
+        str::from_utf8(why).unwrap().ends_with("_1_0.data: No such file or directory (os error 2)")
     );
     drop(uncommitted);
     assert_eq!(worker.server_metric("blockTransferRateBytes"), 20);

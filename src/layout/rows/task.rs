@@ -36,7 +36,7 @@ impl TaskLayout for RowLayout {
         let large = task.context.codec == Codec::ColumnarZstd && Packing::new(self.0).header() > 0;
         let most = if large { MAX_FRAME_BYTES } else { frame_bytes(self.0) };
         let all = (task.memory.fair_share() / 4).min(ZSTD_BUCKETS_BYTES);
-        (all / partitions as usize & !1023).clamp(frame_bytes(self.0), most)
+        ((all / partitions as usize) & !1023).clamp(frame_bytes(self.0), most)
     }
 
     fn buckets(

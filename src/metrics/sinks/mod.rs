@@ -18,7 +18,10 @@ use crate::metrics::Snapshot;
 /// Where reports go. `start` runs once, then `report` on the sink's own thread: each period, on
 /// request, and once more when the system stops. The sink is then dropped.
 pub trait Sink: Send {
-    /// Prepares the sink. An error stops the metrics system from starting.
+    /// Prepares the sink.
+    ///
+    /// # Errors
+    /// Any error stops the metrics system from starting.
     fn start(&mut self) -> Result<()> {
         Ok(())
     }

@@ -232,7 +232,6 @@ impl EntrySource<'_> {
 
     /// As [`Self::each_entry`], for values that must be shredded. One that does not fit the scratch memory
     /// gets a `loan` from the budget: a shorter chunk would not help, and would read the value more often.
-    #[expect(clippy::type_complexity)]
     fn each_record(
         &mut self,
         picks: &Selection,
