@@ -221,7 +221,7 @@ void cutdeck_bytes_free(struct cutdeck_bytes *bytes);
 #define CUTDECK_VERSION_MAJOR 1
 
 // The library's minor version.
-#define CUTDECK_VERSION_MINOR 0
+#define CUTDECK_VERSION_MINOR 1
 
 // The library's patch version.
 #define CUTDECK_VERSION_PATCH 0

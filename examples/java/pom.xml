@@ -15,7 +15,7 @@
     <dependency>
       <groupId>org.cutdeck</groupId>
       <artifactId>cutdeck</artifactId>
-      <version>1.0.0</version>
+      <version>1.1.0</version>
     </dependency>
   </dependencies>
 </project>

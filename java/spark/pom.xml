@@ -4,7 +4,7 @@
   <parent>
     <groupId>org.cutdeck</groupId>
     <artifactId>cutdeck-parent</artifactId>
-    <version>1.0.0</version>
+    <version>1.1.0</version>
   </parent>
   <artifactId>cutdeck-spark</artifactId>
   <description>A shuffle manager for Spark 3.5 and 4.0 to 4.3</description>

@@ -4,7 +4,7 @@
   <parent>
     <groupId>org.cutdeck</groupId>
     <artifactId>cutdeck-parent</artifactId>
-    <version>1.0.0</version>
+    <version>1.1.0</version>
   </parent>
   <artifactId>cutdeck</artifactId>
   <description>cutdeck's C API for the JVM</description>

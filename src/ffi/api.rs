@@ -5,7 +5,7 @@ use super::guard::or;
 /// The library's major version, which its soname ends in.
 pub const CUTDECK_VERSION_MAJOR: u32 = 1;
 /// The library's minor version.
-pub const CUTDECK_VERSION_MINOR: u32 = 0;
+pub const CUTDECK_VERSION_MINOR: u32 = 1;
 /// The library's patch version.
 pub const CUTDECK_VERSION_PATCH: u32 = 0;
 /// The version of this header's function table, for cutdeck_get_api. It rises when functions are added.

@@ -33,7 +33,7 @@ public final class Cutdeck {
     Loader.load(path, directories);
   }
 
-  /** The native library's version, such as {@code 1.0.0}. */
+  /** The native library's version, such as {@code 1.1.0}. */
   public static String version() {
     load();
     int version = version0();
