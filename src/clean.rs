@@ -1,4 +1,4 @@
-//! Finds the shuffles in some directories and removes those that nobody can ask for, for tools.
+//! Finds the shuffles in some directories, and removes the abandoned ones. `cutdeck clean` is built on this.
 //!
 //! Managers remove a shuffle whose lease has run out. What 1.0 wrote has no lease, so only its age tells.
 

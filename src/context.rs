@@ -27,14 +27,15 @@ pub(crate) struct Context {
     pub bypass_threshold: u32,
     pub spill_records: u64,
     pub mapped_reads: bool,
-    /// With no quota: each shuffle gets its own.
+    /// How files are created. It has no quota: each shuffle adds its own to a copy.
     pub disk: Disk,
     pub disk_limit: Option<u64>,
     pub budget: Arc<Budget>,
     pub bounds: BoundsInUse,
     pub pool: ThreadPool,
     pub network: Network,
-    /// After the network, so that its server has stopped when this removes what it served.
+    /// Declared after `network`, so that the block server has stopped by the time that this field's drop
+    /// removes files.
     pub lifetimes: Lifetimes,
     pub totals: Arc<Totals>,
 }
@@ -98,13 +99,15 @@ impl Context {
         Ok(())
     }
 
-    /// Undoes a commit that the shuffle's end has overtaken.
+    /// Passes on a commit's result, unless the shuffle was unregistered meanwhile. Then it removes the output,
+    /// and fails.
     pub fn unless_late<T>(&self, handle: &Handle, committed: Result<T>) -> Result<T> {
         let late = self.check_not_unregistered(handle.key);
         late.inspect_err(|_| self.remove_late(handle.access(), &[])).and(committed)
     }
 
-    /// Removes what a map left after its shuffle's end. If that fails, the lease runs out.
+    /// Removes what a map wrote after its shuffle was unregistered. A failure is only logged, since a sweep
+    /// removes the files once their lease has run out.
     pub fn remove_late(&self, access: Access, locations: &[String]) {
         self.remove(access, locations).unwrap_or_else(|cause| log::warn!("{cause}"));
     }

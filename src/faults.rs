@@ -14,7 +14,7 @@ pub enum Point {
     Memory,
 }
 
-/// A system that this one can pass for, to managers that are made meanwhile.
+/// A system for tests to simulate. It applies to the managers that are made while it is chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Platform {
     /// This system as it is.

@@ -1,5 +1,11 @@
-//! How long a manager's shuffles stay in directories: it renews their leases while it lives, and takes
-//! those in the temporary directory with it. A worker renews them for a driver that has yet to.
+//! Keeps a manager's shuffles alive in directories, and no longer than they are wanted. `store/lease.rs` has
+//! the rules of leases, and an example.
+//!
+//! - As a driver, the manager renews the leases of the shuffles that it registered, on one thread. When it is
+//!   dropped, it removes those that are in the default temporary directory.
+//! - As a worker, it renews a lease in the name of a driver on another machine, until that driver renews one
+//!   itself. The driver learns of a directory only from a map status, and a map can run for longer than a
+//!   lease.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
@@ -48,10 +54,11 @@ struct Held {
     holder: Option<Holder>,
 }
 
-/// A lease that a worker renews in its driver's name. Each open writer has a reference to it.
+/// A lease that a worker renews in its driver's name. Each open writer holds a reference to it.
 pub(crate) struct WritersLease {
     lease: Lease,
-    /// A driver reaches a block server as soon as it has a status, but may never reach a worker's disk.
+    /// Whether to go on renewing after the last writer has closed. That is needed for a plain directory, which
+    /// the driver may never reach. With a block server, the driver takes over as soon as it has a status.
     outlasts_writers: bool,
 }
 
@@ -74,7 +81,8 @@ impl Lifetimes {
         }
     }
 
-    /// Returns the holder of the shuffle's leases. Output that is kept needs none.
+    /// Starts renewing the shuffle's leases, and returns the thread that does so. With `keepOutput` there is
+    /// none.
     pub fn register(&self, key: ShuffleKey) -> Result<Option<Holder>> {
         if self.keeps_output {
             return Ok(None);
@@ -100,7 +108,7 @@ impl Lifetimes {
         Ok(())
     }
 
-    /// The lease that a writer begins.
+    /// The lease that a writer puts on its output. `None` for a handle from 1.0, whose driver renews no leases.
     pub fn writers_lease(&self, handle: &Handle) -> Option<Lease> {
         match handle.terms.map(|terms| terms.holder) {
             Some(Some(driver)) if !self.keeps_output => Some(Lease::Begun(handle.lease, driver)),
@@ -121,7 +129,8 @@ impl Lifetimes {
         }
     }
 
-    /// Renews a writer's `lease` under `root` until the driver does, if a sweep could not see that driver alive.
+    /// Renews a writer's `lease` under `root` until the driver takes over. That is needless if the driver runs
+    /// on this machine, where a sweep can see whether it lives.
     pub fn hold_for_driver(
         &self,
         key: ShuffleKey,
@@ -151,7 +160,8 @@ impl Lifetimes {
         lock(&self.unregistered).iter().any(|(access, _)| access.key == key)
     }
 
-    /// The way to a shuffle that this manager registered, and has unregistered.
+    /// The key and token with which to remove late output, if this manager registered the shuffle and has
+    /// unregistered it.
     pub fn ended(&self, key: ShuffleKey) -> Option<Access> {
         let unregistered = lock(&self.unregistered);
         unregistered.iter().find(|(it, is_driver)| it.key == key && *is_driver).map(|(it, _)| *it)
@@ -165,7 +175,7 @@ impl Leases {
         }
     }
 
-    /// Says whether there is any lease. If not, the thread that holds them must end.
+    /// Renews every lease once. Returns false if there is none, and the renewing thread must then end.
     fn renew_all(&self) -> bool {
         let mut held = lock(&self.held);
         let (registered, unclaimed) = (held.registered.clone(), held.unclaimed.clone());
@@ -202,7 +212,9 @@ impl Leases {
         }
     }
 
-    /// Removes what late maps wrote of shuffles that are over, which no sweep would while `holder` lives.
+    /// Removes the directories under `root` that have a lease in the name of `holder`, but belong to no
+    /// registered shuffle. A map that outlives its shuffle leaves those, and no sweep removes them while
+    /// `holder` lives.
     fn remove_ended(&self, holder: Holder, root: &Path) -> Result<()> {
         // Listed first, so that a shuffle that is registered meanwhile is not taken for one that is over.
         let found = ShuffleDir::held_by(holder, root)?;

@@ -47,7 +47,8 @@ impl OutputFiles {
     }
 }
 
-/// A process's door to cutdeck, as driver, executor or both. Safe to share between threads.
+/// The entry point of cutdeck in a process, whether that is a driver, an executor or both. Safe to share
+/// between threads.
 ///
 /// Its writers and readers may outlive it. Once they too are gone, so is the output of the shuffles that it
 /// registered: at once in the default temporary directory, and elsewhere after `spark.cutdeck.lease`.
@@ -57,14 +58,18 @@ pub struct Manager {
     context: Arc<Context>,
     tracker: Tracker,
     quotas: Mutex<HashMap<ShuffleKey, Quota>>,
-    /// Its metrics options that no metrics system that follows it has.
+    /// The metrics options that this manager was given, less those that its metrics system was given too. Only
+    /// a metrics system can act on them, so the manager refuses work while any are left.
     unhonoured: Mutex<BTreeMap<String, String>>,
 }
 
 impl Manager {
-    /// Creates the local directories if need be, and sweeps what dead processes left in them.
-    /// Threads start later, when a task can use one.
-    /// With metrics options, it takes no work until it [reports to](Self::report_to) a system that has them.
+    /// Creates the local directories if need be, and removes what dead processes left in them. Threads start
+    /// later, when a task can use one.
+    ///
+    /// If `options` has metrics options, such as `spark.metrics.conf`, make a [`MetricsSystem`] with the same
+    /// options and pass it to [`Self::report_to`]. Until then the manager refuses work, so that they are not
+    /// silently ignored.
     ///
     /// # Errors
     /// If options conflict, no local directory can be used, or the block server cannot listen.
@@ -148,7 +153,8 @@ impl Manager {
         Ok(Writer::new(output, Target { handle, map_id, location, dir, _lease: lease }))
     }
 
-    /// The local directory of a map's output, the place of its files until their commit, and its lease.
+    /// Chooses and prepares the local directory for a map's output. Returns that directory, where the map's
+    /// files go until their commit, and the lease that this worker renews for the driver, if any.
     fn place_map(
         &self,
         handle: &Handle,
@@ -186,7 +192,8 @@ impl Manager {
         self.commit_status(status, true)
     }
 
-    /// `heard` is whether the host will learn the outcome.
+    /// As [`Self::commit_map_status`]. A C host may pass no pointer for the outcome, so `host_sees_outcome` can
+    /// be false.
     pub(crate) fn commit_status(&self, status: MapStatus, heard: bool) -> Result<CommitOutcome> {
         let Context { network, lifetimes, .. } = &*self.context;
         let (key, map_index, location) =
@@ -431,10 +438,11 @@ impl Manager {
         self.context.totals.read()
     }
 
-    /// Feeds the `executor`, `shuffle` and `blockServer` sources of a metrics system, which follows one manager.
+    /// Reports this manager's figures through `metrics`, as its `executor`, `shuffle` and `blockServer`
+    /// sources.
     ///
     /// # Errors
-    /// If the metrics system already follows a manager.
+    /// If the metrics system already reports on a manager.
     pub fn report_to(&self, metrics: &MetricsSystem) -> Result<()> {
         metrics.follow(&self.context.totals, &self.context.budget)?;
         if let Some(registry) = self.context.network.server_metrics() {
@@ -454,7 +462,8 @@ impl Manager {
         self.context.budget.reserved()
     }
 
-    /// A manager may share its options with a metrics system, so it cannot refuse these when it is made.
+    /// Fails while a metrics option has no metrics system. This cannot be checked in `new`, since the host may
+    /// make the metrics system afterwards.
     fn check_metrics_options(&self) -> Result<()> {
         let problem = "only a metrics system can honour it: make one with the same options, and have it follow this manager first";
         lock(&self.unhonoured).keys().next().map_or(Ok(()), |key| Err(Error::option(key, problem)))

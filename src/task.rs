@@ -1,7 +1,11 @@
 //! What every writer, reader and decoder has: memory, figures, cancellation and a life cycle.
 //!
-//! A task is open until it finishes or fails. Either way it then drops its buffers and files, returns
-//! its memory, and refuses more work.
+//! A task is open until it finishes or fails. Either way it then drops its buffers and files, returns its
+//! memory, and refuses more work.
+//!
+//! Three types nest. [`Task`] has what all kinds of task share. [`Working`] pairs that with the state of one
+//! kind, such as a writer's buffers. [`Running`] puts the pair behind a lock, so that another task can spill it
+//! between the host's calls.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
@@ -46,7 +50,7 @@ impl Canceller {
     }
 }
 
-/// The part of a task that its working state is lent during a call.
+/// What every kind of task has. Each call lends it to the task's working state.
 pub(crate) struct Task {
     pub context: Arc<Context>,
     pub memory: Reservation,
@@ -171,7 +175,8 @@ impl<S> Working<S> {
         Ok(())
     }
 
-    /// Spills for the sake of another task. A failure ends this one, and its next call reports it.
+    /// Spills because another task needs the memory. A failure ends this task, and its next call returns the
+    /// error.
     #[cold]
     fn yield_memory(&mut self) {
         self.task.memory.yielding = true;
@@ -200,8 +205,8 @@ impl<S> Running<S> {
         }
     }
 
-    /// Says how the task spills. One with callbacks spills only in its own calls, since the host may
-    /// not expect them at any other time.
+    /// Sets the function that spills the task. A task with callbacks is never spilled by other tasks, since the
+    /// host may not expect a callback outside that task's own calls.
     pub fn spills_by(&mut self, release: Release<S>, callbacks: &Callbacks)
     where
         S: Send + 'static,
@@ -222,8 +227,9 @@ impl<S> Running<S> {
         self.call_timed_if(true, work)
     }
 
-    /// Runs a call that may take less time than reading the clock. Unless it is `timed`, its time
-    /// counts, and its figures reach the manager's totals, only if it comes to fill a buffer.
+    /// As [`Self::call`]. Reading the clock can cost more than a tiny write, so a call that is not `timed`
+    /// starts the clock only if it fills a buffer. Its figures reach the manager's totals with the next timed
+    /// call.
     #[inline(always)]
     pub fn call_timed_if<T>(
         &mut self,
@@ -242,8 +248,8 @@ impl<S> Running<S> {
         result
     }
 
-    /// Fails a call for `reason`, or for the task's own failure. An open task stays open, and still asks for
-    /// the memory that it asked for.
+    /// Returns `reason` as an error, or the task's own error if it has failed. It changes nothing: an open task
+    /// stays open, and `memory_needed` stays as it was.
     pub fn refuse(&mut self, reason: Error) -> Result<()> {
         self.lock().run(|_, _| Ok(())).and(Err(reason))
     }
@@ -283,7 +289,7 @@ impl<S> Running<S> {
 }
 
 impl<S> Drop for Running<S> {
-    /// A neighbour may hold on to the task for a moment longer, but not to its memory or files.
+    /// Another task may hold a reference for a moment longer, so the memory and files are released here.
     fn drop(&mut self) {
         if Arc::weak_count(&self.working) > 0 {
             self.close(Error::state("the task was dropped"));

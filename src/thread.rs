@@ -1,5 +1,5 @@
-//! The library's own threads: named, deaf to the signals of failed writes, and joined when their owner goes.
-//! A forked child has none of them, so whatever holds one remembers its [`Process`].
+//! The library's own threads. They are named, block `SIGPIPE` and `SIGXFSZ`, and are joined when their owner is
+//! dropped. A forked child has none of them, so whatever holds one remembers its [`Process`].
 
 #![allow(unsafe_code)]
 

@@ -15,12 +15,13 @@ use crate::task::Task;
 
 const JOB_BYTES: usize = 256 << 10;
 const JOB_FRAMES: usize = 512;
-/// One is being filled while the others are queued or encoded.
+/// The jobs that a helper has. One is being filled while the others are queued or encoded.
 const JOBS: usize = 4;
-/// Encoding costs more than the rest of a write, so the caller keeps one frame in this many.
+/// The task's own thread encodes one frame in this many. Encoding costs more than the rest of a write, so it
+/// would otherwise wait for the helper.
 const KEPT_ONE_IN: u32 = 3;
 
-/// Where a job's frame is, as a range of the job's buffer of that name.
+/// A frame of a job. Each range is in the job's buffer of the same name: `raw`, `encoded` or `kept`.
 enum FrameState {
     Raw(Arrangement, Range<usize>),
     Encoded(Range<usize>),

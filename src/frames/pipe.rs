@@ -23,7 +23,7 @@ pub(crate) struct FramePipe {
 }
 
 impl FramePipe {
-    /// Reserves the memory to encode frames of ordinary records, a [`super::Framer`]'s included.
+    /// Reserves the memory to encode frames of ordinary records, including the buffer of a [`super::Framer`].
     pub fn new(task: &mut Task, layout: Arc<dyn TaskLayout>, purpose: Purpose) -> Result<Self> {
         let raw_bytes = frame_bytes(layout.records()).max(layout.bucket_bytes(task, 1));
         let buffers = raw_bytes + FrameEncoder::max_frame(raw_bytes);

@@ -1,7 +1,9 @@
-//! Spills: runs appended to one file, so that a task holds one descriptor however often it spills.
-//! Runs that are made of other runs go to another file, so that those give their space back.
+//! Spills. Each spill is a *run* of frames in partition order, appended to one file, so that a task holds one
+//! descriptor however often it spills. Each frame follows a header with its partition, so a run needs no index
+//! in memory.
 //!
-//! Each frame follows a header with its partition, so a run needs no index in memory.
+//! When there are too many runs, they are compacted into one of the next *level*, as in an LSM tree. Each level
+//! has its own file, so that compacting a level gives its disk space back.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -21,7 +23,8 @@ use crate::task::{Canceller, Task};
 const WRITE_BUFFER: usize = 256 << 10;
 /// The read buffers of all runs together, when they are joined.
 const JOIN_BUFFERS: usize = 512 << 10;
-/// So many runs of one size are joined without waiting for the end. More would leave each too small a buffer.
+/// Once this many runs of one level have gathered, they are joined at once. More would leave each too small a
+/// read buffer.
 const JOIN_CROWD: usize = 256;
 /// A smaller record fits an ordinary frame, whatever the layout.
 const LEAST_LARGE: usize = 32 << 10;
@@ -146,7 +149,7 @@ impl Spills {
         self.replace(self.len()..self.len(), |_, consumer| fill(consumer))
     }
 
-    /// Puts the run that `fill` makes of some runs in their place. Returns its size.
+    /// Replaces `runs` by one run, which `fill` writes from them. Returns its size.
     pub fn replace(
         &mut self,
         runs: Range<usize>,
@@ -169,7 +172,8 @@ impl Spills {
         Ok(end - start)
     }
 
-    /// The newest runs, if at least `least` of them have been rewritten no more often than the last.
+    /// The runs at the end of the list whose level is no higher than the last one's, if there are at least
+    /// `least`.
     pub fn runs_to_compact(&self, least: usize) -> Option<Range<usize>> {
         let level = self.runs.last()?.level;
         let start = self.runs.iter().rposition(|run| run.level > level).map_or(0, |at| at + 1);

@@ -1,4 +1,4 @@
-//! A small HTTP/1.1 server that keeps to itself in the host's process.
+//! A small HTTP/1.1 server that runs on its own threads, inside the host's process.
 //!
 //! One thread runs every connection, so a handler must not block: it hands such work to
 //! `tokio::task::spawn_blocking`. Dropping the server closes its sockets and joins its threads.
@@ -27,7 +27,8 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// Lets descriptors come free after `accept` has failed for want of them.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-/// The most bytes in a request's head. hyper would hold 400 KiB for each stranger.
+/// The most bytes in a request's head. By default hyper would buffer 400 KiB for each client, before it is
+/// authenticated.
 const MAX_HEAD: usize = 32 << 10;
 
 /// Where a server listens, and how much it takes on.

@@ -42,7 +42,8 @@ pub(crate) trait Intake: Send {
         given: Option<&[u32]>,
     ) -> Refusable<usize>;
 
-    /// Has `write` write the rows' frames to `file`, and puts before them the shared values that they name.
+    /// Calls `write` to send the rows' frames to `file`. Ahead of each partition's rows, it inserts the shared
+    /// values that those rows refer to, such as dictionary entries.
     fn add_shared_values(
         &self,
         task: &mut Task,

@@ -26,7 +26,7 @@ use crate::error::Result;
 use crate::model::{Dependency, Layout};
 use crate::task::Task;
 
-/// The layout of a task's stored records, and its side for columns if it has one.
+/// The layout of a task's stored records, and the same layout as a [`ColumnLayout`] if the host uses columns.
 pub(crate) type Picked = (Arc<dyn TaskLayout>, Option<Arc<dyn ColumnLayout>>);
 
 pub(crate) fn for_task(task: &mut Task, dependency: &Dependency) -> Result<Picked> {

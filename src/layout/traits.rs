@@ -100,7 +100,7 @@ pub(crate) trait Buckets: Send {
     }
 }
 
-/// Empties a bucket that is in the way, if there is memory for its frame.
+/// Turns a partition's full bucket into a frame. It leaves the bucket full if there is no memory for the frame.
 pub(crate) trait Evict: FnMut(&mut dyn Buckets, u32) -> Result<()> {}
 impl<F: FnMut(&mut dyn Buckets, u32) -> Result<()>> Evict for F {}
 
@@ -146,7 +146,7 @@ pub(crate) trait RecordStore {
 
     fn large_records(&mut self) -> &mut LargeRecords;
 
-    /// Spills, if its buffers keep the task's minimum from growing by `bytes`.
+    /// Spills, if the buffers hold memory that the task needs to raise its floor by `bytes`.
     #[inline(always)]
     fn make_way(&mut self, task: &mut Task, bytes: usize) -> Result<()> {
         if bytes > 0 && !task.memory.fits_beside_buffers(bytes) {
@@ -178,7 +178,7 @@ pub(crate) trait Output {
     /// Adds a frame's `count` records.
     fn decode(&mut self, decoder: &mut PayloadDecoder, payload: &[u8], count: usize) -> Result<()>;
 
-    /// Follows each frame that had the size that its header gave.
+    /// Called after each frame has been decoded, and its size has been checked.
     fn end_frame(&mut self, _: &mut Task, _count: usize) -> Result<()> {
         Ok(())
     }
@@ -195,8 +195,9 @@ pub(crate) trait Output {
         read(task, keyed)
     }
 
-    /// Comes once the sorter has every record. True means that their keys are out of date, and that
-    /// they must all pass through [`Self::read_for_sorter`] again.
+    /// Called once the sorter has every record. True means that keys made earlier are out of date, as when a
+    /// late block changes the order of a dictionary. Every record must then pass through
+    /// [`Self::read_for_sorter`] again.
     fn needs_new_keys(&mut self) -> Result<bool> {
         Ok(false)
     }

@@ -1,10 +1,21 @@
-//! One budget, shared by a manager's tasks. No request waits for another task's call to end.
+//! The memory budget that a manager's tasks share. No request ever waits for another task's call to end.
 //!
-//! A task's *floor* is what it needs to make progress, spills included. On top of that, tasks that
-//! buffer records take *extra* memory, up to an equal share. Extras leave part of the budget free,
-//! so that most tasks open at once. Beyond that they give way: a floor is refused only if the floors
-//! alone would pass the limit. A task that needs the memory spills its idle neighbours, and a
-//! neighbour that is inside a call spills by the end of it.
+//! - A task's *floor* is the memory that it needs to make progress, including the memory to spill. A floor
+//!   cannot be taken back, and is refused only if the floors alone would pass the limit.
+//! - *Extra* memory holds buffered records, and is freed by a spill. The tasks that buffer get equal *shares*
+//!   of what is left after the floors and a headroom, which is a quarter of the budget. The headroom lets most
+//!   tasks open without disturbing another.
+//!
+//! For example, with a budget of 100 MiB and writers whose floors are 5 MiB:
+//!
+//! | Event | Floors | Share | Result |
+//! |---|---|---|---|
+//! | A opens, and fills its share | 5 | 100 - 25 - 5 = 70 | A holds 70 of extra memory |
+//! | B opens | 10 | 65 / 2 = 32.5 | B's floor fits in the headroom, so A keeps its 70 |
+//! | B wants extra memory | 10 | 32.5 | If A is between calls, B spills it. If not, B spills its own records |
+//!
+//! A new floor that does not fit also spills idle tasks, largest first. If that frees too little, the floor is
+//! granted all the same, and the budget is *overdrawn* until the busy tasks spill, at the end of their calls.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -48,7 +59,7 @@ struct Usage {
     extras: usize,
     /// The tasks that share the extra memory.
     sharers: usize,
-    /// The extra memory of each task that others may spill, by its address.
+    /// The extra memory of each task that others may spill, keyed by the task's address.
     spillable: HashMap<usize, (usize, Weak<dyn Spillable>)>,
 }
 
@@ -64,7 +75,7 @@ impl Budget {
         Arc::new(Self { limit, strict, recycler, usage: Mutex::default(), overdrawn: false.into() })
     }
 
-    /// Follows each change of floors or extras.
+    /// Updates `overdrawn`. It must be called after each change of floors or extras.
     fn note_change(&self, usage: &Usage) {
         self.overdrawn.store(usage.floors + usage.extras > self.limit, Ordering::Relaxed);
     }
@@ -123,9 +134,9 @@ pub(crate) struct Reservation {
     /// The extra memory that the host allows, if the host manages memory.
     host_grant: Option<usize>,
     peak: usize,
-    /// Its task, if others may spill that.
+    /// The task that owns this reservation, if other tasks may spill it.
     pub owner: Option<Weak<dyn Spillable>>,
-    /// Set while its task spills for the sake of another. It spills no third one meanwhile.
+    /// Set while the task spills to free memory for another. Meanwhile it does not spill other tasks in turn.
     pub yielding: bool,
 }
 
@@ -177,13 +188,14 @@ impl Reservation {
         self.extra <= self.shared(&usage).saturating_sub(bytes) / usage.sharers.max(1)
     }
 
-    /// Whether floors have taken memory that its buffers hold.
+    /// Whether the budget is overdrawn and this task holds extra memory, so that it must spill.
     #[inline(always)]
     pub fn must_yield(&self) -> bool {
         self.extra > 0 && self.budget.overdrawn.load(Ordering::Relaxed)
     }
 
-    /// Whether the spill in progress may be one that the host's memory manager asked for.
+    /// Whether the spill in progress may have been ordered by the host's memory manager, and not by another
+    /// task.
     pub fn host_is_short(&self) -> bool {
         self.host_grant.is_some() && !self.yielding
     }
@@ -230,15 +242,17 @@ impl Reservation {
         total <= (self.buffer + self.extra).min(self.fair_share())
     }
 
-    /// Takes up to `wanted` bytes for buffers, without asking the host, and gives the size that it has.
+    /// Grows the buffers' memory towards `wanted` bytes, within the task's share and the host's present grant.
+    /// Returns how many bytes the buffers may now use.
     pub fn take_up_to(&mut self, wanted: usize) -> usize {
         let granted = self.host_grant.map_or(usize::MAX, |extra| extra.saturating_add(self.buffer));
         self.room_for(wanted.min(self.fair_share()).min(granted));
         self.buffer + self.extra
     }
 
-    /// Fixes the buffers at up to `wanted` bytes for the rest of the task, leaves the extra memory to
-    /// other tasks, and gives the size settled on.
+    /// Takes up to `wanted` bytes for buffers, and makes them part of the floor. It is for a final merge, which
+    /// can neither spill nor grow, so the task also stops counting among those that share. Returns the buffers'
+    /// size.
     pub fn settle(&mut self, wanted: usize) -> usize {
         let kept = self.take_up_to(wanted).min(wanted).saturating_sub(self.buffer);
         let mut usage = self.budget.usage();
@@ -270,7 +284,7 @@ impl Reservation {
         self.floor -= bytes;
     }
 
-    /// The bytes that the task's buffers may hope for, with today's number of tasks.
+    /// The most that the task's buffers may hold, with the present number of tasks.
     pub fn fair_share(&self) -> usize {
         self.buffer + self.share(&self.budget.usage())
     }

@@ -12,7 +12,8 @@ pub(crate) struct LargeRecords {
 }
 
 impl LargeRecords {
-    /// `copies` is how many of one record the task can hold at once.
+    /// Records of up to `ordinary` bytes fit the task's usual buffers. `copies` is how many copies of one
+    /// record the task can hold at once.
     pub fn new(ordinary: usize, copies: usize) -> Self {
         Self { ordinary, copies, largest: 0, latest: 0 }
     }
@@ -23,7 +24,8 @@ impl LargeRecords {
         if size > self.ordinary { size.saturating_sub(self.largest) * self.copies } else { 0 }
     }
 
-    /// Reserves memory for the next records, of up to `size` bytes.
+    /// As [`Self::reserve`], for the batch that is about to be inserted. This memory outlasts a spill in
+    /// mid-batch.
     #[inline]
     pub fn admit(&mut self, memory: &mut Reservation, size: usize) -> Result<()> {
         self.reserve(memory, size).map(|()| self.latest = size)
@@ -39,7 +41,7 @@ impl LargeRecords {
         Ok(())
     }
 
-    /// Keeps only the memory for the latest records, once all others have left the task's buffers.
+    /// After a spill: lowers the floor to what the batch that was last admitted needs.
     pub fn forget_earlier(&mut self, memory: &mut Reservation) {
         let kept = if self.latest > self.ordinary { self.latest } else { 0 };
         memory.lower_floor((std::mem::replace(&mut self.largest, kept) - kept) * self.copies);

@@ -1,10 +1,13 @@
 //! Keeps freed memory for the next user, since the kernel takes as long to fault and zero a page as a
 //! writer takes to fill it.
 //!
-//! It holds *mappings*, which come from the buffers of ended tasks and from large batches, and smaller
-//! heap *pages*, which come from the batches that hosts release. The kind that was freed last pushes
-//! the other out. A host may release a batch in a forked child, where the lock's holder no longer
-//! exists, so nothing on that path waits for the lock.
+//! It holds two kinds of memory: anonymous *mappings*, from the buffers of ended tasks and from large batches,
+//! and smaller heap *pages*, from the Arrow batches that hosts release. When it is full, newly freed memory of
+//! one kind evicts the other kind.
+//!
+//! A task *borrows* a mapping, and returns it when it ends. A batch *takes* one, since the host may keep a
+//! batch for any time. A host may release a batch in a forked child, where the lock's holder no longer exists,
+//! so nothing on that path waits for the lock.
 
 use std::sync::Mutex;
 
@@ -17,7 +20,8 @@ const MOST_MAPPED_BYTES: usize = 32 << 20;
 pub(crate) const LARGEST_PAGE: usize = 1 << 20;
 
 pub(crate) struct Recycler {
-    /// For mappings. One on loan still counts, because its borrower reserves only what it uses.
+    /// The most bytes of mappings. A borrowed mapping still counts, because the budget covers only the part of
+    /// it that its borrower uses.
     limit: usize,
     stock: Mutex<Stock>,
 }
@@ -70,7 +74,8 @@ impl Recycler {
         Some(stock.remove(index))
     }
 
-    /// Ends a loan of `borrowed` bytes, if any, and keeps `map` in place of smaller ones.
+    /// Notes that a mapping of `borrowed` bytes, which may be 0, has come back, and keeps `map`. Past the
+    /// limit, the smallest idle mappings are freed.
     pub(super) fn keep_mapping(&self, borrowed: usize, map: Option<MmapMut>) {
         let stock = if borrowed > 0 { Some(lock(&self.stock)) } else { self.stock.try_lock().ok() };
         let Some(mut stock) = stock else { return };

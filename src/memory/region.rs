@@ -33,7 +33,8 @@ impl Region {
         Self { map: None, len: 0, recycler: Arc::downgrade(recycler), borrowed: 0 }
     }
 
-    /// A region of `needed` bytes for a batch. The host may keep that for long, so its pages are no loan.
+    /// A region of `needed` bytes for a batch that goes to the host. The host may keep it for any time, so it
+    /// stops counting against the recycler's limit.
     pub fn for_host(recycler: &Arc<Recycler>, needed: usize) -> Result<Self> {
         let mut region = Self::new(recycler);
         let len = region.len_for(needed);

@@ -1,7 +1,9 @@
 //! A counter that many threads can change without slowing each other.
 //!
-//! A thread that counts takes a *stripe*, and has the share of every counter at that stripe to itself,
-//! so it needs no locked instruction. When it ends, the stripe and its shares pass to a later thread.
+//! A counter is a sum of cells, as in Java's `LongAdder`. A thread takes a *stripe*, which is an index that no
+//! other live thread has, and in every counter it alone writes the cell, or *share*, at that index. So it needs
+//! no locked instruction. When the thread ends, its stripe passes to a later thread, and the shares keep their
+//! values.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};

@@ -1,4 +1,5 @@
-//! A task's figures: plain counters on the hot path, folded into the manager's totals once a timed call.
+//! A task's figures: plain counters on the hot path, added to the manager's totals at the end of each timed
+//! call.
 
 use std::ops::{Index, IndexMut};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -19,8 +20,8 @@ pub enum Figure {
     RecordsWritten = 2,
     /// The size of the finished data file.
     BytesWritten = 3,
-    /// Nanoseconds in a writer's calls, spills and commit included. A write that only buffers four
-    /// records or fewer is not timed, unless they are Arrow rows.
+    /// Nanoseconds in a writer's calls, spills and commit included. A write that only buffers four records or
+    /// fewer is not timed.
     WriteNanos = 4,
     /// Nanoseconds in finishing the output and committing it.
     CommitNanos = 5,

@@ -40,7 +40,7 @@ impl<'a> Column<'a> {
     }
 }
 
-/// A run of records, borrowed from whoever made them.
+/// Some records, borrowed from whoever made them.
 #[derive(Clone, Copy, Debug)]
 pub struct Batch<'a> {
     /// The number of records.

@@ -16,7 +16,8 @@ use crate::error::Result;
 
 /// The most pairs that one call compares.
 pub(super) const MOST_PAIRS: usize = 64;
-/// So many items are sorted before the next are touched, so that their keys stay in the processor's cache and the host's.
+/// Items are first sorted in chunks of this many, so that their keys stay in the processor's cache and the
+/// host's.
 const BLOCK: usize = 4096;
 /// A cut costs a binary search, one comparison at a time, which a shorter piece would not repay.
 const SHORTEST_PIECE: usize = 64;

@@ -12,7 +12,8 @@ use crate::memory::{Budget, Reservation};
 
 /// Keys in order, each of which ends a partition.
 pub(crate) struct Bounds {
-    /// It has the keys, and is the handle's own where there is a handle.
+    /// The dependency that holds the keys. Where there is a handle, it is the handle's own, so they are not
+    /// copied.
     owner: Arc<Dependency>,
     prefixes: Vec<u64>,
     _memory: Reservation,

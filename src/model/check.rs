@@ -5,7 +5,7 @@ use crate::codec::simd::vectorized;
 use crate::error::{Error, Result};
 
 impl Batch<'_> {
-    /// Returns a size that no record passes.
+    /// Checks the batch against `layout`, and returns an upper bound on the size of its records.
     pub(crate) fn check(&self, layout: Layout) -> Result<usize> {
         let keys = self.keys.check("key", layout.key(), self.count)?;
         let values = self.values.check("value", layout.value(), self.count)?;

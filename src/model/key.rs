@@ -40,7 +40,7 @@ impl KeyField {
 #[derive(Clone, Debug)]
 pub(crate) struct Key {
     fields: Vec<KeyField>,
-    /// For rows: where the slots start and end.
+    /// For rows: where the 8-byte field slots start and end, after the null bitmap.
     slots: Option<(usize, usize)>,
     fields_are_whole_key: bool,
 }
@@ -159,7 +159,8 @@ impl Key {
         })
     }
 
-    /// A number that never orders two subjects the wrong way, though it may tie.
+    /// A key prefix, from the first field: a subject with a lower prefix sorts first. Equal prefixes decide
+    /// nothing.
     #[inline(always)]
     pub fn prefix(&self, subject: &[u8]) -> u64 {
         let field = &self.fields[0];

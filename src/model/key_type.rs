@@ -60,7 +60,8 @@ impl KeyType {
         }
     }
 
-    /// A number that never orders two values the wrong way. Only variable-width values can tie wrongly.
+    /// A key prefix: a lower rank means a lower value. Equal ranks mean equal values, unless the width is
+    /// variable.
     #[inline(always)]
     pub(crate) fn rank(self, value: &[u8]) -> u64 {
         let signed = |number: i64| number as u64 ^ 1 << 63;

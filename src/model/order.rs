@@ -24,8 +24,9 @@ pub trait Comparator: Send + Sync {
 
     /// Sets each of `orders` to the order of the pair at the same index.
     ///
-    /// If the call is `continued`, every key given since the task's last call that was not is still unchanged at its
-    /// address. A host that converts keys can then keep each conversion, and find it by address and length.
+    /// A task's calls come in series, and `continued` is false for the first call of each. Within a series,
+    /// every key stays unchanged at its address. So a host that converts keys to objects can cache them by
+    /// address and length, and must clear that cache when `continued` is false.
     ///
     /// # Errors
     /// Any error fails the task, and reaches its caller.
@@ -60,12 +61,13 @@ pub(crate) enum Rule {
     Host(Arc<dyn Comparator>),
     /// An arbitrary order that depends only on each record's bytes.
     Content,
-    /// By the hash in each value's first eight bytes, where the other bytes do not follow from the content.
+    /// By a hash that the layout has put in each value's first eight bytes. It is for records that can have
+    /// different bytes for the same content, such as Arrow rows with dictionary ids.
     LeadingHash,
 }
 
 impl Order {
-    /// A number that never orders two records the wrong way, though it may tie.
+    /// A key prefix: a record with a lower prefix sorts first. Equal prefixes decide nothing.
     #[inline(always)]
     pub fn prefix(&self, (key, value): Record<'_>) -> u64 {
         match self.rule {

@@ -1,7 +1,11 @@
-//! Records that a task has refused for want of the host's memory. It does not finish without them.
+//! Tracks the records that a task did not take because it needed memory from the host. The task refuses to
+//! finish until they have been written, so a host that ignores a short write gets an error and not a short
+//! output.
 //!
-//! The rest of a batch is known again by its first record, so a host that goes on to its next batch, or
-//! starts the same one again, does not pass for one that wrote the rest.
+//! Counting would not be enough, since any later batch would make up the number. So the *rest* of a batch is
+//! recognized by a fingerprint of its first record. If a write takes 60 of 100 records, a later batch must
+//! start with record 60. If that one has only 25 records, the other 15 are expected from the batches that
+//! follow.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -14,9 +18,9 @@ use crate::error::{Error, Result};
 
 #[derive(Default)]
 pub(crate) struct Refused {
-    /// The rows left of each batch that was taken in part, by the fingerprint of the first.
+    /// The rows that were not taken from each batch, keyed by the fingerprint of the first of them.
     rests: HashMap<u64, Vec<Range<usize>>>,
-    /// The records left of rests that the host is writing in smaller batches.
+    /// How many records are still expected of a rest that the host is writing in smaller batches.
     unseen: usize,
 }
 

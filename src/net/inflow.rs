@@ -1,5 +1,6 @@
-//! A client's socket that wakes its thread for large parts of a long reply, and not for every packet.
-//! Between fast machines, those wake-ups cost both ends more than the bytes do.
+//! A client's socket that sets `SO_RCVLOWAT` from the length of the reply, so that its thread wakes for large
+//! parts of a long reply and not for every packet. Between fast machines, those wake-ups cost both ends more
+//! than the bytes do.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -11,13 +12,13 @@ use tokio::net::TcpStream;
 
 use crate::lock::lock;
 
-/// Holding out for fewer bytes than the first saves nothing, and for more than the second delays decoding.
+/// The range of the low-water mark. A lower one saves nothing, and a higher one delays decoding.
 const LEAST_PART: i64 = 64 << 10;
 const MOST_PART: i64 = 512 << 10;
 
 pub(super) struct Inflow(Arc<Mutex<State>>);
 
-/// Tells an [`Inflow`] what to expect.
+/// Tells an [`Inflow`] how many bytes to expect, after hyper has taken the socket.
 pub(super) struct Gate(Weak<Mutex<State>>);
 
 struct State {
@@ -55,7 +56,7 @@ impl Gate {
         state.expect(due)
     }
 
-    /// Comes before a request.
+    /// Forgets the last reply. It must be called before each request.
     pub fn reset(&self) -> io::Result<()> {
         self.change(|_| 0)
     }

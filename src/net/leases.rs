@@ -19,7 +19,7 @@ const FIRST_ANSWER_TIME: Duration = Duration::from_secs(1);
 /// For each shuffle, what renews its lease at each server.
 pub(super) type Renewals = Mutex<HashMap<ShuffleKey, HashMap<String, (Arc<Answer>, Pending<()>)>>>;
 
-/// What a server made of the latest renewal.
+/// The outcome of the latest renewal at one server.
 pub(super) struct Answer {
     /// An error only if the server refused the driver's secret.
     latest: Mutex<Option<Result<()>>>,
@@ -40,7 +40,7 @@ impl Answer {
     }
 }
 
-/// Passes on only a refusal of the secret or of the certificate, which no waiting mends.
+/// Keeps an error only if the secret or the certificate was refused, since no retry can mend that.
 fn unless_refused<T>(server: &str, outcome: &Result<T>) -> Result<()> {
     match outcome {
         Err(cause) if cause.kind() == ErrorKind::InvalidOption => Err(Error::new(
@@ -80,8 +80,8 @@ impl Network {
                     log::warn!("cannot renew the lease of shuffle {id} at {server}: {cause}");
                 }
                 (failing, was_taken) = (outcome.is_err(), was_taken || outcome.is_ok());
-                // A refusal of a secret that was once taken comes from another server, and readers
-                // must get to find out whether that has the output.
+                // If the secret was accepted before, a refusal means that another server has taken the port.
+                // That is left for readers to find, as a fetch failure.
                 let answer = if was_taken { Ok(()) } else { unless_refused(&server, &outcome) };
                 *lock(&shared.latest) = Some(answer);
                 shared.arrived.notify_all();
@@ -92,7 +92,8 @@ impl Network {
         Ok(())
     }
 
-    /// Fails if a server that is held among `locations` refuses the driver's secret.
+    /// Fails if one of `locations` is a server with a lease from this driver, and it refuses the driver's
+    /// secret.
     pub fn check_secret(&self, key: ShuffleKey, locations: &[String]) -> Result<()> {
         let renewals = lock(&self.renewals);
         let held = locations.iter().filter_map(|location| renewals.get(&key)?.get(location));

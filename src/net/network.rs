@@ -103,7 +103,7 @@ impl Network {
         self.server.as_ref().is_some_and(|server| server.has_dropped(key))
     }
 
-    /// The location of this manager's outputs, unless that is just their directory.
+    /// The URL that this manager's map statuses give as their location. `None` if they give a directory.
     pub fn location(&self) -> Option<&str> {
         self.objects.url().or(self.server_url())
     }

@@ -1,4 +1,4 @@
-//! A map's pushes or uploaded parts that are on their way: few at a time, and within the budget.
+//! Limits the pushes or upload parts that one map has in flight: a few at a time, and within the budget.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -28,7 +28,8 @@ use super::origin::Origin;
 use super::{listener, security};
 use crate::lock::lock;
 
-/// A reply that comes this slowly is taken as it comes, so that a slow peer does not seem silent.
+/// After this long without a part of the body, the socket's low-water mark is removed, so that a slow peer does
+/// not seem silent.
 const SLOW: Duration = Duration::from_millis(100);
 
 struct Connection {
@@ -97,8 +98,8 @@ impl ConnectionPool {
             lock(&peer.idle).push(connection);
             Ok(Response::from_parts(head, body))
         };
-        // In a task of its own, a caller who loses interest does not cost the connection. But an upload
-        // must stop with its caller, or it could land after the clean-up that follows.
+        // The exchange runs in a tokio task of its own, so that the connection survives a caller that is
+        // dropped. But an upload must stop with its caller, or it could land after the clean-up that follows.
         if is_upload { exchange.await } else { tokio::spawn(exchange).await? }
     }
 

@@ -159,7 +159,7 @@ impl Piece {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct SegmentId {
     pub map_id: u64,
-    /// Stands for the attempt's location, since two machines can each commit one map id.
+    /// A checksum of the attempt's location, since two machines can each commit one map id.
     pub origin: u32,
     pub partition: u32,
 }

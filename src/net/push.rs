@@ -1,6 +1,18 @@
-//! The clients' side of push-merge: maps push their segments, and the driver finalizes.
+//! The clients' side of push-merge, which turns many small fetches into one large fetch for each partition.
 //!
-//! Nothing here can fail a job. Readers take from the original blocks whatever no merger holds.
+//! 1. After its commit, a map pushes each small segment to its partition's *merger*, which is a block server.
+//! 2. The merger appends each segment to that partition's *merged block*, in order of arrival.
+//! 3. The driver *finalizes*: the mergers take no more pushes, and return the sizes of their merged blocks.
+//! 4. A reader fetches the merged block first, and then whatever it lacked from the maps' own outputs.
+//!
+//! Suppose that map 1's push failed, and that map 2 ran twice, as 2a and 2b, of which 2b won:
+//!
+//! ```text
+//! merged block of partition 7:   [2a] [0] [2b]
+//! the reader:                    skips 2a, decodes 0 and 2b, and fetches map 1's segment from map 1's location
+//! ```
+//!
+//! So nothing here can fail a job.
 
 use std::collections::HashMap;
 use std::ops::Range;

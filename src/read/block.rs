@@ -27,7 +27,8 @@ pub(super) fn is_full(batch: &(impl Output + ?Sized)) -> bool {
 pub(crate) struct Expected {
     /// Every segment belongs to one of these.
     pub partitions: Range<u32>,
-    /// The number of segments, which are then one map's, in rising order of partition.
+    /// The number of segments, if the tracker gave it. They then come from one map, in rising order of
+    /// partition.
     pub segments: Option<u32>,
     pub len: Option<u64>,
 }
@@ -62,7 +63,7 @@ pub(super) struct BlockDecoder {
     segments: u32,
     /// The records since the last segment's end.
     open_records: u64,
-    /// The last frame held entries, which records must follow.
+    /// The last frame held only shared values, such as dictionary entries, so a frame of records must follow.
     awaits_records: bool,
     last_partition: Option<u32>,
 }

@@ -50,8 +50,8 @@ pub(crate) trait Producer {
     fn produce(&mut self, task: &mut Task, out: &mut dyn Output) -> Result<Next<()>>;
 }
 
-/// The batch lies outside the task's state, so that a failed spill on another thread cannot free it
-/// while the host is reading it.
+/// A task that produces records, and the batch that it is handing to the host. The batch lies outside the
+/// task's locked state, so that a failed spill on another thread cannot free it while the host is reading it.
 pub(crate) struct Delivery<P> {
     pub(super) running: Running<P>,
     pub layout: Layout,
@@ -63,9 +63,9 @@ pub(crate) struct Delivery<P> {
 pub(crate) struct ColumnOutbox {
     schema: Arc<ColumnSchema>,
     batcher: Box<dyn Batcher>,
-    /// The producer has ended, and rows wait to be delivered before that is said.
+    /// The producer has ended, but the batcher may still hold rows, so [`Next::End`] has not been returned yet.
     ended: bool,
-    /// The end has been said, after at least one row.
+    /// [`Next::End`] has been returned, after at least one row.
     spent: bool,
 }
 
@@ -154,12 +154,13 @@ impl<P: Producer> Delivery<P> {
         })
     }
 
-    /// A decoder has a new block, which the last one's end must not be taken for.
+    /// Called when a decoder starts a block, so that the end of the last block does not end this one.
     pub fn forget_end(&mut self) {
         self.columns.iter_mut().for_each(|columns| columns.ended = false);
     }
 
-    /// Refuses to start over, once it has delivered columns and said that there are no more.
+    /// Fails if it has already delivered all its rows. A second Arrow stream over them would be empty, with no
+    /// error.
     pub fn check_not_spent(&self) -> Result<()> {
         if self.columns.as_ref().is_some_and(|columns| columns.spent) {
             return Err(Error::state(

@@ -1,5 +1,5 @@
-//! Reads a list of blocks, in map order or else those on this machine first, while the others are fetched.
-//! Whatever keeps a block from being read whole is a fetch failure.
+//! Reads a list of blocks. Unless map order is asked for, the blocks on this machine come first, while the
+//! others are being fetched. Whatever keeps a block from being read whole is a fetch failure.
 
 use std::ops::Range;
 use std::path::Path;

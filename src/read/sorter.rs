@@ -51,7 +51,7 @@ struct Intake {
 }
 
 impl Intake {
-    /// Returns a size that no record passes.
+    /// Checks a batch, and returns an upper bound on the size of its records.
     fn check(&self, batch: Batch<'_>) -> Result<usize> {
         let largest = batch.check(self.stored)?;
         self.key.check_rows(batch).map(|()| largest)
@@ -303,7 +303,8 @@ impl Sorter {
     }
 }
 
-/// A loop that stops at the first answer without records would take that for an empty result.
+/// Turns `NeedInput` into an error. A host that forgot `finish`, and stops at the first answer without records,
+/// would otherwise get an empty result.
 fn refuse_unfinished<T>(next: Next<T>) -> Result<Next<T>> {
     match next {
         Next::NeedInput => Err(Error::state("finish the sorter before taking its records")),

@@ -12,7 +12,7 @@ pub(super) const OFFSET_BITS: u32 = 37;
 pub(super) const MAX_OFFSET: usize = (1 << OFFSET_BITS) - 1;
 /// A sort entry, and the radix sort's copy of it, so that a spill needs no memory.
 pub(super) const INDEX_BYTES: usize = 2 * size_of::<u64>();
-/// The bytes of a partition, where one stands before each record.
+/// The size of the partition id that precedes each record, in a sort that has partitions or combines.
 pub(super) const LEAD: usize = size_of::<u32>();
 
 pub(super) struct Arena {
@@ -35,8 +35,8 @@ impl Arena {
         }
     }
 
-    /// Copies a record in, `lead` bytes past the last, and returns its offset. If it or one more entry
-    /// does not fit, gives the bytes that it needs.
+    /// Appends a record after a gap of `lead` bytes, and returns its offset. If the record or its sort entry
+    /// does not fit, the error is the record's size with the gap.
     #[inline(always)]
     pub fn append(&mut self, lead: usize, (key, value): Record<'_>) -> Result<usize, usize> {
         let size = lead + self.packing.header() + key.len() + value.len();

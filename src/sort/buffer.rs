@@ -46,8 +46,8 @@ impl SortBuffer {
         self.arena.records.len() + self.arena.index.len()
     }
 
-    /// The memory held after growing for one more record of `size` bytes. Past what an entry can name,
-    /// that is more than any budget, so the sorter spills.
+    /// The memory held after growing for one more record of `size` bytes. If a sort entry could not address
+    /// that record, the result is more than any budget, which makes the sorter spill.
     pub fn memory_to_grow(&self, size: usize) -> usize {
         match self.arena.records.len_for(self.arena.used + size) {
             records @ ..=MAX_OFFSET if self.arena.count < MOST_RECORDS => {

@@ -1,8 +1,9 @@
 //! Combines records by key as they arrive.
 //!
-//! With many keys, every lookup misses the cache twice, so the table is our own: it lets a group of
-//! lookups be prefetched together, which is several times faster than a general map. Each slot holds
-//! some bits of a key's hash above its record's offset. Each record follows its partition.
+//! With many keys, every lookup misses the cache twice: once for the slot and once for the record. This
+//! open-addressing table lets a group of lookups be prefetched together, which is several times faster than a
+//! general map. A slot holds some bits of the key's hash, and below them the record's offset in the arena. In
+//! the arena, each record is preceded by its partition id.
 
 use std::hash::{BuildHasher, Hasher};
 
@@ -15,7 +16,7 @@ use crate::memory::prefetch;
 use crate::model::packed::Packing;
 use crate::model::{Batch, Combiner, Fold, Key, MAX_RECORD_BYTES, Record};
 
-/// In place of a partition: the record was replaced by one of another size.
+/// A tombstone, written over the partition id of a record that was replaced by one of another size.
 const DEAD: u32 = u32::MAX;
 /// Lookups whose cache misses overlap.
 const GROUP: usize = 64;
@@ -236,7 +237,8 @@ fn has_hash(slot: u64, hash: u64) -> bool {
     (slot ^ hash << OFFSET_BITS) >> OFFSET_BITS == 0
 }
 
-/// Where a probe for this hash may start, and almost always ends. Later inserts leave it valid.
+/// The first slot that is empty or has this hash, among a few from the hash's home. A probe can start there,
+/// even after later inserts, and almost always ends there.
 #[inline(always)]
 fn first_candidate(slots: &[u64], hash: u64) -> usize {
     let home = home(hash, slots);

@@ -14,7 +14,7 @@ use crate::layout::rows::PayloadDecoder;
 use crate::model::{BatchBuf, Layout, Record};
 use crate::task::Canceller;
 
-/// It saves system calls only where frames are small. Others are read one by one.
+/// The size of a run's read buffer. It saves system calls for small frames; larger ones are read one by one.
 const READ_BUFFER: usize = 8 << 10;
 /// The most records that a cursor offers to one window of the merge.
 const MOST_OFFERED: usize = 1024;
@@ -44,9 +44,9 @@ pub(super) struct Cursor {
     /// The partition of each decoded record, if they have any.
     partitions: Option<Vec<u32>>,
     frame_bytes: usize,
-    /// The decoded records that the merge has taken.
+    /// How many of the decoded records the merge has taken.
     taken: usize,
-    /// Those that the last window took.
+    /// How many the last window took.
     pub last_taken: usize,
     source_ended: bool,
 }
@@ -99,7 +99,7 @@ impl Cursor {
         !self.source_ended && rest.count < MOST_OFFERED / 2 && rest.bytes() < self.frame_bytes / 2
     }
 
-    /// Reads on while it has little to offer, since the cursor with the least ends each window.
+    /// Decodes more frames while few records are left, since a cursor that offers few makes every window small.
     pub fn top_up(&mut self, reader: &mut FrameReader) -> Result<()> {
         while self.is_low() {
             let taken = std::mem::take(&mut self.taken);

@@ -1,7 +1,15 @@
 //! Sorts records by their normalized keys.
 //!
-//! An entry is a record's id below as much of its key as fits, narrowed to the bits that vary. Entries
-//! that tie are sorted again on what follows, until their keys end.
+//! Records stay where they are, and the sort moves a 64-bit *sort entry* for each. Its low bits are the
+//! record's id. Its high bits are as many words of the key as fit, each narrowed to the bits that vary. With
+//! 200 partitions, and a key of an int below 4,096 and a string:
+//!
+//! ```text
+//! | partition: 8 bits | int: 12 bits | start of the string: 20 bits | id: 24 bits |
+//! ```
+//!
+//! The entries are radix-sorted. Each group that ties on the key bits is then sorted again from the next word,
+//! here the rest of the string, until the keys end. Ids rise in order of arrival, which makes the sort stable.
 
 use super::narrow::{Packed, Spread};
 use super::radix::Radix;
@@ -10,13 +18,14 @@ use crate::error::Result;
 use crate::model::{Order, batched_sort, merge_sort};
 use crate::task::Canceller;
 
-/// So few tied records are compared in full.
+/// Up to this many tied records are sorted by full comparisons.
 const FEW_TIES: usize = 4;
 /// Ties that outlast this many sorts are compared in full, which bounds the recursion.
 const MOST_ROUNDS: u32 = 24;
-/// Another word is not worth reading for fewer bits.
+/// An entry with fewer free bits than this takes no further word.
 const LEAST_ROOM: u32 = 6;
-/// The most ties that are sorted by whole words. That cannot be cancelled, and for numbers it is soon slower.
+/// The largest groups of ties that [`Sort::by_whole_words`] sorts by comparison. That sort cannot be cancelled,
+/// and for numbers a radix sort soon beats it.
 const MOST_TIED_TEXTS: usize = 1 << 20;
 const MOST_TIED_NUMBERS: usize = 32;
 
@@ -25,8 +34,8 @@ struct Sort<'a, R> {
     radix: Radix<'a>,
 }
 
-/// Sorts rising ids by partition, then by `order`, then by arrival. `scratch` is at least as long.
-/// Afterwards, each entry has junk above its id.
+/// Sorts `entries`, which are record ids in rising order, by partition, then by `order`, then by id. `scratch`
+/// is at least as long. Afterwards the bits above each id are leftovers, which the caller must mask off.
 pub(super) fn sort(
     (entries, scratch): (&mut [u64], &mut [u64]),
     records: &impl Records,
@@ -101,7 +110,7 @@ impl<R: Records> Sort<'_, R> {
         let id_mask = self.words.id_mask;
         let tie = |pair: &[u64]| pair[0] ^ pair[1] <= id_mask;
         let (mut end, mut prefetched) = (0, 0);
-        // Few entries have just had their records read.
+        // The records of a short list were read a moment ago, and are still in the cache.
         let lookahead = if entries.len() > 4096 { 2 * LOOKAHEAD } else { 0 };
         while let Some(skipped) = entries[end..].windows(2).position(tie) {
             let start = end + skipped;
@@ -116,7 +125,8 @@ impl<R: Records> Sort<'_, R> {
         Ok(())
     }
 
-    /// Text has few values in each word, among many bits that vary. Comparing words then beats a radix sort.
+    /// Sorts a group of ties by comparing whole words, or hands a large group to [`Self::by_narrowed_words`]. A
+    /// word of text has few distinct values but many bits that vary, so comparing beats a radix sort.
     fn by_whole_words(
         &mut self,
         mut word: Word,

@@ -1,8 +1,17 @@
 //! The merge of sorted runs, which joins the combined values of equal keys.
 //!
-//! It goes by windows: it takes from every run the records up to one bound, and sorts them as any
-//! others are sorted. A window fits the cache, and its keys lie so close together that few of their
-//! bits vary. So a record costs the same with many runs as with few, and with long keys as with short.
+//! Instead of keeping a heap of runs, it sorts *windows*. Each run's cursor offers its next decoded records.
+//! The *bound* is the least of the last records offered, so no record that is still on disk comes before it.
+//! The window takes the records up to the bound from every run, and is sorted like a sort buffer.
+//!
+//! ```text
+//! run 0 offers   1 4 7 9 ...
+//! run 1 offers   2 3 6 ...        the bound is 6
+//! run 2 offers   5 8 ...          the window is 1 4, 2 3 6, 5; the records 7 9 and 8 wait for the next
+//! ```
+//!
+//! A window fits the cache, and its keys lie so close together that few of their bits vary. So a record costs
+//! about the same with many runs as with few, and with long keys as with short.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -20,7 +29,8 @@ use crate::model::packed::copy_short;
 use crate::model::{Fold, Key, MAX_RECORD_BYTES, Record};
 use crate::task::Task;
 
-/// The runs, oldest first. A record's id is its run above its index there, so older runs win ties.
+/// The runs, oldest first. A record's id has its run in the high bits and its index in that run's cursor in the
+/// low ones, so older runs win ties.
 struct Cursors {
     all: Vec<Cursor>,
     index_bits: u32,
@@ -65,7 +75,7 @@ pub(super) struct Merge {
     scratch: Vec<u64>,
     position: usize,
     combined: Vec<u8>,
-    /// Counts what the host's combiner makes, which can be larger than any record in a run.
+    /// Reserves memory for the results of the host's combiner, which can be larger than any record in a run.
     grown: (LargeRecords, Reservation),
 }
 
@@ -187,7 +197,8 @@ impl Merge {
         entries::sort((&mut self.window, scratch), &self.cursors, order, &self.reader.canceller)
     }
 
-    /// The last record of the window: nothing that a run has yet to offer comes before it.
+    /// The window's bound: the least of the last records offered by cursors that have more. `None` if none has
+    /// more.
     fn bound(&self, plan: &SortPlan) -> Result<Option<Position>> {
         let mut bound = None;
         for (run, cursor) in self.cursors.all.iter().enumerate() {

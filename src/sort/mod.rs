@@ -1,7 +1,12 @@
-//! The external sorter behind the sort writer and the sorting reader.
+//! The external sorter behind the sort writer, the sorting reader and the host's sorter.
 //!
 //! Records are inserted, then `finish` is called once, then `fill` or `drain` gives them by partition and key.
 //! Equal keys keep their order of arrival. The host may ask for a spill at any point.
+//!
+//! Records gather in a [`SortBuffer`]. When memory runs out, it is sorted and written to disk as a run.
+//! `finish` sorts the last buffer, and starts a [`Merge`] of it and the runs. To see how a sort works, read
+//! [`normalized`], [`narrow`], [`entries`] and [`radix`] in that order. The merge sorts its windows with the
+//! same code.
 
 mod arena;
 mod buffer;
@@ -37,9 +42,10 @@ use crate::task::Task;
 /// Copies of a record held at once: two runs' frames, a stored frame, the merged record, and its
 /// packed and encoded forms.
 const COPIES: usize = 6;
-/// So many runs of one size are merged without waiting for the end, which bounds their list.
+/// Once this many runs of one level have gathered, they are merged at once, which bounds the list of runs.
 const MOST_RUNS: usize = 1024;
-/// The ids of records that have no partitions. So many are inserted between two checks for cancellation.
+/// Partition ids, all 0, for a plan without partitions. Its length is also the number of records that are
+/// inserted between two checks for cancellation.
 static FIRST_PARTITION: [u32; 4096] = [0; 4096];
 
 #[derive(Clone)]
@@ -72,7 +78,7 @@ pub(crate) struct Sorter {
     spills: Spills,
     large: LargeRecords,
     until_forced_spill: u64,
-    /// What a merge that reads from memory needs without those records.
+    /// If the merge's last input is still in memory: what the merge will need once that input has been spilled.
     cursor_memory: usize,
 }
 
@@ -175,7 +181,7 @@ impl Sorter {
         let last = Cursor::memory(self.records.plan.layout) + self.large.largest();
         let cursors = self.merge_memory(0..self.spills.len()) + last;
         let (kept, plan) = (self.records.buffer.memory() + cursors, &self.records.plan);
-        // What a host combines in the merge may need the buffer's memory.
+        // The host's combiner can make records larger during the merge, so the buffer's memory must be free.
         let may_grow = matches!(plan.fold, Some(Fold::Host(_)));
         if self.records.buffer.len() > 0 && !may_grow && task.memory.room_for(kept) == Room::Granted
         {
@@ -201,8 +207,9 @@ impl Sorter {
         cursors + large.saturating_sub(2 * self.large.largest())
     }
 
-    /// Merges neighbours among `runs` in groups that fit `room`, from the newest, which are the
-    /// shortest. With `until_all_fit`, it merges no more than it must for one last merge.
+    /// Merges adjacent runs among `runs`, in groups whose cursors fit in `room` bytes. It starts with the
+    /// newest runs, which are the shortest. With `until_all_fit`, it stops as soon as one final merge can read
+    /// all that remain.
     fn merge_pass(
         &mut self,
         task: &mut Task,
@@ -248,7 +255,8 @@ impl Sorter {
         Ok(())
     }
 
-    /// Spills the records that `merge` is reading from memory, if any, and has it read on from there.
+    /// Frees memory during the final merge. If the merge's last input is the sort buffer, what is left of that
+    /// is written as a run, and the merge goes on from the run.
     fn release_merged(&mut self, task: &mut Task, mut merge: Merge) -> Result<()> {
         if let Source::Memory(sorted) = merge.last_source() {
             std::mem::swap(&mut self.records.buffer, &mut sorted.buffer);
@@ -270,7 +278,8 @@ impl Sorter {
         Ok(())
     }
 
-    /// Encodes every record after `finish`, into the partition that `place` gives for its own.
+    /// After `finish`: encodes every record in order. `place` maps a record's partition to the one that it is
+    /// written to, which differs only for round-robin.
     pub fn drain(
         &mut self,
         task: &mut Task,

@@ -1,4 +1,13 @@
-//! Narrows one word of many keys to the bits that vary, keeping their order.
+//! Narrowing: keeps only the bits of a normalized key's word that vary among the records being sorted, so that
+//! several words fit in one sort entry. The order of the words is preserved.
+//!
+//! It takes the shorter of two forms. One drops every bit that all the words share. The other is frame of
+//! reference: each word's distance from the least.
+//!
+//! ```text
+//! words      0x1_05  0x3_05  0x2_05     only bits 8 and 9 vary            ->  01  11  10
+//! words      0x0ff   0x101   0x100      9 bits vary, but the range is 2   ->  00  10  01
+//! ```
 
 use crate::codec::simd::vectorized;
 
@@ -39,8 +48,10 @@ impl Spread {
         self.differing == 0
     }
 
-    /// Packs each word into its entry, below bit `top` and not below bit `bottom`, and lowers `top`.
-    /// The words are not constant. With `by_bytes`, a word that does not fit is cut where the caller can tell.
+    /// Narrows each word and ORs it into its entry's free bits, `bottom..top`, from the top down. Lowers `top`
+    /// by the bits used. The words must not all be equal. `by_bytes` is for strings: a word that does not fit
+    /// then keeps its own leading bits, not those of a distance, so that the caller can go on from a byte
+    /// offset.
     pub fn pack(
         self,
         words: &[u64],

@@ -1,7 +1,7 @@
-//! A stable radix sort of entries, from the highest bits in which their keys differ.
+//! A stable most-significant-digit radix sort of sort entries, from the highest bit in which their keys differ.
 //!
-//! A long slice is first split into buckets that fit the cache. A short one is dealt by a few more
-//! bits than it needs to tell its entries apart, which leaves little to put right.
+//! A long slice is first split into buckets that fit the cache. A slice of `n` entries that fits is sorted by a
+//! few more than `log2(n)` leading bits. Few entries then share those bits, and only they are sorted further.
 
 use crate::error::Result;
 use crate::task::Canceller;
@@ -11,7 +11,7 @@ const CACHED: usize = 32 << 10;
 const MOST_DIGIT_BITS: u32 = 11;
 /// More streams of writes to main memory than this slow each other down.
 const MOST_SPLIT_BITS: u32 = 8;
-/// Insertion is quicker for so few.
+/// Up to this many entries, an insertion sort is quicker.
 const FEW: usize = 20;
 
 /// The counts of two digits, and the bucket ends of every split.
@@ -20,7 +20,7 @@ pub(super) const MEMORY: usize =
 
 pub(super) struct Radix<'a> {
     canceller: &'a Canceller,
-    /// The bits of an entry that are its key. The others rise from one entry to the next.
+    /// The bits of an entry that are its key. The others hold its id, and the input is in order of ids.
     key_mask: u64,
     counts: Vec<u32>,
 }
@@ -107,7 +107,7 @@ impl<'a> Radix<'a> {
         deal(scratch, entries, high, into_starts(highs));
     }
 
-    /// Finishes entries that are in order of `digit`.
+    /// Given entries in order of `digit`, sorts each group that shares a digit and is out of order.
     fn sort_within(
         &mut self,
         entries: &mut [u64],
@@ -139,7 +139,7 @@ fn into_starts(counts: &mut [u32]) -> &mut [u32] {
     counts
 }
 
-/// Moves each digit's place in `next` past its entries.
+/// One counting-sort pass. `next` holds where each digit's next entry goes, and ends up holding where they end.
 fn deal(from: &[u64], to: &mut [u64], digit: Digit, next: &mut [u32]) {
     for &entry in from {
         let place = &mut next[digit.of(entry)];

@@ -1,4 +1,7 @@
-//! A sorter's records, given back to be sorted by other keys.
+//! Takes the records back out of a sorter, so that they can be sorted again with new keys.
+//!
+//! An Arrow reader needs this for a key that is an ordered dictionary. A late block can change that order,
+//! which outdates the keys of the rows that came before.
 
 use super::cursor::Source;
 use super::merge::Merge;

@@ -22,7 +22,8 @@ impl<'a> SortedSlice<'a> {
         Self { records, partitions, len: 0, bytes: 0 }
     }
 
-    /// Adds one of at most [`Self::MOST_RECORDS`], and says whether there are bytes left for another.
+    /// Adds a record, and returns whether the slice is still under its byte limit. The caller must add no more
+    /// than [`Self::MOST_RECORDS`].
     #[inline(always)]
     pub fn push(&mut self, partition: u32, record: Record<'a>) -> bool {
         (self.partitions[self.len], self.records[self.len]) = (partition, record);

@@ -1,4 +1,17 @@
-//! Normalized keys: a row of words, from the partition and every key field, that compare as their records do.
+//! Normalized keys: a record's sort key as a sequence of 64-bit *words*, such that comparing the words as
+//! unsigned numbers, one after another, orders the records.
+//!
+//! The words are the partition, and then each key field in turn. A signed number has its sign bit flipped. A
+//! string is cut into big-endian words, padded with zeros, and followed by its length. A descending field has
+//! every bit flipped. For a key of a long and a string, the record `(-1, "cutdeck!?")` in partition 3 has:
+//!
+//! ```text
+//! Partition    Field(0, 0)            Field(1, 0)   Field(1, 8)           Length(1)
+//! 3            0x7fff_ffff_ffff_ffff  "cutdeck!"    "?\0\0\0\0\0\0\0"     9
+//! ```
+//!
+//! If some records have a null in a field, one bit before that field's first word orders the nulls. The key is
+//! never stored whole: the sort reads one word of many records at a time, and only while they tie.
 
 use crate::error::Result;
 use crate::model::{KeyField, KeyType, Order, Record, Rule, decimal};
@@ -21,16 +34,16 @@ pub(super) trait Records {
     fn prefetch(&self, _id: usize) {}
 }
 
-/// A word of the normalized key.
+/// Names one word of the normalized key.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Word {
     Partition,
     Hash,
-    /// A field's value from this byte on. Byte 0 follows the field's null bit.
+    /// The field with this index, from this byte offset on. The field's null bit comes before offset 0.
     Field(usize, usize),
     /// A string's length, which tells its zero bytes from padding.
     Length(usize),
-    /// What is left of the order has no words.
+    /// The rest of the order cannot be put in words, so records that still tie need full comparisons.
     Comparison,
     End,
 }
@@ -47,7 +60,8 @@ pub(super) struct Found {
     pub next: Word,
     /// The field's index, if its null bit comes before this word and varies.
     pub null_bit: Option<usize>,
-    /// Whether every key goes on for long in this string.
+    /// Whether every string has more than 32 bytes from this word on, so that a common prefix is worth
+    /// skipping.
     is_long_text: bool,
 }
 
@@ -151,7 +165,8 @@ impl<R: Records> Words<'_, R> {
         })
     }
 
-    /// The next word that may vary, after one that did not.
+    /// The word to read after one that was the same in all `entries`. It skips the rest of a long common
+    /// prefix.
     pub fn after_constant(&self, found: &Found, entries: &[u64]) -> Word {
         match found.next {
             Word::Field(index, skip) if found.is_long_text => Word::Field(
@@ -188,8 +203,8 @@ impl<R: Records> Words<'_, R> {
         Ok(())
     }
 
-    /// Reads a word of each value. `word_of` also gives the length of all the
-    /// value's words. Nulls get a word that is there anyway, so that they widen nothing.
+    /// Fills `words` from one field. `word_of` gives a value's word, and the bytes that all its words cover. A
+    /// null gets the word of the first value that is not null, so that it makes no more bits vary.
     #[inline(never)]
     fn read_field(
         &self,
@@ -253,8 +268,9 @@ fn word_at(text: &[u8], skip: usize) -> u64 {
     word.unbounded_shl(8 * (skip - start).min(8) as u32)
 }
 
-/// A wide decimal's words: its value clamped to 64 bits, which is mostly enough, and then both halves.
-/// One that may pass 128 bits claims a fourth, for which it is compared in full.
+/// One word of a wide decimal, and the bytes that all its words cover. The first word is the value clamped to
+/// 64 bits, which settles most comparisons. The next two are the halves of its 128 bits. A longer value claims
+/// a fourth word, which the caller turns into [`Word::Comparison`].
 #[inline(always)]
 fn decimal_word(value: &[u8], skip: usize) -> (u64, usize) {
     let word = match skip {

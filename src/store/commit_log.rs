@@ -1,5 +1,6 @@
-//! A directory's `commits` file. Commits take turns under its lock, which the system releases if the
-//! holder dies. It records what the index cannot, so that a commit that loses can report the winner's digest.
+//! A shuffle directory's `commits` file. Commits take turns under its lock, which the system releases if the
+//! holder dies. It records each commit's map index and digest, which Spark's index format has no room for. A
+//! second commit of the same map id needs them to describe the first one's output.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};

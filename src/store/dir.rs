@@ -24,7 +24,8 @@ impl ShuffleDir {
         Self { path: root.join(format!("{PREFIX}{shuffle_id}-{identity:032x}")), shuffle_id }
     }
 
-    /// The directory that `name` is, or stands beside, and the name's extension.
+    /// Parses `cutdeck-<id>-<identity>[.<extension>]` into that shuffle's directory under `root`, and the
+    /// extension.
     pub fn parse<'a>(root: &Path, name: &'a str) -> Option<(Self, &'a str)> {
         let (stem, extension) = name.split_once('.').unwrap_or((name, ""));
         let (id, identity) = stem.strip_prefix(PREFIX)?.split_once('-')?;
@@ -64,9 +65,9 @@ impl ShuffleDir {
     }
 
     pub fn remove(&self) -> Result<()> {
-        // Renamed first, so that a running task adds no file meanwhile, and a sweep can finish the job.
-        // Overlayfs and object stores may refuse that, as does an earlier removal that did not finish.
-        // The lock only tells a sweep that the job is in hand.
+        // The directory is renamed first, so that a running task adds no file meanwhile, and a sweep can finish
+        // the removal. The rename may fail on overlayfs and mounted object stores, or if an earlier removal
+        // left the new name behind. The lock only tells a sweep that somebody is at work here.
         let _in_hand = disk::lock_dir(&self.path);
         let doomed = self.path.with_extension(REMOVED);
         let renamed = step("remove", &self.path, || unless_absent(fs::rename(&self.path, &doomed)));

@@ -68,8 +68,8 @@ pub(super) fn remove_file(path: &Path) -> Result<()> {
     step("remove", path, || unless_absent(fs::remove_file(path)))
 }
 
-/// NFS and FUSE keep a hidden name for a file that is still open, and so its directory. That is no
-/// error: the answer says whether the tree is gone.
+/// Removes a directory tree, and returns whether it is gone. NFS and FUSE keep a hidden name for a file that is
+/// still open, which keeps its directory too. That is no error.
 pub(super) fn remove_tree(path: &Path) -> Result<bool> {
     let in_use = [ErrorKind::DirectoryNotEmpty, ErrorKind::ResourceBusy];
     step("remove", path, || except(&in_use, unless_absent(fs::remove_dir_all(path)).map(|()| true)))
@@ -92,7 +92,7 @@ pub(super) fn write_at(file: &File, path: &Path, mut offset: u64, mut bytes: &[u
     Ok(())
 }
 
-/// NFS, SMB and FUSE may report a failed write only when a descriptor closes. Any descriptor does.
+/// Closes a duplicate of the descriptor, because NFS, SMB and FUSE may report a failed write only at a close.
 pub(super) fn flush(file: &File, path: &Path) -> Result<()> {
     step("write", path, || raw::close(file.try_clone()?))
 }
@@ -109,7 +109,8 @@ pub(super) fn sync_dir(path: &Path) -> Result<()> {
 
 /// The file at `path`, locked, if it is there and nobody holds it.
 pub(super) fn lock_if_free(path: &Path) -> Result<Option<File>> {
-    // NFS locks only a file that is open for writing. The rest is for names that are not ours.
+    // NFS locks only a file that is open for writing. The flags guard against a link or pipe that another
+    // account has put there.
     let mut options = OpenOptions::new();
     options.read(true).write(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
     let lock_if_free = || options.open(path).and_then(|file| Ok(try_lock(&file)?.then_some(file)));

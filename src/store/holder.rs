@@ -1,7 +1,9 @@
-//! The thread that renews a lease. Where a sweep can see that it still exists, a lease that has run out
-//! only means that its process was stopped or its machine asleep.
+//! Identifies the thread that renews a lease, so that other processes on the machine can check whether it
+//! exists. If it does, an old lease only means that its process was stopped or the machine asleep, and the
+//! output stays.
 //!
-//! A thread ends with its manager as well as with its process, and a forked child does not inherit it.
+//! It names a thread and not a process, because that thread also ends when its manager is dropped, and a forked
+//! child does not inherit it.
 
 use std::path::Path;
 use std::{fmt, io};
@@ -17,10 +19,10 @@ use crate::sys;
 /// The default is a thread that nobody can look up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Holder {
-    /// Processes that have the same number surely mean the same thread by an id.
+    /// Identifies the boot and the PID namespace. A thread id can be looked up only within the same scope.
     scope: u64,
     thread: u64,
-    /// Tells it from a later thread with the same id.
+    /// The thread's start time, which tells it from a later thread with the same id.
     started: u64,
 }
 
@@ -48,7 +50,7 @@ impl Holder {
         })
     }
 
-    /// The system may hide such a thread.
+    /// Whether another account has a thread with this id. `/proc` may hide such a thread.
     fn is_another_accounts(self) -> bool {
         let id = i32::try_from(self.thread).ok().and_then(Pid::from_raw);
         id.is_some_and(|id| test_kill_process(id) == Err(Errno::PERM))

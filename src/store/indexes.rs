@@ -26,8 +26,8 @@ const BUDGET_PARTS: usize = 16;
 const LARGEST_INDEX: usize = 1 << 20;
 /// What keeping an index costs beyond its offsets.
 const OVERHEAD: usize = 256;
-/// Readers go round all the maps, so evicting for each new index would leave none that is used again.
-/// Instead a full cache takes no more, and a miss empties a cache that is older than this.
+/// Readers cycle through all the maps, so an LRU cache that is too small would never hit. Instead a full cache
+/// takes no more, and a miss empties a cache that is older than this.
 const LIFE: Duration = Duration::from_secs(10);
 /// A read of this many blocks keeps their files open, if they average no more than `SMALL_BLOCK`.
 const MANY_BLOCKS: usize = 64;

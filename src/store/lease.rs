@@ -1,7 +1,21 @@
-//! The leases in a shuffle's directory, which tell whoever finds it whether its driver still lives.
+//! The leases in a shuffle's directory, which tell any process that finds it whether its driver still wants it.
 //!
-//! Each is an empty directory, whose name gives its terms and whose time is its last renewal. So it is
-//! made and renewed in one step, holders never overwrite each other, and no other account can forge one.
+//! A lease is an empty directory. Its name gives its kind, its length and its [`Holder`], and its modification
+//! time is its last renewal. So it is made and renewed in one step, holders never overwrite each other, and no
+//! other account can forge one. A sweep removes a shuffle once all of its leases have run out.
+//!
+//! For example, with a lease of an hour, and a driver on another machine that shares the directory:
+//!
+//! | Time | Event | In `leases/` |
+//! |---|---|---|
+//! | 0:00 | A writer opens | `begun-3600000-<driver>`, which the worker renews |
+//! | 0:05 | The driver gets the map's status | Also `renewed-3600000-<driver>`, which it renews every 12 minutes |
+//! | 2:00 | The driver dies | Nothing is renewed any more |
+//! | 3:00 | Both leases are over an hour old | The next sweep removes the shuffle |
+//!
+//! Two rules extend a lease. It never runs out while its holder is a live thread on this machine. And a shuffle
+//! is *unclaimed* while it has only `begun` leases: if its driver cannot be looked up, it then stays for a
+//! week.
 
 use std::fs::DirBuilder;
 use std::io::ErrorKind;
@@ -16,14 +30,14 @@ use super::disk::{self, step, unless_absent};
 use super::{Disk, Holder, ShuffleDir};
 use crate::error::Result;
 
-/// How long output waits for a driver that cannot be looked up and has never renewed a lease on it.
+/// How long an unclaimed shuffle stays, if its driver cannot be looked up.
 const UNCLAIMED_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Lease {
-    /// From a writer, on behalf of the driver's thread.
+    /// Taken by a writer, in the name of the driver's thread.
     Begun(Duration, Holder),
-    /// From the driver's thread, or from that of a block server which hears from it.
+    /// Renewed by the driver's thread, or by the thread of a block server that hears from the driver.
     Renewed(Duration, Holder),
     /// The host wants the output until it unregisters the shuffle.
     Kept,
@@ -40,7 +54,7 @@ pub(crate) enum LeaseState {
 }
 
 impl Lease {
-    /// A lease outlasts three renewals in a row that fail.
+    /// How often a lease is renewed within its length, so that it survives three failed renewals in a row.
     pub const RENEWALS: u32 = 5;
 
     pub fn name(self) -> String {
@@ -80,7 +94,8 @@ impl Lease {
 }
 
 impl LeaseState {
-    /// Takes each lease with its age. One that is not understood is a later version's, and runs.
+    /// The state, given each lease and its age. `None` is a lease that a later version wrote, and counts as
+    /// running.
     pub fn of(leases: &[(Option<Lease>, Duration)]) -> Result<Self> {
         if leases.iter().any(|(lease, _)| *lease == Some(Lease::Kept)) {
             return Ok(Self::Kept);
@@ -106,7 +121,7 @@ impl ShuffleDir {
         step("create", &path, || touch_dir(disk, &path, true))
     }
 
-    /// Starts `lease` anew, if a writer has taken one here.
+    /// Starts `lease` anew, but only if the shuffle has leases here. It never creates the shuffle's directory.
     pub fn renew(&self, disk: &Disk, lease: Lease) -> Result<()> {
         let path = self.leases_dir().join(lease.name());
         step("renew", &path, || unless_absent(touch_dir(disk, &path, false)))

@@ -18,7 +18,8 @@ pub(crate) enum FileTarget {
     Given(PathBuf),
     /// Likewise, but the file is unlinked as soon as it is open.
     GivenSpill(PathBuf),
-    /// In `dir`, which is under `root`, kept its volume's way. `label` has no hyphen.
+    /// An unfinished file in `dir`, which is under `root`. The root's volume decides whether it has a name.
+    /// `label` says what the file is for, and has no hyphen.
     Unfinished { root: Arc<Root>, dir: PathBuf, label: String },
     /// In a random local directory that works, which spreads spills over the disks.
     Spill(Arc<Roots>),
@@ -157,7 +158,8 @@ impl NewFile {
         flushed.inspect_err(|cause| self.place.record_failure(cause))
     }
 
-    /// Gives the file its lasting name. Whether or not that fails, the caller answers for that name.
+    /// Gives the file its final name. From here on the caller must remove that name on any failure, even this
+    /// call's.
     pub(super) fn publish(&mut self, to: &Path) -> Result<()> {
         let ReadFile { file, path, .. } = &self.file;
         if self.named {

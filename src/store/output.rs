@@ -30,8 +30,8 @@ impl ShuffleDir {
         MapFiles { dir: self, map_id }
     }
 
-    /// Removes what the last commit published, if it died before its index. Every commit starts with
-    /// this, so no earlier one can have left anything.
+    /// Removes the files of the last commit in the log, if its process died before it published the index.
+    /// Every commit starts with this call, so no earlier commit can have left anything.
     pub(super) fn roll_back(&self, log: &CommitLog) -> Result<()> {
         let Some(last) = log.last()?.map(|map_id| self.map(map_id)) else { return Ok(()) };
         // With named files, that commit may be under way on a machine that does not see our lock.
@@ -144,7 +144,8 @@ impl MapFiles<'_> {
         removed.unwrap_or_else(|cause| log::warn!("{cause}"));
     }
 
-    /// For the holder of the commit lock, who knows that there is no index.
+    /// Removes the data and checksum files. The caller must hold the commit lock, and know that there is no
+    /// index.
     pub(super) fn remove_unindexed(self) -> Result<()> {
         disk::remove_file(&self.path("data"))?;
         let checksums = ChecksumAlgorithm::ALL.map(|algorithm| self.checksum_path(algorithm));

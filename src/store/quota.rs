@@ -1,6 +1,7 @@
 //! The bytes that one shuffle holds on disk through one manager, and the most that it may.
 //!
-//! Only one output of a map can be the winner, so only its largest counts, and none while the map runs again.
+//! Only one attempt of a map can win. So of a map's committed outputs only the largest counts, and a new
+//! attempt of that map is not charged for it: a rerun can always replace an output that fitted.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -45,7 +46,7 @@ impl Usage {
         self.bytes += self.counted(map_index);
     }
 
-    /// Stops counting the outputs that `is_gone`, given their map index, picks. Returns them.
+    /// Stops counting those outputs of `maps` for which `is_gone(map index, output)` holds, and returns them.
     fn forget(&mut self, maps: Vec<u32>, is_gone: impl Fn(u32, &Output) -> bool) -> Vec<Output> {
         let mut gone = Vec::new();
         for map in maps {
@@ -99,7 +100,7 @@ impl Quota {
         usage.change(map_index, |all| all.push(Output { dir: dir.clone(), map_id, bytes }));
     }
 
-    /// Removes the outputs, of one map or of all, whose map index and id `is_unwanted` picks.
+    /// Deletes the outputs, of one map or of all, for which `is_unwanted(map index, map id)` holds.
     pub fn discard(&self, map_index: Option<u32>, is_unwanted: impl Fn(u32, u64) -> bool) {
         let mut usage = lock(&self.usage);
         let maps = map_index.map_or_else(|| usage.maps(), |map| vec![map]);

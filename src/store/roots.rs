@@ -8,7 +8,7 @@ use super::{Disk, FileTarget, ShuffleDir, Volume};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::lock;
 
-/// How long a directory comes last after a failure.
+/// For this long after a failure, a directory is tried only after the others.
 const REST: Duration = Duration::from_secs(600);
 
 pub(crate) struct Root {
@@ -29,7 +29,7 @@ impl Root {
         lock(&self.failed).filter(|failed| failed.elapsed() < REST)
     }
 
-    /// Notes a failure here. Says whether another directory might not have had it.
+    /// Records a failure if this directory may be to blame, and returns whether another is worth trying.
     pub(super) fn record_failure(&self, cause: &Error) -> bool {
         let is_to_blame = self.has_others && cause.kind() == ErrorKind::Io && !cause.is_shortage();
         if is_to_blame {
@@ -41,7 +41,8 @@ impl Root {
         is_to_blame
     }
 
-    /// Fails unless a file can be written at `place`. That is worth knowing early only if there is a choice.
+    /// Writes a byte to a new file at `target`, to find a bad disk before a task relies on it. With only one
+    /// directory there is no other to turn to, so it does nothing.
     pub(super) fn probe(&self, disk: &Disk, place: &FileTarget) -> Result<()> {
         if !self.has_others {
             return Ok(());
@@ -85,7 +86,8 @@ impl Roots {
         self.0.iter()
     }
 
-    /// The first choice for `number`. It is fixed, so that attempts with one map id meet.
+    /// The directory to try first for `number`, such as a map id. It never changes, so two attempts with one
+    /// map id reach the same commit log.
     pub fn first_choice(&self, number: u64) -> &Root {
         &self.0[(number % self.0.len() as u64) as usize]
     }
@@ -109,7 +111,8 @@ impl Roots {
         Err(first_failure.expect("there is a directory"))
     }
 
-    /// Runs `prepare` where a map's output is to go: where its id was committed before, if it was.
+    /// Runs `prepare` in the directory for a map's output: the one where its map id is already committed, or
+    /// else the first that works.
     pub fn place_map<T>(
         &self,
         map_id: u64,

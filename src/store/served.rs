@@ -56,7 +56,8 @@ impl ShuffleDir {
         Ok(Some((left, words.next().and_then(Holder::parse).unwrap_or_default())))
     }
 
-    /// Whether a server's lease is running, or is still for that server to end.
+    /// Whether a server's lease is running, or its server is alive on this machine and will end the lease
+    /// itself.
     pub fn is_served(&self) -> Result<bool> {
         let Some((left, server)) = self.read_lease()? else { return Ok(false) };
         Ok(!left.is_zero() || server.is_alive()? == Some(true))

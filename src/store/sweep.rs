@@ -13,7 +13,7 @@ use super::{LeaseState, Roots, ShuffleDir, Volume, disk};
 use crate::error::Result;
 
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
-/// A pause is also this many times the sweep before it.
+/// The pause after a sweep is at least this many times as long as the sweep took.
 const PAUSE_PER_SWEEP: u32 = 200;
 /// The wall clock may gain this much between two sweeps before that counts as a jump.
 const MOST_DRIFT: Duration = Duration::from_secs(60);
@@ -33,7 +33,8 @@ struct Schedule {
 }
 
 impl Schedule {
-    /// When the machine wakes or its clock is set forward, every lease looks old, through no fault of its driver.
+    /// Whether a lease's age can be believed now. After the machine has slept or its clock was set forward,
+    /// every lease looks old, so none may expire for the length of `grace`.
     fn trusts_ages(&mut self, now: (Instant, SystemTime), grace: Duration) -> bool {
         let (then, wall_then) = std::mem::replace(&mut self.last, now);
         if now.1.duration_since(wall_then).unwrap_or_default() > now.0 - then + MOST_DRIFT {
@@ -99,8 +100,9 @@ impl ShuffleDir {
         disk::list(&pending, UNFINISHED)?.iter().map(sweep).fold(Ok(()), Result::and)
     }
 
-    /// A commit renames its index last, so one that died half way still has an unfinished file. That
-    /// may go once the files that it did publish have.
+    /// Prepares to remove a dead writer's unfinished file, and returns whether it may go. If that writer died
+    /// half way through its commit, the files that it did publish are removed first, since nothing else would
+    /// lead to them.
     fn release(&self, label: &str) -> Result<bool> {
         let Some(files) = Self::labelled(label).map(|id| self.map(id)) else { return Ok(false) };
         let Some(_turn) = CommitLog::try_lock(&self.path)? else {

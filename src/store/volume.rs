@@ -15,21 +15,24 @@ use crate::faults::{self, Platform};
 use crate::random::random_bytes;
 use crate::sys;
 
-/// An unfinished file's name goes on with its lock scope, a random part and its label.
+/// The start of an unfinished file's name. The rest is `<lock scope>-<random part>-<label>`.
 pub(super) const UNFINISHED: &str = "cutdeck-temp-";
-/// A mount may keep its locks to itself. So a file from another is dead only after this long unwritten.
+/// Some mounts do not share their locks with other machines. So an unlocked file from another lock scope counts
+/// as abandoned only once it has not been written for this long.
 const FOREIGN_IDLE_TIME: Duration = Duration::from_secs(24 * 3600);
 
 /// What the file system under one local directory can do.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Volume {
     pub(super) nameless: bool,
-    /// Processes that have the same number surely see each other's locks.
+    /// Identifies the boot and the mount, or is 0 on a local disk. Processes in one scope see each other's
+    /// locks.
     lock_scope: u64,
 }
 
 impl Volume {
-    /// Whatever cannot be found out counts against the file system, which is always safe.
+    /// Probes the file system under `root`. Whatever cannot be found out is taken to be unsupported, which is
+    /// always safe.
     pub fn of(root: &Path) -> Result<Self> {
         let is_local = step("examine", root, || sys::is_local_file_system(root)).unwrap_or(false);
         if is_local && faults::platform() != Platform::NetworkDisk {

@@ -41,7 +41,7 @@ pub struct BlockList {
     pub(crate) shuffle: ShuffleKey,
     pub(crate) locations: Vec<String>,
     pub(crate) blocks: Vec<Block>,
-    /// These may hold any of the blocks, each of which is then a single segment.
+    /// Merged blocks, which may hold any of `blocks`. If there are some, each of `blocks` is a single segment.
     pub(crate) merged: Vec<MergedBlock>,
     /// From the handle, once a reader has the list.
     #[serde(skip)]

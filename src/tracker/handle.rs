@@ -85,7 +85,7 @@ pub struct Handle {
     pub(crate) lease: Duration,
     /// The block servers that its maps push to.
     pub(crate) mergers: Vec<String>,
-    /// A handle from 1.0 ends before this.
+    /// `None` in a handle from 1.0, whose bytes end before this field.
     #[serde(deserialize_with = "unless_ended", skip_serializing_if = "Option::is_none")]
     pub(crate) terms: Option<Terms>,
 }
@@ -164,7 +164,7 @@ impl Handle {
         Access { key: self.key, token: self.terms.map(|terms| terms.token) }
     }
 
-    /// The merger of `partition`, if there are mergers. Each has a run of partitions.
+    /// The merger of `partition`. There must be mergers. Each takes one range of consecutive partitions.
     pub(crate) fn merger(&self, partition: u32) -> &str {
         let place = partition as usize * self.mergers.len() / self.dependency.partitions as usize;
         &self.mergers[place]

@@ -1,11 +1,26 @@
 //! The winning attempt of each of one shuffle's maps.
 //!
-//! A map's slot starts empty, takes the first status committed, and is empty again once that output
-//! is reported lost. It remembers the digest that readers were given, to judge the replacement.
+//! A map's slot starts empty, takes the first status that is committed, and is empty again once that output is
+//! reported lost. The slot remembers the digest of the output that readers were given. If the replacement has
+//! another digest, those readers must run again.
 //!
-//! A report of a location does not say when it was lost. So it spares what was committed there after a
-//! known loss, until one of those outputs is reported lost too, which begins the location's next era.
-//! A host that reports no attempts would never begin one, so its reruns are spared only until they are read.
+//! A host that reports a lost *location* does not say when it was lost, and many readers report one failure,
+//! some of them late. A late report must not remove the reruns. So each location has an *epoch*. An output that
+//! is committed there after a known loss is tagged with the current epoch, and location reports spare it. Once
+//! such an output is itself reported lost, as an attempt, the location has failed again, and its epoch
+//! advances:
+//!
+//! | Event | Effect |
+//! |---|---|
+//! | Maps 0 and 1 commit at A | Neither is tagged |
+//! | A is reported lost | Both outputs are removed |
+//! | Both maps rerun at A | Both are tagged with epoch 0 |
+//! | A late report of A arrives | Nothing is removed |
+//! | Map 0's rerun is reported lost | It is removed, and A enters epoch 1 |
+//! | A is reported lost | Map 1's rerun is removed, since its tag is old |
+//!
+//! If a host reports only locations, no epoch would ever advance. For such a host, an output loses its tag as
+//! soon as a reader is given it.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -40,16 +55,18 @@ pub enum CommitOutcome {
 pub enum Loss<'a> {
     /// The attempt with this map id.
     Attempt(u64),
-    /// Everything at this location, except what was committed there after an earlier loss, since the
-    /// report may be a late one of that loss. Those go too once one of them is reported as an attempt or,
-    /// if the host reports no attempts, once a reader has been given them.
+    /// Every output at this location. Reruns that were committed there after an earlier loss are spared, since
+    /// this report may be a late one of that loss. They stop being spared once one of them is reported as a
+    /// lost [`Attempt`](Self::Attempt) or, if the host has never reported an attempt, once a reader has been
+    /// given them.
     Location(&'a str),
 }
 
 struct Winner {
     map_id: u64,
     location: u32,
-    /// The location's era, if this came after a loss there.
+    /// The location's epoch at the commit, if that came after a loss there. Location reports spare the output
+    /// while it matches.
     era: Option<u32>,
     digest: u64,
     sizes: Box<[BlockSize]>,
@@ -58,6 +75,7 @@ struct Winner {
 #[derive(Default)]
 struct Slot {
     winner: Option<Winner>,
+    /// The digest of the output that readers were last given, unless the shuffle is deterministic.
     digest_read: Option<u64>,
     /// Where its last winner was lost.
     lost_at: Option<u32>,
@@ -80,7 +98,8 @@ pub(crate) struct MapOutputs {
     slots: Vec<Slot>,
     /// The map index of every attempt seen, lost and superseded ones too.
     attempts: HashMap<u64, u32>,
-    /// The digest of each map id at each location, where those two name an attempt to other machines.
+    /// The digest of each map id at each location. Block servers and mergers know an attempt by those two
+    /// alone, so a second commit under the same pair must have the same records.
     digests: HashMap<(u64, u32), u64>,
     /// Every location seen, each once.
     locations: indexmap::IndexMap<String, History>,
@@ -134,7 +153,8 @@ impl MapOutputs {
         self.locations.keys().map(String::as_str)
     }
 
-    /// Unless the host has `heard` the outcome, a status that needs readers to run again is refused.
+    /// Records a status. If readers would have to run again and the host does not see the outcome, it is
+    /// refused.
     pub fn commit(&mut self, status: MapStatus, heard: bool) -> Result<CommitOutcome> {
         let MapStatus { map_index, map_id, location, digest, sizes, .. } = status;
         self.handle.check_map_index(map_index)?;
@@ -215,7 +235,8 @@ impl MapOutputs {
         Some(self.slots.iter_mut().filter_map(|slot| slot.lose(is_lost)).collect())
     }
 
-    /// For a reader of `list`: news of losses, and its failure if a rerun has changed one of its maps.
+    /// For a reader of `list` on the driver: a watch on later losses, and a fetch failure if the list is out of
+    /// date, because one of its outputs has been replaced by a rerun with other records.
     pub fn watch(&self, list: &BlockList) -> (LossWatch, Option<Error>) {
         let (watch, lost) = (LossWatch::new(&self.losses), &lock(&self.losses).attempts);
         let is_outdated = |block: &&Block| {

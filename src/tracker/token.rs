@@ -1,7 +1,8 @@
 //! The proof that a request to a block server comes from a shuffle's own job.
 //!
-//! A shuffle's identity is in the name of its directory, which other accounts can list. So it is made
-//! from a digest of a random token that only the handle holds, and a server can check one against the other.
+//! A shuffle's identity is in the name of its directory, which other accounts can list, so it proves nothing.
+//! The proof is a random token that only the handle holds. The identity is derived from the token's SHA-256, so
+//! a server can check a token without having been told of the shuffle.
 
 use std::fmt;
 

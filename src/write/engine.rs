@@ -142,7 +142,7 @@ impl Engine {
         intake.write(task, self.store.records(), &self.placer, batch, first, given)
     }
 
-    /// Returns a size that no record passes.
+    /// Checks a batch and its partition ids, and returns an upper bound on the size of its records.
     #[inline(always)]
     fn check(&self, batch: Batch<'_>, given: Option<&[u32]>) -> Result<usize> {
         let largest = batch.check(self.layout)?;

@@ -32,7 +32,7 @@ const BRIEF_BATCH: usize = 4;
 pub struct OutputWriter {
     running: Running<Engine>,
     layout: Layout,
-    /// If it takes columns.
+    /// The schema, in the Arrow layout.
     pub(crate) schema: Option<Arc<ColumnSchema>>,
     partitions: u32,
     pub(crate) refused: Refused,

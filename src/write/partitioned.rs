@@ -1,9 +1,14 @@
 //! The bypass and serialized writers, which keep each partition's records in order of arrival.
 //!
-//! Records wait either in [`Buckets`], whose full buffers become [`HeldFrames`], or behind
-//! [`Pointers`]. Bypass starts with buckets; serialized moves to them once the task is large enough.
-//! Both use pointers whenever memory is too short for buckets. With too many partitions for buckets, the
-//! records behind the pointers are encoded from time to time, and their pages used again.
+//! Records wait in one of two stores:
+//!
+//! - [`Buckets`] has a buffer for each partition. A full buffer is encoded, and kept in [`HeldFrames`].
+//! - [`Pointers`] has all the records in one buffer, and sorts pointers to them by partition.
+//!
+//! The bypass writer starts with buckets. The serialized writer starts with pointers, and moves to buckets once
+//! the task is large enough. Both use pointers whenever memory is too short for buckets. With too many
+//! partitions for buckets, the pointers' records are encoded into held frames from time to time, and their
+//! pages used again.
 
 use std::sync::Arc;
 
@@ -20,7 +25,7 @@ use crate::model::packed::Packing;
 use crate::model::{Batch, Layout};
 use crate::task::Task;
 
-/// With more partitions, the buckets' ends no longer fit the cache, and pointers win.
+/// With more partitions, the cache cannot hold the write position of every bucket, and pointers are faster.
 const MOST_BUCKETS: u32 = 4096;
 /// The serialized writer moves to buckets at this many bytes for each partition.
 const BYTES_BEFORE_BUCKETS: usize = 2048;
@@ -33,7 +38,7 @@ pub(super) struct Partitioned {
     stores: Stores,
     spills: Spills,
     large: LargeRecords,
-    /// The bytes behind pointers at which to try buckets, if that is still to come.
+    /// The size of the pointers' records at which to try moving to buckets. `None` once that has been tried.
     buckets_at: Option<usize>,
     until_forced_spill: u64,
 }
@@ -77,8 +82,8 @@ impl Partitioned {
         })
     }
 
-    /// Spills and starts afresh if the buckets were sized for rows that no longer come. Sizes that
-    /// keep changing get only so many tries.
+    /// Spills and drops the buckets if they were sized for rows unlike those that now come. It stops trying
+    /// once the task has many runs, in case the sizes keep changing.
     fn refit_buckets(&mut self, task: &mut Task) -> Result<()> {
         const MOST_RUNS: usize = 16;
         let buckets = self.stores.buckets.as_mut();
@@ -250,7 +255,8 @@ impl Stores {
         }
     }
 
-    /// False when other tasks have shrunk this one's share, or when held frames make too short a run.
+    /// Whether to keep the buckets through a spill. They go if other tasks have shrunk this one's share, or if
+    /// they leave so little room for held frames that runs would be tiny.
     fn buckets_still_pay(&self, task: &Task) -> bool {
         self.buckets.as_ref().is_some_and(|buckets| {
             buckets.memory() <= task.memory.fair_share() / 4 * 3
@@ -266,7 +272,7 @@ impl Stores {
         {
             return Ok(false);
         }
-        // Two frames in a row of one partition hold more than `frame_bytes`.
+        // An upper bound: any two consecutive frames of one partition hold more than `frame_bytes` together.
         let frames = *partitions as usize + 2 * pointers.bytes() / frame_bytes(*layout);
         let output = pipe.max_output(pointers.bytes()) + frames * HeldFrames::MOST_PER_FRAME;
         if task.memory.room_for(pointers.memory() + held.memory_to_grow(output)) != Room::Granted {

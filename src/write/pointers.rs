@@ -1,4 +1,5 @@
-//! Records in order of arrival, with an 8-byte pointer for each: its partition above its offset.
+//! The serialized writer's store: records in order of arrival, and an 8-byte pointer for each, with the
+//! partition in its high bits and the record's offset in the low ones. Only the pointers are sorted.
 
 use std::sync::Arc;
 
@@ -54,8 +55,8 @@ impl Pointers {
         self.records.len() + self.pointers.len()
     }
 
-    /// The memory held after growing for one more record of `size` bytes. Past what a pointer can
-    /// name, that is more than any budget, so the writer spills.
+    /// The memory held after growing for one more record of `size` bytes. If a pointer could not address that
+    /// record, the result is more than any budget, which makes the writer spill.
     pub fn memory_to_grow(&self, size: usize) -> usize {
         if self.used >> self.offset_bits > 0 {
             return usize::MAX / 2;

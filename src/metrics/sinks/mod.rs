@@ -26,7 +26,7 @@ pub trait Sink: Send {
         Ok(())
     }
 
-    /// Sends one report. An error is logged and counted, and the next report is still made.
+    /// Sends one report.
     ///
     /// # Errors
     /// An error is logged and counted, and the sink still gets the next report.

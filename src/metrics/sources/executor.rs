@@ -64,8 +64,8 @@ pub struct FileSystemReport {
 const MILLISECOND: u64 = 1_000_000;
 type Part<T> = fn(&T) -> u64;
 
-/// A counter's name, the manager's figures and the host's that add up to it, and its unit in theirs.
-/// Dividing last keeps many short tasks from rounding to nothing.
+/// For each counter: its name, the manager's figures that it sums, the part that the host reports, and the
+/// divisor that gives Spark's unit. Dividing last keeps many short tasks from rounding to nothing.
 const COUNTERS: &[(&str, &[Figure], Part<TaskReport>, u64)] = &[
     ("shuffleBytesWritten", &[BytesWritten], |_| 0, 1),
     ("shuffleRecordsWritten", &[RecordsWritten], |_| 0, 1),

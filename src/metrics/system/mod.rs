@@ -351,7 +351,7 @@ impl Drop for Transition<'_> {
     }
 }
 
-/// The call would wait for the very callback that it comes from.
+/// Fails inside a sink, source or gauge, where the call would wait for the callback that made it.
 fn refuse_inside_callback() -> Result<()> {
     if thread::is_ours() || IN_TRANSITION.get() {
         return Err(Error::state(

@@ -38,7 +38,8 @@ impl fmt::Debug for Service {
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        // It is short for the service that gives a machine's role, which most machines lack.
+        // `object_store` sets a short connect timeout for the instance metadata service, which most machines
+        // lack.
         let connecting = options.get_config_value(&ClientConfigKey::ConnectTimeout);
         let connecting = connecting.and_then(|time| humantime::parse_duration(&time).ok());
         let Self { idle_timeout, trusted } = self;

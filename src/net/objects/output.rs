@@ -1,8 +1,8 @@
 //! A map's two objects, and their commit. `docs/http-api.md` gives the bytes.
 //!
-//! Each attempt uploads its data under a random token. The index is written last, and only if there is
-//! none, so the first commit of a map id stands. Every offset in it comes with the token, which lets
-//! one ranged read find a block.
+//! Each attempt uploads its data under a name with a random number, its *upload token*. The index is written
+//! last, and only if there is none, so the first commit of a map id stands. Each offset in the index is stored
+//! with that token, so one ranged read gives both a block's range and the name of its object.
 
 use std::cell::OnceCell;
 use std::ops::Range;

@@ -131,8 +131,9 @@ impl Routes {
         joined(tokio::task::spawn_blocking(work).await)?.ok_or_else(Refusal::unauthorized)
     }
 
-    /// Another job's server may have taken the port of a dead one. A client must learn that its output
-    /// is not here, and not that its secret is wrong.
+    /// The response to a request whose signature is wrong. It is 404 if the request has the shuffle's token and
+    /// nothing of that shuffle is here, and else 401. Another job's server may have taken the port of a dead
+    /// one, and the client must then see a lost output, which it can rerun, and not a wrong secret.
     async fn refuse_unsigned(&self, target: &str, headers: &HeaderMap) -> Refusal {
         if let Some((key, Action::FetchBlocks | Action::Drop)) = Action::parse(target)
             && key.has_token()
@@ -148,7 +149,8 @@ impl Routes {
         Refusal::unauthorized()
     }
 
-    /// Anyone can learn a shuffle's name, and a secret may be another job's. Only its own has its token.
+    /// Requires the shuffle's token. Anyone can learn a shuffle's name, and jobs may share a secret, but only
+    /// the shuffle's own job has its handle.
     fn check_token(&self, key: ShuffleKey, headers: &HeaderMap) -> Result<(), Refusal> {
         let token = headers.get(TOKEN_HEADER).and_then(|token| hex::FromHex::from_hex(token).ok());
         let why = match key.has_token() {

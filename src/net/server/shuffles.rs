@@ -18,9 +18,11 @@ use crate::options::MAX_MERGED_BYTES;
 use crate::store::{Disk, Holder, Indexes, Lease, LeaseState, Roots, ShuffleDir};
 use crate::tracker::ShuffleKey;
 
-/// A segment counts as at least this much, which bounds the memory that remembers them.
+/// A pushed segment counts as at least this many bytes against the limit on merged blocks, which bounds the set
+/// of their ids in memory.
 const LEAST_CHARGE: u64 = 1024;
-/// How long a dropped shuffle is remembered. A later request makes files that its lease removes.
+/// How long a dropped shuffle is remembered. A request after that can make files again, which go when its lease
+/// runs out.
 const MEMORY_OF_DROPS: Duration = Duration::from_secs(600);
 
 pub(super) struct Shuffles {
@@ -32,7 +34,7 @@ pub(super) struct Shuffles {
     merged_limit: u64,
     merged_bytes: AtomicU64,
     gathered: Arc<AtomicUsize>,
-    /// With the time at which each is next looked at. Never held while the disk is waited for.
+    /// Each shuffle, and when its lease is next checked. This lock is never held during disk operations.
     known: Mutex<HashMap<ShuffleKey, (Instant, Shared)>>,
 }
 
@@ -115,7 +117,7 @@ impl Shuffles {
         self.roots.iter().map(|root| key.dir(root.dir())).collect()
     }
 
-    /// The one that its merged blocks are beside.
+    /// The shuffle's directory under the root that has its merged blocks.
     fn merged_in(&self, key: ShuffleKey) -> Option<ShuffleDir> {
         self.dirs(key).into_iter().find(ShuffleDir::has_merged)
     }
@@ -256,8 +258,8 @@ impl Shuffles {
         self.in_each_dir(key, |dir| remove_outputs(&dir).and_then(|()| dir.remove_served()))
     }
 
-    /// The shuffles that are due for [`Self::expire`]. No renewal could arrive for the time that the
-    /// server was `suspended`, so that does not count.
+    /// The shuffles that are due for [`Self::expire`]. Every lease is first extended by the time that the
+    /// server was `suspended`, since no renewal could arrive then.
     pub fn overdue(&self, suspended: Duration) -> Vec<ShuffleKey> {
         let (now, mut known) = (Instant::now(), lock(&self.known));
         known.values_mut().for_each(|(due, _)| *due += suspended);

@@ -1,11 +1,11 @@
 //! Fetches a sequence of blocks ahead of their reader, within a fixed number of buffers.
 //!
-//! Blocks are cut into pieces, and consecutive pieces share a flight until its buffer is full. The
-//! tracker's sizes are upper bounds, so all of this is planned without asking anyone. Bytes are handed
-//! on only from complete replies, which is why a retry cannot repeat a record.
+//! Blocks are cut into pieces, and consecutive pieces form a *request group* until they fill one buffer. The
+//! tracker's sizes are upper bounds, so all of this is planned without asking a server. Bytes are handed on
+//! only from complete replies, which is why a retry cannot repeat a record.
 //!
-//! A flight is usually one request. In map order it may span locations, with one request for each:
-//! blocks at A, B, A, B, A make two requests, not five.
+//! A group is usually one request. In map order it may span locations, with one request for each: blocks at A,
+//! B, A, B, A make two requests, not five.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -24,7 +24,7 @@ use crate::net::protocol::{MAX_PIECES, PIECE_HEADER, Piece};
 use crate::task::Task;
 use crate::tracker::{BlockList, BlockSize, LossWatch};
 
-/// Flights span locations only while fewer requests than this are under way, since each may take a socket.
+/// Limits the requests under way when groups span locations, since each may take a socket.
 const MOST_SPANNING_REQUESTS: usize = 256;
 
 /// A block to fetch.
@@ -45,10 +45,10 @@ impl Want {
     }
 }
 
-/// The requests that share one buffer's worth of memory. It has a piece of each of `wants`.
+/// The requests that share one buffer's worth of memory. Together they have one piece of each block in `wants`.
 struct Flight {
     wants: Range<usize>,
-    /// Where in the first of them it starts.
+    /// The offset of its piece in the first of those blocks.
     offset: u64,
     /// By location.
     requests: IndexMap<u32, Request>,
@@ -57,7 +57,7 @@ struct Flight {
 #[derive(Default)]
 struct Request {
     pieces: Vec<Piece>,
-    /// The want of each piece.
+    /// For each piece, the index of its block.
     wants: Vec<usize>,
     pending: Option<Pending<(Buffer, u64)>>,
     reply: Buffer,
@@ -69,14 +69,14 @@ struct Request {
 pub(super) struct Fetcher {
     wants: Vec<Want>,
     spans_locations: bool,
-    /// The want being read.
+    /// The index of the block being read.
     current: usize,
-    /// Its bytes in a reply of the first flight, and whether they are its last.
+    /// Its unread bytes in a reply of the first group, and whether they are its last.
     unread: Option<(Range<usize>, bool)>,
-    /// The first want, and offset in it, that has not been asked for.
+    /// The first block, and the offset in it, that has not been requested.
     asked: (usize, u64),
     flights: VecDeque<Flight>,
-    /// The pieces that those have at each location.
+    /// How many pieces those groups have at each location.
     pieces_at: Vec<usize>,
     window: Window,
     losses: Option<LossWatch>,
@@ -117,13 +117,13 @@ impl Fetcher {
         self.ask(task, list)
     }
 
-    /// The place of the want being read, and the want, unless all have been read.
+    /// The block being read and its index, unless all have been read.
     pub fn current(&self) -> Option<(usize, &Want)> {
         Some((self.current, self.wants.get(self.current)?))
     }
 
-    /// The next bytes of the current want, which may be none at its end. `None` means that they have
-    /// not arrived: it waits for them only if `may_wait`, and if the task has no waker.
+    /// The next bytes of the current block, which may be empty at its end. `None` means that they have not
+    /// arrived. It waits for them only if `may_wait`, and the task has no waker.
     pub fn peek(
         &mut self,
         task: &mut Task,
@@ -152,14 +152,14 @@ impl Fetcher {
         Ok(bytes.map(|bytes| &self.flights[0].requests[&location].reply[bytes]))
     }
 
-    /// Passes `count` of the bytes that [`Self::peek`] gave. Returns true if the want has no more.
+    /// Consumes `count` of the bytes that [`Self::peek`] gave. Returns true if the block has no more.
     pub fn consume(&mut self, count: usize) -> bool {
         let Some((bytes, _)) = &mut self.unread else { return false };
         bytes.start += count;
         self.unread.take_if(|(bytes, _)| Range::is_empty(bytes)).is_some_and(|(_, last)| last)
     }
 
-    /// Goes on to the next want, whether or not the current one was read.
+    /// Goes on to the next block, whether or not the current one was read.
     pub fn advance(&mut self) {
         (self.current, self.unread) = (self.current + 1, None);
         self.asked = self.asked.max((self.current, 0));
@@ -299,8 +299,8 @@ impl Request {
         Ok(true)
     }
 
-    /// Where the bytes of `want` are in the reply, and whether they are its last. Pieces before them,
-    /// of wants that ended early or were given up, are passed over.
+    /// Where the bytes of block `want` are in the reply, and whether they are its last. Earlier pieces are
+    /// skipped: their blocks were shorter than their bound, or were given up.
     fn take(&mut self, want: usize, bound: u64) -> Result<(Range<usize>, bool)> {
         loop {
             let (piece, owner) = (&self.pieces[self.next], self.wants[self.next]);

@@ -1,8 +1,10 @@
 //! Reads merged blocks, and keeps track of the segments that they did not deliver.
 //!
-//! A merger is not trusted to hold anything, or to hold it once. An entry is decoded only if the
-//! driver listed its attempt, it has not been delivered, and all of it has arrived and matches its
-//! checksum. So whatever goes wrong, each segment is either delivered whole or still owed.
+//! A merged block is a sequence of *merge entries*, each a header and one pushed segment. It may lack a
+//! segment, hold one twice, or hold one from an attempt that lost. So an entry is decoded only if the driver
+//! listed its attempt, it has not been delivered before, and all of it has arrived and matches its checksum.
+//! Whatever goes wrong, each segment is either delivered whole or read later from its map's own output.
+//! `net/push.rs` has an example.
 
 use std::ops::Range;
 
@@ -23,9 +25,9 @@ pub(super) struct Merged {
     /// One for each segment, in map order. A delivered one has its count of segments set to 0.
     blocks: Vec<Block>,
     places: HashMap<SegmentId, usize>,
-    /// Takes the segments in the decoder's place, for a reader in map order.
+    /// For a reader in map order: where the segments go instead of being decoded at once.
     pub stash: Option<Stash>,
-    /// Where in it each block is, by its place.
+    /// Where each block is in the stash, by its index in `blocks`.
     stashed: HashMap<usize, Range<u64>>,
     /// As much of one entry as has arrived. Its capacity is reserved in the budget.
     entry: Vec<u8>,
@@ -38,9 +40,9 @@ pub(super) struct Merged {
 
 enum Phase {
     Header,
-    /// The entry holds this block's segment, and has this size.
+    /// Receiving an entry: the index of its block, and the entry's size.
     Gathering(usize, usize),
-    /// The decoder is being given this block's segment, and lacks these bytes of the entry.
+    /// Decoding an entry: the index of its block, and the bytes that have yet to be fed to the decoder.
     Decoding(usize, Range<usize>),
     /// This many bytes are left of an entry that is not wanted.
     Skipping(usize),
@@ -225,7 +227,8 @@ impl Merged {
         Ok(())
     }
 
-    /// The blocks that are still owed, each with its place in the stash or joined with its neighbours.
+    /// The blocks that have not been delivered, each with its bytes in the stash if it is there. Adjacent
+    /// segments of one map that must be fetched are joined into one block.
     pub fn finish(mut self, task: &mut Task) -> Vec<(Block, Option<Range<u64>>)> {
         task.memory.lower_floor(self.reserved);
         let with_bytes = |(place, block)| (block, self.stashed.remove(&place));

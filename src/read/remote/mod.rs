@@ -27,7 +27,8 @@ use crate::tracker::{Block, BlockList};
 pub(super) struct Remote {
     fetcher: Fetcher,
     map_order: bool,
-    /// While this is there, the list has no blocks.
+    /// Set while merged blocks are being read. It holds the list's blocks meanwhile, and gives back those still
+    /// unread.
     merged: Option<Merged>,
     stash: Option<Stash>,
     /// One for each block in the list.
@@ -40,7 +41,7 @@ enum Source {
     /// A file that this machine can open.
     Direct,
     Fetched,
-    /// The bytes in the stash that the decoder lacks.
+    /// In the stash, where these bytes have yet to be decoded.
     Stashed(Range<u64>),
 }
 
@@ -130,7 +131,8 @@ impl Remote {
         self.fetcher.start(task, list, wants, self.map_order)
     }
 
-    /// Whether the next step is its own, when `current` is the next block of the list.
+    /// Whether the next step of reading is [`Self::step`], and not a local read. `current` is the list's next
+    /// block.
     pub fn has(&self, current: usize) -> bool {
         self.merged.is_some()
             || self.sources.get(current).is_some_and(|source| *source != Source::Direct)

@@ -1,4 +1,4 @@
-//! Holds merged segments, still encoded, until their turn comes in map order.
+//! A reorder buffer: holds the segments of merged blocks, still encoded, until their turn comes in map order.
 
 use std::ops::Range;
 

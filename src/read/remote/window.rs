@@ -1,4 +1,5 @@
-//! A reader's room for replies. Some is part of its minimum, and more is borrowed while memory is plentiful.
+//! Counts the buffers that a reader may fill with replies. One or two are part of its floor, and more are
+//! borrowed from the budget while memory is plentiful.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -21,7 +22,7 @@ pub(super) struct Window {
     pub size: usize,
     /// What each takes from the budget.
     cost: usize,
-    /// How many are part of the minimum.
+    /// How many are part of the floor.
     pub own: usize,
     borrowed: usize,
     most: usize,

@@ -10,7 +10,8 @@ pub(crate) fn boot_id() -> io::Result<Vec<u8>> {
     fs::read("/proc/sys/kernel/random/boot_id")
 }
 
-/// Processes that get the same number surely mean the same thread by an id.
+/// Identifies this boot and PID namespace. A thread id names the same thread for all processes that get the
+/// same number.
 pub(crate) fn thread_id_scope() -> io::Result<u64> {
     Ok(twox_hash::XxHash64::oneshot(fs::metadata("/proc")?.dev(), &boot_id()?))
 }
