@@ -263,7 +263,8 @@ void cutdeck_options_free(struct cutdeck_options *options);
 // threads may call it at once.
 typedef struct cutdeck_manager cutdeck_manager;
 
-// Makes a manager. `options` may be NULL, for the defaults.
+// Makes a manager. `options` may be NULL, for the defaults. If it has metrics options, the manager refuses
+// work until a metrics system with the same options follows it: see cutdeck_metrics_follow.
 int32_t cutdeck_manager_new(struct cutdeck_options *options,
                             struct cutdeck_manager **manager,
                             struct cutdeck_error **error);
@@ -391,7 +392,9 @@ struct ArrowSchema;
 // Dependency flag: the map stage is a barrier stage, whose output is never push-merged.
 #define CUTDECK_BARRIER 4
 
-// Dependency flag: every attempt of a map writes the same records to the same partitions.
+// Dependency flag: the host promises that every attempt of a map writes the same records to the same
+// partitions. The driver then does not compare a rerun with the output that it replaces, and never gives
+// CUTDECK_COMMIT_RERUN_READERS.
 #define CUTDECK_DETERMINISTIC 8
 
 // Key type: a string or binary value, compared as unsigned bytes.
@@ -463,8 +466,8 @@ typedef struct cutdeck_dependency {
     uint32_t num_key_fields;
     // The fields to hash, range and order by. For bytes, none means the whole key as bytes.
     const struct cutdeck_key_field *key_fields;
-    // For CUTDECK_PARTITIONER_RANGE: keys (or rows), in any order, that the ranges split evenly.
-    // Exactly num_partitions - 1 of them are used as the bounds. A range includes its upper bound.
+    // For CUTDECK_PARTITIONER_RANGE: keys (or rows), in any order, that the ranges split evenly. To choose the
+    // bounds yourself, give exactly num_partitions - 1 samples. A range includes its upper bound.
     const struct cutdeck_batch *samples;
     // For ranges under CUTDECK_ORDERING_HOST: the comparator that sorts the samples during this call.
     const struct cutdeck_task_options *sample_options;
@@ -564,8 +567,9 @@ typedef int32_t (*cutdeck_callback)(void *user_data,
                                     size_t right_len,
                                     struct cutdeck_reply *reply);
 
-// Flag of a compare_pairs call: every key given since the task's last call without this flag is still unchanged at
-// its address. A host that converts keys can keep each conversion, and find it by address and length. Since 1.1.
+// Flag of a compare_pairs call: it continues the series that began with the task's last call without this
+// flag. Within a series, every key stays unchanged at its address. So a host that converts keys to objects can
+// cache them by address and length, and must clear that cache when the flag is absent. Since 1.1.
 #define CUTDECK_PAIRS_CONTINUED 1
 
 // Two keys, or two rows, to compare. They may be unaligned. Since 1.1.
@@ -1185,8 +1189,8 @@ int32_t cutdeck_decoder_next_arrow(struct cutdeck_decoder *decoder,
 // Figure: the size of the finished data file.
 #define CUTDECK_FIGURE_BYTES_WRITTEN 3
 
-// Figure: nanoseconds in a writer's calls, spills and commit included. A write that only buffers
-// four records or fewer is not timed, unless they are Arrow rows.
+// Figure: nanoseconds in a writer's calls, spills and commit included. A write that only buffers four records
+// or fewer is not timed.
 #define CUTDECK_FIGURE_WRITE_NANOS 4
 
 // Figure: nanoseconds in finishing the output and committing it.
@@ -1519,8 +1523,8 @@ int32_t cutdeck_metrics_new(const char *instance,
                             struct cutdeck_metrics **metrics,
                             struct cutdeck_error **error);
 
-// Makes the `executor` and `shuffle` sources report the tasks of `manager`. A metrics system can follow only one
-// manager. The two may be freed in either order.
+// Reports the figures of `manager` as the sources `executor`, `shuffle` and, if it has a block server,
+// `blockServer`. A metrics system can follow only one manager. The two may be freed in either order.
 int32_t cutdeck_metrics_follow(struct cutdeck_metrics *metrics,
                                struct cutdeck_manager *manager,
                                struct cutdeck_error **error);

@@ -101,7 +101,7 @@ impl Context {
 
     /// Passes on a commit's result, unless the shuffle was unregistered meanwhile. Then it removes the output,
     /// and fails.
-    pub fn unless_late<T>(&self, handle: &Handle, committed: Result<T>) -> Result<T> {
+    pub fn undo_if_unregistered<T>(&self, handle: &Handle, committed: Result<T>) -> Result<T> {
         let late = self.check_not_unregistered(handle.key);
         late.inspect_err(|_| self.remove_late(handle.access(), &[])).and(committed)
     }

@@ -162,7 +162,7 @@ impl Lifetimes {
 
     /// The key and token with which to remove late output, if this manager registered the shuffle and has
     /// unregistered it.
-    pub fn ended(&self, key: ShuffleKey) -> Option<Access> {
+    pub fn unregistered_access(&self, key: ShuffleKey) -> Option<Access> {
         let unregistered = lock(&self.unregistered);
         unregistered.iter().find(|(it, is_driver)| it.key == key && *is_driver).map(|(it, _)| *it)
     }
@@ -189,7 +189,9 @@ impl Leases {
                 self.renew(*key, root, Lease::Renewed(self.length, holder));
             }
         }
-        unclaimed.into_iter().for_each(|(place, begun)| self.renew_unclaimed(place, begun));
+        unclaimed
+            .into_iter()
+            .for_each(|(key_and_root, begun)| self.renew_unclaimed(key_and_root, begun));
         if !registered.is_empty() {
             for root in registered.values().flatten().chain(&own).collect::<HashSet<_>>() {
                 let removed = self.remove_ended(holder, Path::new(root));
@@ -199,16 +201,17 @@ impl Leases {
         true
     }
 
-    fn renew_unclaimed(&self, place: (ShuffleKey, String), begun: Arc<WritersLease>) {
-        let is_unclaimed = place.0.dir(Path::new(&place.1)).is_unclaimed().unwrap_or(true);
+    fn renew_unclaimed(&self, key_and_root: (ShuffleKey, String), begun: Arc<WritersLease>) {
+        let is_unclaimed =
+            key_and_root.0.dir(Path::new(&key_and_root.1)).is_unclaimed().unwrap_or(true);
         if is_unclaimed {
-            self.renew(place.0, &place.1, begun.lease);
+            self.renew(key_and_root.0, &key_and_root.1, begun.lease);
         }
         let mut held = lock(&self.held);
         // One reference is the table's, and one is this call's.
         let has_writers = Arc::strong_count(&begun) > 2;
         if !(has_writers || is_unclaimed && begun.outlasts_writers) {
-            held.unclaimed.remove(&place);
+            held.unclaimed.remove(&key_and_root);
         }
     }
 

@@ -60,7 +60,7 @@ pub struct Manager {
     quotas: Mutex<HashMap<ShuffleKey, Quota>>,
     /// The metrics options that this manager was given, less those that its metrics system was given too. Only
     /// a metrics system can act on them, so the manager refuses work while any are left.
-    unhonoured: Mutex<BTreeMap<String, String>>,
+    unclaimed_metrics_options: Mutex<BTreeMap<String, String>>,
 }
 
 impl Manager {
@@ -80,7 +80,7 @@ impl Manager {
             context,
             tracker: Tracker::default(),
             quotas: Mutex::default(),
-            unhonoured: Mutex::new(options.of_metrics()),
+            unclaimed_metrics_options: Mutex::new(options.of_metrics()),
         })
     }
 
@@ -136,7 +136,7 @@ impl Manager {
         self.context.check_not_unregistered(handle.key)?;
         self.context.sweeper.sweep_if_due();
         let disk = self.disk(handle, Some(map_index));
-        let (root, data_target, lease) = self.place_map(handle, map_id, &disk)?;
+        let (root, data_target, lease) = self.prepare_map_dir(handle, map_id, &disk)?;
         let dir = handle.key.dir(Path::new(&root));
         let location = self.context.network.location().map_or(root, str::to_owned);
         let plan = WritePlan {
@@ -155,7 +155,7 @@ impl Manager {
 
     /// Chooses and prepares the local directory for a map's output. Returns that directory, where the map's
     /// files go until their commit, and the lease that this worker renews for the driver, if any.
-    fn place_map(
+    fn prepare_map_dir(
         &self,
         handle: &Handle,
         map_id: u64,
@@ -174,12 +174,12 @@ impl Manager {
             other => other,
         });
         let dir_in = |root: &Path| handle.key.dir(root);
-        roots.place_map(map_id, dir_in, |root| {
-            let place = dir_in(root.dir()).prepare(disk, root, map_id, lease)?;
+        roots.prepare_map_dir(map_id, dir_in, |root| {
+            let target = dir_in(root.dir()).prepare(disk, root, map_id, lease)?;
             lifetimes.hold(handle.key, &root.path);
             let is_unserved = network.location().is_none();
             let held = lifetimes.hold_for_driver(handle.key, &root.path, lease, is_unserved)?;
-            Ok((root.path.clone(), place, held))
+            Ok((root.path.clone(), target, held))
         })
     }
 
@@ -194,17 +194,21 @@ impl Manager {
 
     /// As [`Self::commit_map_status`]. A C host may pass no pointer for the outcome, so `host_sees_outcome` can
     /// be false.
-    pub(crate) fn commit_status(&self, status: MapStatus, heard: bool) -> Result<CommitOutcome> {
+    pub(crate) fn commit_status(
+        &self,
+        status: MapStatus,
+        host_sees_outcome: bool,
+    ) -> Result<CommitOutcome> {
         let Context { network, lifetimes, .. } = &*self.context;
         let (key, map_index, location) =
             (status.shuffle, status.map_index, [status.location.clone()]);
         let commit = || {
             self.tracker.with(key, |outputs| network.hold(outputs.handle(), &location[0]))?;
             network.check_secret(key, &location)?;
-            self.tracker.with(key, |outputs| outputs.commit(status, heard))
+            self.tracker.with(key, |outputs| outputs.commit(status, host_sees_outcome))
         };
         let outcome = commit().inspect_err(|_| {
-            if let Some(access) = lifetimes.ended(key) {
+            if let Some(access) = lifetimes.unregistered_access(key) {
                 self.context.remove_late(access, &location);
             }
         })?;
@@ -428,9 +432,9 @@ impl Manager {
         dependency.check()?;
         let quota = self.context.disk_limit.map(Quota::new);
         let given = spill.map(|path| FileTarget::GivenSpill(path.to_owned()));
-        let place = given.unwrap_or_else(|| self.context.spill_target());
+        let target = given.unwrap_or_else(|| self.context.spill_target());
         let disk = Disk { quota, ..self.context.disk.clone() };
-        Sorter::new(&self.context, dependency, options, (disk, place))
+        Sorter::new(&self.context, dependency, options, (disk, target))
     }
 
     /// The sums of the figures of every task so far.
@@ -448,7 +452,7 @@ impl Manager {
         if let Some(registry) = self.context.network.server_metrics() {
             metrics.register_source("blockServer", registry)?;
         }
-        lock(&self.unhonoured).retain(|key, value| !metrics.honours(key, value));
+        lock(&self.unclaimed_metrics_options).retain(|key, value| !metrics.honours(key, value));
         Ok(())
     }
 
@@ -466,7 +470,10 @@ impl Manager {
     /// make the metrics system afterwards.
     fn check_metrics_options(&self) -> Result<()> {
         let problem = "only a metrics system can honour it: make one with the same options, and have it follow this manager first";
-        lock(&self.unhonoured).keys().next().map_or(Ok(()), |key| Err(Error::option(key, problem)))
+        lock(&self.unclaimed_metrics_options)
+            .keys()
+            .next()
+            .map_or(Ok(()), |key| Err(Error::option(key, problem)))
     }
 
     fn check_usable(&self, handle: &Handle) -> Result<()> {

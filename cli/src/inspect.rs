@@ -40,7 +40,7 @@ fn width(text: &str) -> Result<Width> {
     Ok(Width::Fixed(text.parse().context("it is a number of bytes, or `variable`")?))
 }
 
-struct Report {
+struct Inspection {
     file: String,
     checksum: Option<&'static str>,
     partitions: Vec<PartitionReport>,
@@ -59,7 +59,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             output.check(id).with_context(|| format!("cannot read partition {id} of {file}{doubt}"))
         })
         .collect::<Result<_>>()?;
-    let report = Report {
+    let inspection = Inspection {
         file,
         checksum: output.checksum_algorithm(),
         partitions,
@@ -67,11 +67,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     };
     let mut out = io::BufWriter::new(io::stdout().lock());
     if args.json {
-        writeln!(out, "{:#}", report.json())?;
+        writeln!(out, "{:#}", inspection.json())?;
     } else {
-        report.print_summary(&mut out)?;
-        report.print_partitions(&mut out, args.top)?;
-        report.print_columns(&mut out)?;
+        inspection.print_summary(&mut out)?;
+        inspection.print_partitions(&mut out, args.top)?;
+        inspection.print_columns(&mut out)?;
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)
@@ -89,7 +89,7 @@ fn bar(value: u64, largest: u64) -> String {
     "█".repeat((value * BAR_CELLS).div_ceil(largest.max(1)) as usize)
 }
 
-impl Report {
+impl Inspection {
     fn total(&self, figure: fn(&PartitionReport) -> u64) -> u64 {
         self.partitions.iter().map(figure).sum()
     }

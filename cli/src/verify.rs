@@ -74,7 +74,7 @@ impl Verifier {
                     }
                 }
                 Err(loop_) if loop_.loop_ancestor().is_some() => {}
-                Err(error) => self.report(format!("cannot search: {error}"))?,
+                Err(error) => self.print_problem(format!("cannot search: {error}"))?,
             }
         }
         outputs.sort();
@@ -85,16 +85,16 @@ impl Verifier {
     fn check(&mut self, index: &Path) -> Result<()> {
         if matches!(index.try_exists(), Ok(false)) {
             let why = "it was deleted, or its commit did not finish";
-            return self.report(format!("{}: the index is missing: {why}", index.display()));
+            return self.print_problem(format!("{}: the index is missing: {why}", index.display()));
         }
         let mut output = match MapOutput::open(index) {
             Ok(output) => output,
-            Err(error) => return self.report(error.to_string()),
+            Err(error) => return self.print_problem(error.to_string()),
         };
         for partition in 0..output.partitions() {
             match output.check(partition) {
                 Ok(report) => self.progress.inc(report.bytes),
-                Err(error) => self.report(format!(
+                Err(error) => self.print_problem(format!(
                     "{}: partition {partition}: {error}",
                     output.path().display()
                 ))?,
@@ -104,7 +104,7 @@ impl Verifier {
     }
 
     /// Prints one line, whatever a file's name holds.
-    fn report(&mut self, problem: String) -> Result<()> {
+    fn print_problem(&mut self, problem: String) -> Result<()> {
         self.problems += 1;
         let line = one_line(&problem);
         Ok(self.progress.suspend(|| writeln!(io::stdout(), "{line}"))?)

@@ -103,7 +103,8 @@ pub(super) unsafe trait SizePrefixed: Copy {}
 unsafe fn struct_bytes<T: SizePrefixed>(from: *const T, name: &str) -> Result<usize> {
     // SAFETY: the caller's promise covers at least the first field.
     let size = unsafe { slice(from.cast::<usize>(), 1, name)? }[0];
-    // The sizeof of a pointer to the struct would leave it no fields, and a batch no records.
+    // A host that wrote the sizeof of a pointer would otherwise pass a struct with no fields, such as an empty
+    // batch.
     if size <= size_of::<usize>()
         || size > LARGEST_STRUCT
         || !size.is_multiple_of(size_of::<usize>())

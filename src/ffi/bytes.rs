@@ -35,11 +35,11 @@ pub(super) unsafe fn view<'a>(bytes: Option<&'a cutdeck_bytes>, name: &str) -> R
     unsafe { slice(bytes.data, bytes.len, name) }
 }
 
-/// Each comes after a hash of its bytes.
+/// Parsed handles, each with a hash of its bytes.
 type Handles = Vec<(u64, Arc<Handle>)>;
 
-/// The latest handles. Range bounds make a handle as long as its shuffle
-/// has partitions, so tasks share one parsed copy. A join reads a few shuffles in turn.
+/// The handles that were parsed last. Range bounds make a handle large, so tasks share one parsed copy. A few
+/// are kept, because a join reads several shuffles in turn.
 static RECENT: Mutex<Handles> = Mutex::new(Vec::new());
 const MOST_RECENT: usize = 4;
 

@@ -73,8 +73,9 @@ pub type cutdeck_callback = Option<
     ) -> i32,
 >;
 
-/// Flag of a compare_pairs call: every key given since the task's last call without this flag is still unchanged at
-/// its address. A host that converts keys can keep each conversion, and find it by address and length. Since 1.1.
+/// Flag of a compare_pairs call: it continues the series that began with the task's last call without this
+/// flag. Within a series, every key stays unchanged at its address. So a host that converts keys to objects can
+/// cache them by address and length, and must clear that cache when the flag is absent. Since 1.1.
 pub const CUTDECK_PAIRS_CONTINUED: u32 = 1;
 
 /// Two keys, or two rows, to compare. They may be unaligned. Since 1.1.

@@ -66,7 +66,9 @@ pub const CUTDECK_MAP_SIDE_COMBINE: u32 = 1;
 pub const CUTDECK_NOT_RELOCATABLE: u32 = 2;
 /// Dependency flag: the map stage is a barrier stage, whose output is never push-merged.
 pub const CUTDECK_BARRIER: u32 = 4;
-/// Dependency flag: every attempt of a map writes the same records to the same partitions.
+/// Dependency flag: the host promises that every attempt of a map writes the same records to the same
+/// partitions. The driver then does not compare a rerun with the output that it replaces, and never gives
+/// CUTDECK_COMMIT_RERUN_READERS.
 pub const CUTDECK_DETERMINISTIC: u32 = 8;
 
 /// Key type: a string or binary value, compared as unsigned bytes.
@@ -139,8 +141,8 @@ pub struct cutdeck_dependency {
     pub num_key_fields: u32,
     /// The fields to hash, range and order by. For bytes, none means the whole key as bytes.
     pub key_fields: *const cutdeck_key_field,
-    /// For CUTDECK_PARTITIONER_RANGE: keys (or rows), in any order, that the ranges split evenly.
-    /// Exactly num_partitions - 1 of them are used as the bounds. A range includes its upper bound.
+    /// For CUTDECK_PARTITIONER_RANGE: keys (or rows), in any order, that the ranges split evenly. To choose the
+    /// bounds yourself, give exactly num_partitions - 1 samples. A range includes its upper bound.
     pub samples: *const cutdeck_batch,
     /// For ranges under CUTDECK_ORDERING_HOST: the comparator that sorts the samples during this call.
     pub sample_options: *const cutdeck_task_options,

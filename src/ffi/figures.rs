@@ -12,8 +12,8 @@ pub const CUTDECK_FIGURE_BYTES_TAKEN: u32 = 1;
 pub const CUTDECK_FIGURE_RECORDS_WRITTEN: u32 = 2;
 /// Figure: the size of the finished data file.
 pub const CUTDECK_FIGURE_BYTES_WRITTEN: u32 = 3;
-/// Figure: nanoseconds in a writer's calls, spills and commit included. A write that only buffers
-/// four records or fewer is not timed, unless they are Arrow rows.
+/// Figure: nanoseconds in a writer's calls, spills and commit included. A write that only buffers four records
+/// or fewer is not timed.
 pub const CUTDECK_FIGURE_WRITE_NANOS: u32 = 4;
 /// Figure: nanoseconds in finishing the output and committing it.
 pub const CUTDECK_FIGURE_COMMIT_NANOS: u32 = 5;

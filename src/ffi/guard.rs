@@ -27,7 +27,7 @@ impl Success for i32 {
     }
 }
 
-fn report(error: Option<&mut *mut cutdeck_error>, result: Result<impl Success>) -> i32 {
+fn to_status(error: Option<&mut *mut cutdeck_error>, result: Result<impl Success>) -> i32 {
     if let Some(out) = error {
         *out = result.as_ref().err().map_or(std::ptr::null_mut(), cutdeck_error::boxed);
     }
@@ -46,7 +46,7 @@ pub(super) fn call<S: Success>(
     error: Option<&mut *mut cutdeck_error>,
     work: impl FnOnce() -> Result<S>,
 ) -> i32 {
-    report(error, guarded(work))
+    to_status(error, guarded(work))
 }
 
 /// Runs an export that has no way to report failure.
@@ -130,7 +130,7 @@ pub(super) fn call_on<O: Object, S: Success>(
     error: Option<&mut *mut cutdeck_error>,
     work: impl FnOnce(&O::Value) -> Result<S>,
 ) -> i32 {
-    report(error, required(object, O::NAME).and_then(|object| run_on(object.shared(), work)))
+    to_status(error, required(object, O::NAME).and_then(|object| run_on(object.shared(), work)))
 }
 
 /// Runs a call from the host on a shared object, which a panic poisons.

@@ -41,7 +41,8 @@ pub struct cutdeck_shuffle_info {
 // SAFETY: plain numbers, with no padding.
 unsafe impl SizePrefixed for cutdeck_shuffle_info {}
 
-/// Makes a manager. `options` may be NULL, for the defaults.
+/// Makes a manager. `options` may be NULL, for the defaults. If it has metrics options, the manager refuses
+/// work until a metrics system with the same options follows it: see cutdeck_metrics_follow.
 #[unsafe(no_mangle)]
 pub extern "C" fn cutdeck_manager_new(
     options: Option<&cutdeck_options>,

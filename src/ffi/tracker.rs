@@ -49,11 +49,11 @@ pub unsafe extern "C" fn cutdeck_commit_map_status(
     outcome: Option<&mut u32>,
     error: Option<&mut *mut cutdeck_error>,
 ) -> i32 {
-    let (heard, out) = (outcome.is_some(), Out::new(outcome, "outcome"));
+    let (host_sees_outcome, out) = (outcome.is_some(), Out::new(outcome, "outcome"));
     call_on(manager, error, |manager| {
         // SAFETY: the header's rule for pointers and lengths.
         let status = MapStatus::from_bytes(unsafe { view(status, "status") }?)?;
-        out.set(match manager.commit_status(status, heard)? {
+        out.set(match manager.commit_status(status, host_sees_outcome)? {
             CommitOutcome::Won => CUTDECK_COMMIT_WON,
             CommitOutcome::Superseded => CUTDECK_COMMIT_SUPERSEDED,
             CommitOutcome::WonRerunReaders => CUTDECK_COMMIT_RERUN_READERS,

@@ -99,7 +99,7 @@ impl Helper {
     }
 
     /// Whether the caller should encode the next frame itself.
-    pub fn declines(&mut self, purpose: Purpose, partition: u32) -> bool {
+    pub fn is_callers_turn(&mut self, purpose: Purpose, partition: u32) -> bool {
         self.pushed = self.pushed.wrapping_add(1);
         // A segment's frames share state through their encoder, so they must not change hands.
         let turn = if matches!(purpose, Purpose::Merge) { self.pushed } else { partition };

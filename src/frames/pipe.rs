@@ -64,7 +64,7 @@ impl FramePipe {
         let mut borrowed;
         let mut encoder = &mut self.encoder;
         if let Some(helper) = &mut self.helper {
-            let kept = helper.declines(encoder.purpose, raw.partition);
+            let kept = helper.is_callers_turn(encoder.purpose, raw.partition);
             if raw.bytes.len() <= MAX_FRAME_BYTES {
                 return helper.push(raw, kept.then_some(encoder), consumer);
             }

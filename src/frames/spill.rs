@@ -25,7 +25,7 @@ const WRITE_BUFFER: usize = 256 << 10;
 const JOIN_BUFFERS: usize = 512 << 10;
 /// Once this many runs of one level have gathered, they are joined at once. More would leave each too small a
 /// read buffer.
-const JOIN_CROWD: usize = 256;
+const COMPACT_AT_RUNS: usize = 256;
 /// A smaller record fits an ordinary frame, whatever the layout.
 const LEAST_LARGE: usize = 32 << 10;
 
@@ -114,7 +114,7 @@ impl Run {
 /// A task's runs, oldest first.
 pub(crate) struct Spills {
     disk: Disk,
-    place: FileTarget,
+    target: FileTarget,
     runs: Vec<Run>,
 }
 
@@ -123,9 +123,9 @@ impl Spills {
     pub const JOIN_MEMORY: usize = JOIN_BUFFERS;
 
     /// Reserves the memory to write a run or the data file.
-    pub fn new(task: &mut Task, disk: Disk, place: FileTarget) -> Result<Self> {
+    pub fn new(task: &mut Task, disk: Disk, target: FileTarget) -> Result<Self> {
         task.memory.require(WRITE_BUFFER, 0, "spilling")?;
-        Ok(Self { disk, place, runs: Vec::new() })
+        Ok(Self { disk, target, runs: Vec::new() })
     }
 
     pub fn len(&self) -> usize {
@@ -158,10 +158,11 @@ impl Spills {
         let level = self.runs[runs.clone()].iter().map(|run| run.level + 1).max().unwrap_or(0);
         let same_level = self.runs.iter().rfind(|run| run.level == level);
         // Where an open file cannot be unlinked, the host's one path serves for one file.
-        let path_is_taken = || matches!(&self.place, FileTarget::GivenSpill(path) if path.exists());
+        let path_is_taken =
+            || matches!(&self.target, FileTarget::GivenSpill(path) if path.exists());
         let file = match same_level.or_else(|| self.runs.last().filter(|_| path_is_taken())) {
             Some(run) => Arc::clone(&run.file),
-            None => Arc::new(self.disk.create(&self.place)?),
+            None => Arc::new(self.disk.create(&self.target)?),
         };
         let start = file.len();
         let mut writer = RunWriter { file: Appender::new(&file), largest: 0 };
@@ -182,14 +183,14 @@ impl Spills {
 
     /// Whether [`Self::compact_runs`] has work to do.
     pub fn needs_compaction(&self) -> bool {
-        self.runs_to_compact(JOIN_CROWD).is_some()
+        self.runs_to_compact(COMPACT_AT_RUNS).is_some()
     }
 
     /// Joins runs while there are too many.
     pub fn compact_runs(&mut self, task: &mut Task) -> Result<()> {
-        while let Some(crowd) = self.runs_to_compact(JOIN_CROWD) {
+        while let Some(range) = self.runs_to_compact(COMPACT_AT_RUNS) {
             task.count_rewrite(|task| {
-                self.replace(crowd, |runs, consumer| {
+                self.replace(range, |runs, consumer| {
                     JoinedRuns::new(task, runs)?.copy_through(u32::MAX, consumer)
                 })
             })?;

@@ -166,8 +166,8 @@ where
     F: Future<Output = Response<B>> + Send + 'static,
     B: Body<Data: Send, Error: std::error::Error + Send + Sync> + Send + 'static,
 {
-    let places = Arc::new(Semaphore::new(config.max_connections));
-    while let Ok(place) = places.clone().acquire_owned().await {
+    let permits = Arc::new(Semaphore::new(config.max_connections));
+    while let Ok(permit) = permits.clone().acquire_owned().await {
         let accepted = listener.accept().await.and_then(|(stream, _)| {
             stream.set_nodelay(true)?;
             crate::sys::with_send_timeout(stream, config.send_timeout)
@@ -180,13 +180,13 @@ where
                 continue;
             }
         };
-        let (handler, places) = (handler.clone(), Arc::clone(&places));
+        let (handler, permits) = (handler.clone(), Arc::clone(&permits));
         let service = service_fn(move |request: Request<Incoming>| {
-            let (response, places) = (handler(request), Arc::clone(&places));
+            let (response, permits) = (handler(request), Arc::clone(&permits));
             async move {
                 let mut response = response.await;
                 // A busy client must not keep its place for ever while others wait for one.
-                if places.available_permits() == 0 {
+                if permits.available_permits() == 0 {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
                 Ok::<_, Infallible>(response)
@@ -195,7 +195,7 @@ where
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(config.header_timeout).half_close(true);
         http.max_header_size(MAX_HEAD);
-        let (tls, place) = (tls.clone(), (place, Arc::clone(&open)));
+        let (tls, permit) = (tls.clone(), (permit, Arc::clone(&open)));
         let connection = async move {
             let served = if let Some(tls) = tls {
                 let stream =
@@ -210,7 +210,7 @@ where
             if let Err(cause) = connection.await {
                 log::debug!("a connection to the {} server ended: {cause}", config.role);
             }
-            drop(place);
+            drop(permit);
         });
     }
     Ok(())

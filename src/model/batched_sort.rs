@@ -18,7 +18,7 @@ use crate::error::Result;
 pub(super) const MOST_PAIRS: usize = 64;
 /// Items are first sorted in chunks of this many, so that their keys stay in the processor's cache and the
 /// host's.
-const BLOCK: usize = 4096;
+const CHUNK: usize = 4096;
 /// A cut costs a binary search, one comparison at a time, which a shorter piece would not repay.
 const SHORTEST_PIECE: usize = 64;
 /// From this length on, a merge first checks whether its two runs are already in order.
@@ -107,10 +107,10 @@ pub(crate) fn batched_sort<T: Copy>(
     scratch: &mut [T],
     mut compare: impl FnMut(&[(T, T)], &mut [Ordering]) -> Result<()>,
 ) -> Result<()> {
-    for block in items.chunks_mut(BLOCK) {
-        merge_runs(1, block, scratch, &mut compare)?;
+    for chunk in items.chunks_mut(CHUNK) {
+        merge_runs(1, chunk, scratch, &mut compare)?;
     }
-    merge_runs(BLOCK, items, scratch, &mut compare)
+    merge_runs(CHUNK, items, scratch, &mut compare)
 }
 
 /// Sorts `items`, which are sorted runs of `run` each.

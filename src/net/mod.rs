@@ -2,10 +2,10 @@
 
 pub(crate) mod buffers;
 mod client;
-mod inflow;
 mod leases;
 mod listener;
 mod location;
+mod low_water;
 mod network;
 #[cfg_attr(not(feature = "s3"), path = "objects/absent.rs")]
 mod objects;

@@ -23,7 +23,7 @@ use tokio_rustls::rustls::RootCertStore;
 use tokio_rustls::rustls::pki_types::ServerName;
 
 use super::buffers::{Buffer, Buffers};
-use super::inflow::{Gate, Inflow};
+use super::low_water::{LowWaterControl, LowWaterSocket};
 use super::origin::Origin;
 use super::{listener, security};
 use crate::lock::lock;
@@ -34,7 +34,7 @@ const SLOW: Duration = Duration::from_millis(100);
 
 struct Connection {
     requests: SendRequest<Full<Bytes>>,
-    gate: Gate,
+    low_water: LowWaterControl,
 }
 
 pub(super) struct ConnectionPool {
@@ -94,7 +94,7 @@ impl ConnectionPool {
             let _turn = turn;
             let (mut connection, response) = pool.ask(&peer, request).await?;
             let (head, body) = response.into_parts();
-            let body = pool.collect(&peer, &mut connection.gate, body, limit).await?;
+            let body = pool.collect(&peer, &mut connection.low_water, body, limit).await?;
             lock(&peer.idle).push(connection);
             Ok(Response::from_parts(head, body))
         };
@@ -147,7 +147,7 @@ impl ConnectionPool {
     ) -> io::Result<(Connection, Response<Incoming>)> {
         let ask = async |mut connection: Connection, request| {
             connection.requests.ready().await.map_err(explain)?;
-            connection.gate.reset()?;
+            connection.low_water.reset()?;
             let response = connection.requests.send_request(request).await.map_err(explain)?;
             io::Result::Ok((connection, response))
         };
@@ -174,9 +174,9 @@ impl ConnectionPool {
         if self.own_account_only && !origin.tls && server.ip().to_canonical().is_loopback() {
             listener::check_owner(server)?;
         }
-        let (stream, gate) = Inflow::new(stream);
+        let (stream, low_water) = LowWaterSocket::new(stream);
         if !origin.tls {
-            return handshake(stream, gate).await;
+            return handshake(stream, low_water).await;
         }
         let name = ServerName::try_from(origin.address().0.to_owned()).map_err(io::Error::other)?;
         // The system's certificates are read once, and would then stay missing.
@@ -184,25 +184,25 @@ impl ConnectionPool {
             return Err(cause);
         }
         let tls = self.tls.get_or_init(|| security::connector(self.trusted.clone()));
-        handshake(tls.connect(name, stream).await?, gate).await
+        handshake(tls.connect(name, stream).await?, low_water).await
     }
 
     async fn collect(
         &self,
         peer: &Peer,
-        gate: &mut Gate,
+        low_water: &mut LowWaterControl,
         mut body: Incoming,
         limit: usize,
     ) -> io::Result<Buffer> {
         let len = limit.min(body.size_hint().lower() as usize);
         let mut buffer = self.buffers.take(len);
-        gate.announce(len)?;
+        low_water.announce(len)?;
         loop {
             *lock(&peer.last_heard) = Instant::now();
             let frame = match timeout(SLOW, body.frame()).await {
                 Ok(frame) => frame,
                 Err(_) => {
-                    gate.remove()?;
+                    low_water.remove()?;
                     self.with_idle_timeout(body.frame()).await?
                 }
             };
@@ -236,11 +236,11 @@ fn timed_out(time: Duration) -> io::Error {
 
 async fn handshake(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    gate: Gate,
+    low_water: LowWaterControl,
 ) -> io::Result<Connection> {
     let (requests, driver) = http1::handshake(TokioIo::new(stream)).await.map_err(explain)?;
     tokio::spawn(driver);
-    Ok(Connection { requests, gate })
+    Ok(Connection { requests, low_water })
 }
 
 /// hyper's own message leaves out the cause.

@@ -33,7 +33,7 @@ use crate::tracker::Handle;
 /// A push is sent once it has this many bytes.
 const BATCH_BYTES: usize = 1 << 20;
 /// A merger that failed a shuffle's push is left alone this long, so that it delays few commits.
-const REST: Duration = Duration::from_secs(60);
+const BACKOFF: Duration = Duration::from_secs(60);
 
 /// When each merger last failed a push of each shuffle.
 type Failures = Mutex<HashMap<(String, [u8; 16]), Instant>>;
@@ -57,14 +57,14 @@ impl Pusher {
 
     fn is_backing_off(&self, merger: &str, handle: &Handle) -> bool {
         let mut failures = lock(&self.failures);
-        failures.retain(|_, when| when.elapsed() < REST);
+        failures.retain(|_, when| when.elapsed() < BACKOFF);
         failures.contains_key(&(merger.to_owned(), handle.key.identity))
     }
 }
 
 /// The segments of one push: each partition, and its bytes in the data file.
 #[derive(Default)]
-struct Batch {
+struct PushRequest {
     segments: Vec<(u32, Range<u64>)>,
     bytes: usize,
 }
@@ -73,7 +73,7 @@ impl Network {
     /// Sends the small segments of a committed output to their mergers, and waits for the answers.
     pub fn push(&self, commit: &Commit<'_>, data: &ReadFile, lengths: &[u64]) -> Result<()> {
         let Commit { handle, budget, interrupt, .. } = *commit;
-        let mut batches: Vec<(&str, Batch)> = Vec::new();
+        let mut batches: Vec<(&str, PushRequest)> = Vec::new();
         let mut end = 0;
         for (partition, &len) in (0..).zip(lengths) {
             end += len;
@@ -82,7 +82,7 @@ impl Network {
             }
             let merger = handle.merger(partition);
             if batches.last().is_none_or(|(to, last)| *to != merger || last.bytes >= BATCH_BYTES) {
-                batches.push((merger, Batch::default()));
+                batches.push((merger, PushRequest::default()));
             }
             let (_, batch) = batches.last_mut().expect("there is one by now");
             batch.segments.push((partition, end - len..end));
@@ -105,7 +105,7 @@ impl Network {
         &Commit { handle, map_id, location, .. }: &Commit<'_>,
         data: &ReadFile,
         merger: &str,
-        batch: &Batch,
+        batch: &PushRequest,
     ) -> Result<Pending<()>> {
         let (mut body, mut at) = (vec![0; batch.bytes], 0);
         let origin = SegmentId::origin(location);

@@ -48,7 +48,7 @@ impl Kind {
                 })
             }
             Self::Choice(words) => (words.iter().position(|word| word.eq_ignore_ascii_case(text)))
-                .map(|place| place as i64)
+                .map(|index| index as i64)
                 .ok_or_else(|| expected(&format!("one of {}", words.join(", ")))),
             Self::Mode => (i64::from_str_radix(text, 8).ok())
                 .filter(|mode| (0o600..=0o677).contains(mode) && mode & 0o111 == 0)

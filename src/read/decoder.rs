@@ -17,9 +17,9 @@ use crate::task::Task;
 ///
 /// For each block: call [`Self::expect`], [`Self::feed`] and take records until the bytes are used up,
 /// call [`Self::end_block`], and take records until [`Next::End`]. Only that shows the block was whole.
-pub struct Decoder(pub(crate) Delivery<Fed>);
+pub struct Decoder(pub(crate) Delivery<FedBlocks>);
 
-pub(crate) struct Fed {
+pub(crate) struct FedBlocks {
     block: BlockDecoder,
     partitions: u32,
     phase: Phase,
@@ -35,7 +35,7 @@ enum Phase {
     Ended,
 }
 
-impl Fed {
+impl FedBlocks {
     fn check_feeding(&self) -> Result<()> {
         match self.phase {
             Phase::Feeding => Ok(()),
@@ -63,7 +63,7 @@ impl Fed {
     }
 }
 
-impl Producer for Fed {
+impl Producer for FedBlocks {
     fn produce(&mut self, task: &mut Task, out: &mut dyn Output) -> Result<Next<()>> {
         self.block.decode(task, out)?;
         if out.count() == 0 && self.phase == Phase::Draining {
@@ -86,7 +86,7 @@ impl Decoder {
         let nothing = Expected { partitions: 0..0, segments: None, len: None };
         let block = BlockDecoder::new(&mut task, layout.records(), nothing)?;
         let columns = ColumnOutbox::new(&mut task, columns, None)?;
-        let fed = Fed { block, partitions, phase: Phase::New };
+        let fed = FedBlocks { block, partitions, phase: Phase::New };
         Ok(Self(Delivery::new(task, fed, layout.records(), columns)))
     }
 

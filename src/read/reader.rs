@@ -146,8 +146,8 @@ impl Reader {
         let stage = if sorts {
             let plan = SortPlan::of_reader(dependency, &options.callbacks)?;
             let stored = stored.for_sorting();
-            let (disk, place) = spill_target();
-            let spills = Spills::new(&mut task, disk, place)?;
+            let (disk, target) = spill_target();
+            let spills = Spills::new(&mut task, disk, target)?;
             let input = Input {
                 scan,
                 layout: stored,

@@ -31,12 +31,12 @@ task_control!(Sorter, delivery.running);
 
 struct Sorting {
     /// Until it is finished.
-    intake: Option<Intake>,
+    input: Option<Input>,
     /// Until the last record is delivered.
     sorter: Option<Box<sort::Sorter>>,
 }
 
-struct Intake {
+struct Input {
     stored: Layout,
     partitions: u32,
     key: Key,
@@ -50,7 +50,7 @@ struct Intake {
     taken: usize,
 }
 
-impl Intake {
+impl Input {
     /// Checks a batch, and returns an upper bound on the size of its records.
     fn check(&self, batch: Batch<'_>) -> Result<usize> {
         let largest = batch.check(self.stored)?;
@@ -147,7 +147,7 @@ impl Sorting {
 
 impl Producer for Sorting {
     fn produce(&mut self, task: &mut Task, out: &mut dyn Output) -> Result<Next<()>> {
-        if self.intake.is_some() {
+        if self.input.is_some() {
             return Ok(Next::NeedInput);
         }
         if let Some(sorter) = &mut self.sorter {
@@ -167,7 +167,7 @@ impl Sorter {
         context: &Arc<Context>,
         dependency: &Dependency,
         options: &TaskOptions,
-        (disk, place): (Disk, FileTarget),
+        (disk, target): (Disk, FileTarget),
     ) -> Result<Self> {
         dependency.check_callbacks(&options.callbacks)?;
         if dependency.ordering.is_none() && dependency.aggregator.is_none() {
@@ -181,8 +181,8 @@ impl Sorter {
         let stored = dependency.stored_layout();
         let mut task = Task::new(context, options.host_memory);
         let plan = SortPlan::of_reader(dependency, &options.callbacks)?;
-        let spills = Spills::new(&mut task, disk, place)?;
-        let intake = Intake {
+        let spills = Spills::new(&mut task, disk, target)?;
+        let input = Input {
             stored,
             partitions: dependency.partitions,
             key: dependency.key()?,
@@ -194,7 +194,7 @@ impl Sorter {
         };
         let sorted = layout::for_records(plan.layout);
         let sorter = Box::new(sort::Sorter::new(&mut task, plan, sorted, spills)?);
-        let sorting = Sorting { intake: Some(intake), sorter: Some(sorter) };
+        let sorting = Sorting { input: Some(input), sorter: Some(sorter) };
         let mut delivery = Delivery::new(task, sorting, dependency.read_layout(), None);
         delivery.running.spills_by(Sorting::release, &options.callbacks);
         Ok(Self { delivery, stored, refused: Refused::default() })
@@ -213,10 +213,10 @@ impl Sorter {
     /// Runs a call that brings input.
     fn take<T>(
         &mut self,
-        work: impl FnOnce(&mut Intake, &mut Task, &mut sort::Sorter) -> Refusable<T>,
+        work: impl FnOnce(&mut Input, &mut Task, &mut sort::Sorter) -> Refusable<T>,
     ) -> Result<T> {
         self.delivery.running.call(|sorting, task| match sorting {
-            Sorting { intake: Some(intake), sorter: Some(sorter) } => work(intake, task, sorter),
+            Sorting { input: Some(input), sorter: Some(sorter) } => work(input, task, sorter),
             _ => Ok(Err(Error::state("the sorter has finished, and takes no more"))),
         })?
     }
@@ -227,7 +227,7 @@ impl Sorter {
     /// Those of [`crate::OutputWriter::write`], and [`InvalidState`](crate::ErrorKind::InvalidState) while a block is
     /// open or after [`Self::finish`].
     pub fn write(&mut self, batch: Batch<'_>) -> Result<usize> {
-        let taken = self.take(|intake, task, sorter| intake.write(task, sorter, batch))?;
+        let taken = self.take(|input, task, sorter| input.write(task, sorter, batch))?;
         self.refused.note_batch(batch, None, taken);
         Ok(taken)
     }
@@ -237,7 +237,7 @@ impl Sorter {
     /// # Errors
     /// [`InvalidState`](crate::ErrorKind::InvalidState) while a block is open, or after [`Self::finish`].
     pub fn expect(&mut self, partitions: Range<u32>, len: Option<u64>) -> Result<()> {
-        self.take(|intake, task, _| Ok(intake.expect(task, partitions, len)))
+        self.take(|input, task, _| Ok(input.expect(task, partitions, len)))
     }
 
     /// Takes more of the block, and returns how many bytes. That is all of them, unless the task has
@@ -247,8 +247,8 @@ impl Sorter {
     /// [`InvalidState`](crate::ErrorKind::InvalidState) if no block is open, and
     /// [`Corrupt`](crate::ErrorKind::Corrupt) for a block that is cut or damaged.
     pub fn feed(&mut self, bytes: &[u8]) -> Result<usize> {
-        self.take(|intake, task, sorter| match intake.check_in_block(true) {
-            Ok(()) => intake.feed(task, sorter, bytes).map(Ok),
+        self.take(|input, task, sorter| match input.check_in_block(true) {
+            Ok(()) => input.feed(task, sorter, bytes).map(Ok),
             Err(refusal) => Ok(Err(refusal)),
         })
     }
@@ -260,8 +260,8 @@ impl Sorter {
     /// [`InvalidState`](crate::ErrorKind::InvalidState) if no block is open, and
     /// [`Corrupt`](crate::ErrorKind::Corrupt) for a block that is cut or damaged.
     pub fn end_block(&mut self) -> Result<bool> {
-        self.take(|intake, task, sorter| match intake.check_in_block(true) {
-            Ok(()) => intake.end_block(task, sorter).map(Ok),
+        self.take(|input, task, sorter| match input.check_in_block(true) {
+            Ok(()) => input.end_block(task, sorter).map(Ok),
             Err(refusal) => Ok(Err(refusal)),
         })
     }
@@ -274,9 +274,9 @@ impl Sorter {
     /// [`Cancelled`](crate::ErrorKind::Cancelled), fails the task, and later calls repeat it.
     pub fn finish(&mut self) -> Result<()> {
         self.refused.check_none().or_else(|incomplete| self.delivery.running.refuse(incomplete))?;
-        self.take(|intake, _, _| Ok(intake.check_in_block(false)))?;
-        self.delivery.running.call(|Sorting { intake, sorter }, task| {
-            if let Some(decoder) = intake.take().and_then(|intake| intake.decoder) {
+        self.take(|input, _, _| Ok(input.check_in_block(false)))?;
+        self.delivery.running.call(|Sorting { input, sorter }, task| {
+            if let Some(decoder) = input.take().and_then(|input| input.decoder) {
                 decoder.close(task);
             }
             sorter.as_mut().map_or(Ok(()), |sorter| sorter.finish(task))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::words::Records;
+use super::normalized::Records;
 use crate::memory::{Recycler, Region, prefetch};
 use crate::model::Record;
 use crate::model::packed::Packing;
@@ -13,7 +13,7 @@ pub(super) const MAX_OFFSET: usize = (1 << OFFSET_BITS) - 1;
 /// A sort entry, and the radix sort's copy of it, so that a spill needs no memory.
 pub(super) const INDEX_BYTES: usize = 2 * size_of::<u64>();
 /// The size of the partition id that precedes each record, in a sort that has partitions or combines.
-pub(super) const LEAD: usize = size_of::<u32>();
+pub(super) const PARTITION_ID_BYTES: usize = size_of::<u32>();
 
 pub(super) struct Arena {
     pub packing: Packing,
@@ -79,7 +79,7 @@ impl Records for PackedRecords<'_> {
 
     #[inline(always)]
     fn partition(&self, offset: usize) -> u32 {
-        bytemuck::pod_read_unaligned(&self.bytes[offset - LEAD..offset])
+        bytemuck::pod_read_unaligned(&self.bytes[offset - PARTITION_ID_BYTES..offset])
     }
 
     #[inline(always)]

@@ -1,9 +1,9 @@
 //! Records waiting to be sorted, combined as they arrive if there is an aggregator.
 
-use super::arena::{Arena, INDEX_BYTES, LEAD, MAX_OFFSET, PackedRecords};
+use super::arena::{Arena, INDEX_BYTES, MAX_OFFSET, PARTITION_ID_BYTES, PackedRecords};
 use super::combine::{Combining, visit_live};
+use super::normalized::Records;
 use super::sorted_slice::SortedSlice;
-use super::words::Records;
 use super::{SortPlan, entries};
 use crate::error::Result;
 use crate::memory::prefetch;
@@ -98,7 +98,8 @@ impl SortBuffer {
         }
         let capacity = arena.index.len() / INDEX_BYTES;
         let entries = &mut bytemuck::cast_slice_mut(&mut arena.index)[arena.count..capacity];
-        let (records, lead) = (&mut arena.records[..], if self.partitioned { LEAD } else { 0 });
+        let (records, lead) =
+            (&mut arena.records[..], if self.partitioned { PARTITION_ID_BYTES } else { 0 });
         let (mut used, mut taken, mut size) = (arena.used, 0, 0);
         with_packing!(plan.layout, batch, |packing, keys, values| {
             while taken < batch.count {
@@ -110,7 +111,7 @@ impl SortBuffer {
                     break;
                 };
                 if lead > 0 {
-                    slot[..LEAD].copy_from_slice(&ids[taken].to_ne_bytes());
+                    slot[..PARTITION_ID_BYTES].copy_from_slice(&ids[taken].to_ne_bytes());
                 }
                 packing.pack(key, value, &mut slot[lead..]);
                 *entry = (used + lead) as u64;

@@ -10,7 +10,7 @@ use std::hash::{BuildHasher, Hasher};
 use rapidhash::fast::RandomState;
 
 use super::SortPlan;
-use super::arena::{Arena, LEAD, MAX_OFFSET, OFFSET_BITS};
+use super::arena::{Arena, MAX_OFFSET, OFFSET_BITS, PARTITION_ID_BYTES};
 use crate::error::{Error, Result};
 use crate::memory::prefetch;
 use crate::model::packed::Packing;
@@ -21,7 +21,7 @@ const DEAD: u32 = u32::MAX;
 /// Lookups whose cache misses overlap.
 const GROUP: usize = 64;
 /// Slots that a lookup examines without a branch.
-const WINDOW: usize = 4;
+const PROBE_WIDTH: usize = 4;
 
 pub(super) struct Combining {
     fold: Fold,
@@ -67,12 +67,12 @@ impl Combining {
                 *hash = self.hash(ids[at], group.keys.get(at));
                 let home = home(*hash, slots);
                 prefetch(&arena.index, home * size_of::<u64>());
-                prefetch(&arena.index, (home + WINDOW - 1) * size_of::<u64>());
+                prefetch(&arena.index, (home + PROBE_WIDTH - 1) * size_of::<u64>());
             }
             for (hash, start) in hashes.iter().zip(&mut starts) {
                 *start = first_candidate(slots, *hash);
                 let offset = slots[*start] as usize & MAX_OFFSET;
-                prefetch(&arena.records, offset.wrapping_sub(LEAD));
+                prefetch(&arena.records, offset.wrapping_sub(PARTITION_ID_BYTES));
                 prefetch(&arena.records, offset + 24);
             }
             for (at, record) in group.iter().enumerate() {
@@ -128,7 +128,8 @@ impl Combining {
         let (records, fields) = (&mut arena.records[..], self.fields.as_ref());
         let slot = probe(slots, hash, start, |offset| {
             let held = packing.unpack(&records[offset..]).0;
-            records[offset - LEAD..offset] == partition.to_ne_bytes() && same_key(fields, held, key)
+            records[offset - PARTITION_ID_BYTES..offset] == partition.to_ne_bytes()
+                && same_key(fields, held, key)
         });
         let held = (slots[slot] != 0).then(|| {
             let record = &mut records[slots[slot] as usize & MAX_OFFSET..];
@@ -141,7 +142,7 @@ impl Combining {
                 return built_in.merge(held, built_in.lift(value, self.input_is_combined)).map(Ok);
             }
             (Fold::BuiltIn(built_in), None) => {
-                return Ok(place(
+                return Ok(store(
                     arena,
                     slot,
                     hash,
@@ -169,9 +170,9 @@ impl Combining {
             // The first of equal keys stands for them all.
             Some((first, _)) if first != key => {
                 let first = first.to_vec();
-                place(arena, slot, hash, partition, (&first, out))
+                store(arena, slot, hash, partition, (&first, out))
             }
-            _ => place(arena, slot, hash, partition, (key, out)),
+            _ => store(arena, slot, hash, partition, (key, out)),
         })
     }
 }
@@ -204,7 +205,7 @@ pub(super) fn visit_live(
 ) {
     let mut next = 0;
     while let Some((partition, record)) = records[next..].split_first_chunk() {
-        let (partition, offset) = (u32::from_ne_bytes(*partition), next + LEAD);
+        let (partition, offset) = (u32::from_ne_bytes(*partition), next + PARTITION_ID_BYTES);
         next = offset + packing.size(record);
         if partition != DEAD {
             visit(partition, offset, packing.unpack(record));
@@ -214,15 +215,15 @@ pub(super) fn visit_live(
 
 /// Appends a key's combined record, in place of the one that `slot` names, if any.
 #[inline(always)]
-fn place(arena: &mut Arena, slot: usize, hash: u64, partition: u32, record: Record<'_>) -> Taken {
-    let offset = arena.append(LEAD, record)?;
-    arena.records[offset - LEAD..offset].copy_from_slice(&partition.to_ne_bytes());
+fn store(arena: &mut Arena, slot: usize, hash: u64, partition: u32, record: Record<'_>) -> Taken {
+    let offset = arena.append(PARTITION_ID_BYTES, record)?;
+    arena.records[offset - PARTITION_ID_BYTES..offset].copy_from_slice(&partition.to_ne_bytes());
     let slots: &mut [u64] = bytemuck::cast_slice_mut(&mut arena.index);
     match std::mem::replace(&mut slots[slot], hash << OFFSET_BITS | offset as u64) as usize
         & MAX_OFFSET
     {
         0 => arena.count += 1,
-        old => arena.records[old - LEAD..old].copy_from_slice(&DEAD.to_ne_bytes()),
+        old => arena.records[old - PARTITION_ID_BYTES..old].copy_from_slice(&DEAD.to_ne_bytes()),
     }
     Ok(())
 }
@@ -242,11 +243,11 @@ fn has_hash(slot: u64, hash: u64) -> bool {
 #[inline(always)]
 fn first_candidate(slots: &[u64], hash: u64) -> usize {
     let home = home(hash, slots);
-    let Some(window) = slots[home..].first_chunk::<WINDOW>() else { return home };
+    let Some(window) = slots[home..].first_chunk::<PROBE_WIDTH>() else { return home };
     let stops = window
         .iter()
         .rfold(0u32, |stops, &slot| stops << 1 | u32::from((slot == 0) | has_hash(slot, hash)));
-    home + (stops | 1 << (WINDOW - 1)).trailing_zeros() as usize
+    home + (stops | 1 << (PROBE_WIDTH - 1)).trailing_zeros() as usize
 }
 
 /// The first slot from `at` that is empty, or that has this hash and an offset that `matches`. The

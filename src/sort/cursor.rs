@@ -19,12 +19,12 @@ const READ_BUFFER: usize = 8 << 10;
 /// The most records that a cursor offers to one window of the merge.
 const MOST_OFFERED: usize = 1024;
 
-pub(super) enum Source {
+pub(super) enum RunInput {
     Disk(RunReader),
     Memory(Box<Sorted>),
 }
 
-impl Source {
+impl RunInput {
     pub fn open(run: Run) -> Result<Self> {
         RunReader::new(run, READ_BUFFER).map(Self::Disk)
     }
@@ -39,7 +39,7 @@ pub(super) struct FrameReader {
 }
 
 pub(super) struct Cursor {
-    pub source: Source,
+    pub source: RunInput,
     decoded: BatchBuf,
     /// The partition of each decoded record, if they have any.
     partitions: Option<Vec<u32>>,
@@ -58,7 +58,7 @@ impl Cursor {
         size_of::<Self>() + READ_BUFFER + 2 * frame_bytes(layout) + window
     }
 
-    pub fn new(source: Source, plan: &SortPlan) -> Self {
+    pub fn new(source: RunInput, plan: &SortPlan) -> Self {
         Self {
             source,
             decoded: BatchBuf::new(plan.layout),
@@ -120,7 +120,7 @@ impl Cursor {
         canceller.check()?;
         let Self { decoded, partitions, .. } = self;
         match &mut self.source {
-            Source::Disk(run) => run
+            RunInput::Disk(run) => run
                 .next(scratch, |info, bytes| {
                     let envelope =
                         Envelope::parse(bytes)?.filter(|parsed| parsed.len == bytes.len());
@@ -139,7 +139,7 @@ impl Cursor {
                     Ok(())
                 })
                 .map(drop),
-            Source::Memory(sorted) => {
+            RunInput::Memory(sorted) => {
                 let Sorted { buffer, position } = &mut **sorted;
                 while *position < buffer.len()
                     && decoded.count < MOST_OFFERED

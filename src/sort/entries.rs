@@ -12,8 +12,8 @@
 //! here the rest of the string, until the keys end. Ids rise in order of arrival, which makes the sort stable.
 
 use super::narrow::{Packed, Spread};
+use super::normalized::{LOOKAHEAD, Records, Word, Words};
 use super::radix::Radix;
-use super::words::{LOOKAHEAD, Records, Word, Words};
 use crate::error::Result;
 use crate::model::{Order, batched_sort, merge_sort};
 use crate::task::Canceller;

@@ -17,9 +17,9 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::combine::same_key;
-use super::cursor::{Cursor, FrameReader, Source};
+use super::cursor::{Cursor, FrameReader, RunInput};
+use super::normalized::Records;
 use super::sorted_slice::SortedSlice;
-use super::words::Records;
 use super::{COPIES, SortPlan, entries};
 use crate::error::{Error, Result};
 use crate::frames::frame_bytes;
@@ -81,7 +81,7 @@ pub(super) struct Merge {
 
 impl Merge {
     /// There must be at least one source, oldest first. The task has memory for records of `admitted` bytes.
-    pub fn new(task: &Task, plan: &SortPlan, sources: Vec<Source>, admitted: usize) -> Self {
+    pub fn new(task: &Task, plan: &SortPlan, sources: Vec<RunInput>, admitted: usize) -> Self {
         let all = sources.into_iter().map(|source| Cursor::new(source, plan)).collect();
         Self {
             cursors: Cursors { all, index_bits: 0, id_bits: 0 },
@@ -103,7 +103,7 @@ impl Merge {
     }
 
     /// The newest source.
-    pub fn last_source(&mut self) -> &mut Source {
+    pub fn last_source(&mut self) -> &mut RunInput {
         &mut self.cursors.all.last_mut().expect("a merge has a source").source
     }
 

@@ -15,16 +15,16 @@ mod cursor;
 mod entries;
 mod merge;
 mod narrow;
+mod normalized;
 mod radix;
 mod replay;
 mod sorted_slice;
-mod words;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use buffer::{SortBuffer, Sorted};
-use cursor::{Cursor, Source};
+use cursor::{Cursor, RunInput};
 use merge::Merge;
 pub(crate) use replay::Replay;
 use sorted_slice::SortedSlice;
@@ -43,7 +43,7 @@ use crate::task::Task;
 /// packed and encoded forms.
 const COPIES: usize = 6;
 /// Once this many runs of one level have gathered, they are merged at once, which bounds the list of runs.
-const MOST_RUNS: usize = 1024;
+const COMPACT_AT_RUNS: usize = 1024;
 /// Partition ids, all 0, for a plan without partitions. Its length is also the number of records that are
 /// inserted between two checks for cancellation.
 static FIRST_PARTITION: [u32; 4096] = [0; 4096];
@@ -73,7 +73,7 @@ impl SortPlan {
 }
 
 pub(crate) struct Sorter {
-    records: Records,
+    records: SortedRecords,
     pipe: FramePipe,
     spills: Spills,
     large: LargeRecords,
@@ -83,7 +83,7 @@ pub(crate) struct Sorter {
 }
 
 /// The sorted records, from memory or from spills.
-struct Records {
+struct SortedRecords {
     plan: SortPlan,
     buffer: SortBuffer,
     /// Once the buffer is sorted: the next record to give.
@@ -91,7 +91,7 @@ struct Records {
     merge: Option<Merge>,
 }
 
-impl Records {
+impl SortedRecords {
     /// Gives `take` the next few records and their partitions. False means that none was left.
     #[inline(always)]
     fn pass_on(&mut self, take: impl FnOnce(&[Record<'_>], &[u32]) -> Result<()>) -> Result<bool> {
@@ -120,10 +120,10 @@ impl Records {
         &mut self,
         task: &Task,
         runs: Vec<Run>,
-        last: Option<Source>,
+        last: Option<RunInput>,
         large: &LargeRecords,
     ) -> Result<()> {
-        let sources = runs.into_iter().map(Source::open).chain(last.map(Ok));
+        let sources = runs.into_iter().map(RunInput::open).chain(last.map(Ok));
         let sources = sources.collect::<Result<_>>()?;
         self.merge = Some(Merge::new(task, &self.plan, sources, large.largest()));
         Ok(())
@@ -164,8 +164,12 @@ impl Sorter {
             "sorting",
         )?;
         let large = LargeRecords::new(frame_bytes(plan.layout), COPIES);
-        let records =
-            Records { buffer: SortBuffer::new(task, &plan), plan, position: None, merge: None };
+        let records = SortedRecords {
+            buffer: SortBuffer::new(task, &plan),
+            plan,
+            position: None,
+            merge: None,
+        };
         let until_forced_spill = task.context.spill_records;
         Ok(Self { records, pipe, spills, large, until_forced_spill, cursor_memory: 0 })
     }
@@ -187,7 +191,7 @@ impl Sorter {
         {
             task.memory.shrink_to(kept);
             let buffer = std::mem::replace(&mut self.records.buffer, SortBuffer::new(task, plan));
-            let last = Source::Memory(Box::new(Sorted { buffer, position: 0 }));
+            let last = RunInput::Memory(Box::new(Sorted { buffer, position: 0 }));
             self.cursor_memory = cursors;
             return self.records.start_merge(task, self.spills.take(), Some(last), &self.large);
         }
@@ -242,7 +246,7 @@ impl Sorter {
 
     /// Merges runs while there are too many. The buffer must be empty.
     fn compact_runs(&mut self, task: &mut Task) -> Result<()> {
-        while let Some(runs) = self.spills.runs_to_compact(MOST_RUNS) {
+        while let Some(runs) = self.spills.runs_to_compact(COMPACT_AT_RUNS) {
             self.drop_buffer(task);
             if self.large.reserve(&mut task.memory, self.spills.largest()).is_err() {
                 // Other tasks hold that memory, and the next spill tries again.
@@ -258,14 +262,14 @@ impl Sorter {
     /// Frees memory during the final merge. If the merge's last input is the sort buffer, what is left of that
     /// is written as a run, and the merge goes on from the run.
     fn release_merged(&mut self, task: &mut Task, mut merge: Merge) -> Result<()> {
-        if let Source::Memory(sorted) = merge.last_source() {
+        if let RunInput::Memory(sorted) = merge.last_source() {
             std::mem::swap(&mut self.records.buffer, &mut sorted.buffer);
             self.records.position = Some(std::mem::take(&mut sorted.position));
             self.write_run(task)?;
             self.records.buffer = SortBuffer::new(task, &self.records.plan);
             task.memory.settle(self.cursor_memory);
             if let Some(run) = self.spills.take().pop() {
-                *merge.last_source() = Source::open(run)?;
+                *merge.last_source() = RunInput::open(run)?;
             }
         }
         self.records.merge = Some(merge);
@@ -330,7 +334,7 @@ impl RecordStore for Sorter {
             task.canceller.check()?;
             let most = (batch.count - at).min(FIRST_PARTITION.len());
             let end = at + (most as u64).min(self.until_forced_spill) as usize;
-            let Records { plan, buffer, .. } = &mut self.records;
+            let SortedRecords { plan, buffer, .. } = &mut self.records;
             let ids = if plan.partitioned { &ids[at..] } else { &FIRST_PARTITION };
             let (taken, size) = buffer.insert(plan, batch.slice(at..end), ids)?;
             at += taken;

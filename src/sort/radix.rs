@@ -63,17 +63,17 @@ impl<'a> Radix<'a> {
             return self.split(entries, scratch, leading(bits.min(width)));
         }
         let digit_bits = (needed + 1).min(MOST_DIGIT_BITS);
-        let dealt = if width <= digit_bits || needed < 8 {
+        let sorted_by = if width <= digit_bits || needed < 8 {
             let digit = leading(width.min(digit_bits));
-            deal(entries, scratch, digit, count(entries, digit, &mut self.counts));
+            scatter(entries, scratch, digit, count(entries, digit, &mut self.counts));
             entries.copy_from_slice(scratch);
             digit
         } else {
             let both = leading(width.min(needed + 6));
-            self.deal_twice(entries, scratch, both);
+            self.scatter_twice(entries, scratch, both);
             both
         };
-        if dealt.bits < width { self.sort_within(entries, scratch, dealt) } else { Ok(()) }
+        if sorted_by.bits < width { self.sort_within(entries, scratch, sorted_by) } else { Ok(()) }
     }
 
     fn split(&mut self, entries: &mut [u64], scratch: &mut [u64], digit: Digit) -> Result<()> {
@@ -81,7 +81,7 @@ impl<'a> Radix<'a> {
         count(entries, digit, &mut ends);
         for piece in entries.chunks(1 << 20) {
             self.canceller.check()?;
-            deal(piece, scratch, digit, &mut ends);
+            scatter(piece, scratch, digit, &mut ends);
         }
         let mut start = 0;
         for end in ends {
@@ -93,7 +93,7 @@ impl<'a> Radix<'a> {
     }
 
     /// Sorts by the low half of `both`, and then by its high half.
-    fn deal_twice(&mut self, entries: &mut [u64], scratch: &mut [u64], both: Digit) {
+    fn scatter_twice(&mut self, entries: &mut [u64], scratch: &mut [u64], both: Digit) {
         let low = Digit { shift: both.shift, bits: both.bits / 2 };
         let high = Digit { shift: both.shift + low.bits, bits: both.bits - low.bits };
         self.counts.clear();
@@ -103,8 +103,8 @@ impl<'a> Radix<'a> {
             lows[low.of(*entry)] += 1;
             highs[high.of(*entry)] += 1;
         }
-        deal(entries, scratch, low, into_starts(lows));
-        deal(scratch, entries, high, into_starts(highs));
+        scatter(entries, scratch, low, into_starts(lows));
+        scatter(scratch, entries, high, into_starts(highs));
     }
 
     /// Given entries in order of `digit`, sorts each group that shares a digit and is out of order.
@@ -140,11 +140,11 @@ fn into_starts(counts: &mut [u32]) -> &mut [u32] {
 }
 
 /// One counting-sort pass. `next` holds where each digit's next entry goes, and ends up holding where they end.
-fn deal(from: &[u64], to: &mut [u64], digit: Digit, next: &mut [u32]) {
+fn scatter(from: &[u64], to: &mut [u64], digit: Digit, next: &mut [u32]) {
     for &entry in from {
-        let place = &mut next[digit.of(entry)];
-        to[*place as usize] = entry;
-        *place += 1;
+        let slot = &mut next[digit.of(entry)];
+        to[*slot as usize] = entry;
+        *slot += 1;
     }
 }
 

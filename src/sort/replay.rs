@@ -3,7 +3,7 @@
 //! An Arrow reader needs this for a key that is an ordered dictionary. A late block can change that order,
 //! which outdates the keys of the rows that came before.
 
-use super::cursor::Source;
+use super::cursor::RunInput;
 use super::merge::Merge;
 use super::{SortPlan, Sorter};
 use crate::error::Result;
@@ -39,7 +39,7 @@ impl Replay {
             self.current = None;
             let Some(run) = self.runs.next() else { return Ok(false) };
             let largest = run.largest();
-            self.current = Some(Merge::new(task, &self.plan, vec![Source::open(run)?], largest));
+            self.current = Some(Merge::new(task, &self.plan, vec![RunInput::open(run)?], largest));
         }
     }
 }

@@ -54,9 +54,9 @@ impl ShuffleDir {
         let dir = if root.volume.nameless { self.path.clone() } else { self.pending() };
         // Other file systems may show any owner for our own files.
         if root.volume.nameless { disk.check_owner(&dir) } else { disk.create_dir(&dir) }?;
-        let place =
+        let target =
             FileTarget::Unfinished { root: Arc::clone(root), dir, label: format!("map_{map_id}") };
-        root.probe(disk, &place).map(|()| place)
+        root.probe(disk, &target).map(|()| target)
     }
 
     /// The map id in a label that [`Self::prepare`] gave.

@@ -19,7 +19,7 @@ use crate::sys;
 /// The default is a thread that nobody can look up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Holder {
-    /// Identifies the boot and the PID namespace. A thread id can be looked up only within the same scope.
+    /// Identifies the boot and the mount of `/proc`. A thread id can be looked up only within the same scope.
     scope: u64,
     thread: u64,
     /// The thread's start time, which tells it from a later thread with the same id.

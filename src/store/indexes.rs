@@ -28,7 +28,7 @@ const LARGEST_INDEX: usize = 1 << 20;
 const OVERHEAD: usize = 256;
 /// Readers cycle through all the maps, so an LRU cache that is too small would never hit. Instead a full cache
 /// takes no more, and a miss empties a cache that is older than this.
-const LIFE: Duration = Duration::from_secs(10);
+const MAX_AGE: Duration = Duration::from_secs(10);
 /// A read of this many blocks keeps their files open, if they average no more than `SMALL_BLOCK`.
 const MANY_BLOCKS: usize = 64;
 const SMALL_BLOCK: u64 = 16 << 10;
@@ -131,7 +131,7 @@ impl Indexes {
         if let Some(index) = found.filter(|index| index.data == data) {
             return Ok(index.locate(partitions));
         }
-        if kept.since.is_none_or(|since| since.elapsed() > LIFE) {
+        if kept.since.is_none_or(|since| since.elapsed() > MAX_AGE) {
             *kept = Kept { since: Some(Instant::now()), ..Kept::default() };
         }
         if kept.bytes >= self.limit {

@@ -82,7 +82,7 @@ impl Lease {
         }
     }
 
-    fn runs(self, age: Duration, is_claimed: bool) -> Result<bool> {
+    fn is_running(self, age: Duration, is_claimed: bool) -> Result<bool> {
         Ok(match self {
             Self::Kept => true,
             Self::Renewed(length, holder) => age <= length || holder.is_alive()? == Some(true),
@@ -102,7 +102,7 @@ impl LeaseState {
         }
         let is_claimed = leases.iter().any(|(lease, _)| matches!(lease, Some(Lease::Renewed(..))));
         for (lease, age) in leases {
-            if lease.map_or(Ok(true), |lease| lease.runs(*age, is_claimed))? {
+            if lease.map_or(Ok(true), |lease| lease.is_running(*age, is_claimed))? {
                 return Ok(Self::Running);
             }
         }

@@ -77,20 +77,20 @@ impl Disk {
         step("create", path, || options.open(path))
     }
 
-    pub fn create(&self, place: &FileTarget) -> Result<NewFile> {
-        if let FileTarget::Spill(roots) = place {
+    pub fn create(&self, target: &FileTarget) -> Result<NewFile> {
+        if let FileTarget::Spill(roots) = target {
             return roots
                 .try_each(fastrand::u64(..), |root| self.create(&root.prepare_spill(self)?));
         }
         let (file, named) =
-            self.open_new(place).inspect_err(|cause| place.record_failure(cause))?;
-        let (disk, place, len) = (self.clone(), place.clone(), AtomicU64::new(0));
-        Ok(NewFile { file, disk, place, len, named, kept: false })
+            self.open_new(target).inspect_err(|cause| target.record_failure(cause))?;
+        let (disk, target, len) = (self.clone(), target.clone(), AtomicU64::new(0));
+        Ok(NewFile { file, disk, target, len, named, kept: false })
     }
 
     /// The file, and whether it has a name.
-    fn open_new(&self, place: &FileTarget) -> Result<(ReadFile, bool)> {
-        Ok(match place {
+    fn open_new(&self, target: &FileTarget) -> Result<(ReadFile, bool)> {
+        Ok(match target {
             FileTarget::Given(path) => (self.open_empty(path)?, true),
             FileTarget::GivenSpill(path) => {
                 let file = self.open_empty(path)?;
@@ -124,7 +124,7 @@ pub(crate) struct NewFile {
     /// If it has no name, its path is for messages.
     file: ReadFile,
     disk: Disk,
-    place: FileTarget,
+    target: FileTarget,
     len: AtomicU64,
     /// Whether it has a name that a drop must remove.
     named: bool,
@@ -138,7 +138,8 @@ impl NewFile {
             quota.charge(bytes.len() as u64, path)?;
         }
         let end = self.len.fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        disk::write_at(file, path, end, bytes).inspect_err(|cause| self.place.record_failure(cause))
+        disk::write_at(file, path, end, bytes)
+            .inspect_err(|cause| self.target.record_failure(cause))
     }
 
     pub fn len(&self) -> u64 {
@@ -155,7 +156,7 @@ impl NewFile {
         let synced = if self.disk.sync { disk::sync(file, path) } else { Ok(()) };
         let flushed =
             synced.and_then(|()| if self.named { disk::flush(file, path) } else { Ok(()) });
-        flushed.inspect_err(|cause| self.place.record_failure(cause))
+        flushed.inspect_err(|cause| self.target.record_failure(cause))
     }
 
     /// Gives the file its final name. From here on the caller must remove that name on any failure, even this

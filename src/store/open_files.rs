@@ -2,7 +2,7 @@
 //!
 //! When a shuffle has many small blocks, opening a map's file costs more than reading and decoding its
 //! block, and the next reader wants the same files. An open file keeps its disk space after it is
-//! removed, so a thread closes them all after [`LIFE`].
+//! removed, so a thread closes them all after [`MAX_AGE`].
 
 use std::ffi::OsString;
 use std::fs::Metadata;
@@ -22,7 +22,7 @@ use crate::error::Result;
 use crate::lock::lock;
 use crate::thread::Thread;
 
-const LIFE: Duration = Duration::from_secs(1);
+const MAX_AGE: Duration = Duration::from_secs(1);
 /// Files are kept only while the process uses less than one part in this many of its descriptors.
 const DESCRIPTOR_PARTS: u64 = 4;
 
@@ -62,7 +62,7 @@ impl OpenFiles {
         if files.is_none() {
             let shared = Arc::clone(&self.files);
             let started = Thread::spawn_sleeper("files", move |sleep| {
-                sleep(LIFE);
+                sleep(MAX_AGE);
                 let closing = lock(&shared).take();
                 drop(closing);
             });

@@ -87,12 +87,12 @@ impl MapFiles<'_> {
         Ok(start..end)
     }
 
-    /// Publishes `data`, which was made at `place`, with its index and checksums, unless this map id is
+    /// Publishes `data`, which was made at `target`, with its index and checksums, unless this map id is
     /// already committed. Either way, returns the output that stands.
     pub fn commit(
         self,
         disk: &Disk,
-        place: &FileTarget,
+        target: &FileTarget,
         data: NewFile,
         mine: Committed,
         checksums: Option<(ChecksumAlgorithm, &[u32])>,
@@ -100,21 +100,22 @@ impl MapFiles<'_> {
     ) -> Result<Committed> {
         let mut files = vec![(data, self.path("data"))];
         if let Some((algorithm, checksums)) = checksums {
-            let file = write_numbers(disk, place, checksums.iter().copied().map(u64::from))?;
+            let file = write_numbers(disk, target, checksums.iter().copied().map(u64::from))?;
             files.push((file, self.checksum_path(algorithm)));
         }
         let ends = mine.lengths.iter().scan(0, |end, length| {
             *end += length;
             Some(*end)
         });
-        let index = write_numbers(disk, place, std::iter::once(0).chain(ends))?;
+        let index = write_numbers(disk, target, std::iter::once(0).chain(ends))?;
         files.push((index, self.path("index")));
 
-        let blame = |cause: &Error| place.record_failure(cause);
+        let blame = |cause: &Error| target.record_failure(cause);
         let log = CommitLog::lock(disk, &self.dir.path, interrupt).inspect_err(blame)?;
         // Declared after the lock, so that they close first: on SMB their own locks keep readers out.
         let mut files = files;
-        let is_local = matches!(place, FileTarget::Unfinished { root, .. } if root.volume.nameless);
+        let is_local =
+            matches!(target, FileTarget::Unfinished { root, .. } if root.volume.nameless);
         if self.has_index(is_local).inspect_err(blame)? {
             return self.sync(disk).and_then(|()| self.winner(&log, mine));
         }
@@ -183,10 +184,10 @@ impl MapFiles<'_> {
 
 fn write_numbers(
     disk: &Disk,
-    place: &FileTarget,
+    target: &FileTarget,
     mut numbers: impl Iterator<Item = u64>,
 ) -> Result<NewFile> {
-    let file = disk.create(place)?;
+    let file = disk.create(target)?;
     loop {
         let chunk: Vec<_> = numbers.by_ref().take(CHUNK).map(u64::to_be_bytes).collect();
         if chunk.is_empty() {

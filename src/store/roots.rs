@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lock::lock;
 
 /// For this long after a failure, a directory is tried only after the others.
-const REST: Duration = Duration::from_secs(600);
+const BACKOFF: Duration = Duration::from_secs(600);
 
 pub(crate) struct Root {
     /// Absolute.
@@ -26,7 +26,7 @@ impl Root {
 
     /// When it last failed, if that was lately.
     fn recent_failure(&self) -> Option<Instant> {
-        lock(&self.failed).filter(|failed| failed.elapsed() < REST)
+        lock(&self.failed).filter(|failed| failed.elapsed() < BACKOFF)
     }
 
     /// Records a failure if this directory may be to blame, and returns whether another is worth trying.
@@ -43,19 +43,19 @@ impl Root {
 
     /// Writes a byte to a new file at `target`, to find a bad disk before a task relies on it. With only one
     /// directory there is no other to turn to, so it does nothing.
-    pub(super) fn probe(&self, disk: &Disk, place: &FileTarget) -> Result<()> {
+    pub(super) fn probe(&self, disk: &Disk, target: &FileTarget) -> Result<()> {
         if !self.has_others {
             return Ok(());
         }
-        let file = Disk { sync: false, quota: None, ..*disk }.create(place)?;
+        let file = Disk { sync: false, quota: None, ..*disk }.create(target)?;
         file.append(&[0]).and_then(|()| file.finish())
     }
 
     /// Where a spill goes. A cleaner of temporary files may have removed the directory while it was empty.
     pub(super) fn prepare_spill(self: &Arc<Self>, disk: &Disk) -> Result<FileTarget> {
         let (root, dir, label) = (Arc::clone(self), self.dir().to_owned(), "spill".to_owned());
-        let place = FileTarget::Unfinished { root, dir, label };
-        disk.create_dir(self.dir()).and_then(|()| self.probe(disk, &place)).map(|()| place)
+        let target = FileTarget::Unfinished { root, dir, label };
+        disk.create_dir(self.dir()).and_then(|()| self.probe(disk, &target)).map(|()| target)
     }
 }
 
@@ -113,7 +113,7 @@ impl Roots {
 
     /// Runs `prepare` in the directory for a map's output: the one where its map id is already committed, or
     /// else the first that works.
-    pub fn place_map<T>(
+    pub fn prepare_map_dir<T>(
         &self,
         map_id: u64,
         dir_in: impl Fn(&Path) -> ShuffleDir,

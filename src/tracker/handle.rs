@@ -166,8 +166,8 @@ impl Handle {
 
     /// The merger of `partition`. There must be mergers. Each takes one range of consecutive partitions.
     pub(crate) fn merger(&self, partition: u32) -> &str {
-        let place = partition as usize * self.mergers.len() / self.dependency.partitions as usize;
-        &self.mergers[place]
+        let index = partition as usize * self.mergers.len() / self.dependency.partitions as usize;
+        &self.mergers[index]
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -67,7 +67,7 @@ struct Winner {
     location: u32,
     /// The location's epoch at the commit, if that came after a loss there. Location reports spare the output
     /// while it matches.
-    era: Option<u32>,
+    epoch: Option<u32>,
     digest: u64,
     sizes: Box<[BlockSize]>,
 }
@@ -90,7 +90,7 @@ impl Slot {
 #[derive(Default)]
 struct History {
     was_reported: bool,
-    era: u32,
+    epoch: u32,
 }
 
 pub(crate) struct MapOutputs {
@@ -155,7 +155,7 @@ impl MapOutputs {
 
     /// Records a status. If readers would have to run again and the host does not see the outcome, it is
     /// refused.
-    pub fn commit(&mut self, status: MapStatus, heard: bool) -> Result<CommitOutcome> {
+    pub fn commit(&mut self, status: MapStatus, host_sees_outcome: bool) -> Result<CommitOutcome> {
         let MapStatus { map_index, map_id, location, digest, sizes, .. } = status;
         self.handle.check_map_index(map_index)?;
         if sizes.len() != self.handle.dependency.partitions as usize {
@@ -186,15 +186,15 @@ impl MapOutputs {
                     "map id {map_id} was reported lost: run map {map_index} again with a new map id"
                 )));
             }
-            None if !heard && won(slot) == CommitOutcome::WonRerunReaders => {
+            None if !host_sees_outcome && won(slot) == CommitOutcome::WonRerunReaders => {
                 return Err(Error::argument(format_args!(
                     "map {map_index} now has other records than readers were given: commit its status with an outcome, and run every reader again"
                 )));
             }
             None => {
-                let History { was_reported, era } = self.locations[location as usize];
-                let era = (was_reported || slot.lost_at == Some(location)).then_some(era);
-                slot.winner = Some(Winner { map_id, location, era, digest, sizes: sizes.into() });
+                let History { was_reported, epoch } = self.locations[location as usize];
+                let epoch = (was_reported || slot.lost_at == Some(location)).then_some(epoch);
+                slot.winner = Some(Winner { map_id, location, epoch, digest, sizes: sizes.into() });
                 won(slot)
             }
         })
@@ -218,20 +218,20 @@ impl MapOutputs {
         self.host_reports_attempts = true;
         let slot = &mut self.slots[*self.attempts.get(&map_id)? as usize];
         let lost = slot.lose(|winner| winner.map_id == map_id)?;
-        let era = &mut self.locations[lost.location as usize].era;
-        *era += u32::from(lost.era == Some(*era));
+        let epoch = &mut self.locations[lost.location as usize].epoch;
+        *epoch += u32::from(lost.epoch == Some(*epoch));
         Some(lost)
     }
 
     fn lose_location(&mut self, location: &str) -> Option<Vec<Winner>> {
         // As paths, so that a slash at the end makes no difference.
         let lost = self.locations.keys().position(|known| Path::new(known) == location)?;
-        let (location, History { was_reported, era }) = self.locations.get_index_mut(lost)?;
+        let (location, History { was_reported, epoch }) = self.locations.get_index_mut(lost)?;
         lock(&self.losses).mergers.insert(location.clone());
         *was_reported = true;
         self.merged.retain(|_, (merger, _)| *merger as usize != lost);
         let is_lost =
-            |winner: &mut Winner| winner.location as usize == lost && winner.era != Some(*era);
+            |winner: &mut Winner| winner.location as usize == lost && winner.epoch != Some(*epoch);
         Some(self.slots.iter_mut().filter_map(|slot| slot.lose(is_lost)).collect())
     }
 
@@ -279,10 +279,11 @@ impl MapOutputs {
                 merged.push(MergedBlock { location, partition, bytes });
             }
         }
-        let run = if merged.is_empty() { partitions.len().max(1) } else { 1 };
+        let per_block = if merged.is_empty() { partitions.len().max(1) } else { 1 };
         let mut blocks = Vec::new();
         for (map_index, winner, sizes) in self.winners(maps.clone(), partitions.clone()) {
-            for (start, sizes) in partitions.clone().step_by(run).zip(sizes.chunks(run)) {
+            for (start, sizes) in partitions.clone().step_by(per_block).zip(sizes.chunks(per_block))
+            {
                 let Some(first) = sizes.iter().position(|size| !size.is_empty()) else { continue };
                 let last = sizes.iter().rposition(|size| !size.is_empty()).unwrap_or(first);
                 blocks.push(Block {
@@ -298,7 +299,7 @@ impl MapOutputs {
         for slot in &mut self.slots[maps.start as usize..maps.end as usize] {
             let Some(winner) = &mut slot.winner else { continue };
             slot.digest_read = (!self.handle.dependency.deterministic).then_some(winner.digest);
-            winner.era = winner.era.filter(|_| self.host_reports_attempts);
+            winner.epoch = winner.epoch.filter(|_| self.host_reports_attempts);
         }
         let names = self.locations.keys();
         let locations = locations.iter().map(|id| names[*id as usize].clone()).collect();

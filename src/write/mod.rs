@@ -180,7 +180,7 @@ impl Writer {
             let finished = Finished { file, content, checksums: &checksums, disk, made_at };
             self.target.commit(&context, finished, &|| canceller.check())
         });
-        context.unless_late(&self.target.handle, committed)
+        context.undo_if_unregistered(&self.target.handle, committed)
     }
 
     /// Drops what was written. The writer takes no more records.

@@ -47,8 +47,8 @@ pub unsafe extern "C" fn cutdeck_metrics_new(
     })
 }
 
-/// Makes the `executor` and `shuffle` sources report the tasks of `manager`. A metrics system can follow only one
-/// manager. The two may be freed in either order.
+/// Reports the figures of `manager` as the sources `executor`, `shuffle` and, if it has a block server,
+/// `blockServer`. A metrics system can follow only one manager. The two may be freed in either order.
 #[unsafe(no_mangle)]
 pub extern "C" fn cutdeck_metrics_follow(
     metrics: Option<&cutdeck_metrics>,

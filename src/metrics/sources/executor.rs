@@ -198,11 +198,11 @@ impl ExecutorSource {
     pub(crate) fn registry(self: &Arc<Self>) -> Registry {
         let registry = Registry::new();
         let signed = |value: u64| value.try_into().unwrap_or(i64::MAX);
-        for (place, &(name, figures, _, unit)) in COUNTERS.iter().enumerate() {
+        for (index, &(name, figures, _, unit)) in COUNTERS.iter().enumerate() {
             let source = self.clone();
             registry.computed(name, move || {
                 let ours = source.totals.get().map_or(0, |totals| totals.sum(figures));
-                let hosts = lock(&source.reported).tasks[place];
+                let hosts = lock(&source.reported).tasks[index];
                 Some(Reading::Counter(signed(ours.saturating_add(hosts) / unit)))
             });
         }
@@ -217,11 +217,11 @@ impl ExecutorSource {
         }
         let schemes: Vec<String> = lock(&self.reported).file_systems.keys().cloned().collect();
         for scheme in schemes {
-            for (place, (name, _)) in FILE_SYSTEM_GAUGES.into_iter().enumerate() {
+            for (index, (name, _)) in FILE_SYSTEM_GAUGES.into_iter().enumerate() {
                 let key = scheme.clone();
                 gauge(
                     format!("filesystem.{scheme}.{name}"),
-                    Box::new(move |reported| reported.file_systems[&key][place]),
+                    Box::new(move |reported| reported.file_systems[&key][index]),
                 );
             }
         }

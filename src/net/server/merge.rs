@@ -13,7 +13,7 @@ const WRITE_BYTES: usize = 256 << 10;
 /// While all of a server's merges hold more than this, entries are written as they come.
 const MOST_GATHERED: usize = 32 << 20;
 
-pub(super) struct Merge {
+pub(super) struct OpenMerge {
     dir: ShuffleDir,
     disk: Disk,
     taken: HashSet<SegmentId>,
@@ -22,7 +22,7 @@ pub(super) struct Merge {
     gathered: Arc<AtomicUsize>,
 }
 
-impl Merge {
+impl OpenMerge {
     pub fn open(dir: &ShuffleDir, disk: &Disk, gathered: &Arc<AtomicUsize>) -> Result<Self> {
         dir.create_merged(disk)?;
         let (dir, disk, gathered) = (dir.clone(), disk.clone(), Arc::clone(gathered));
@@ -59,7 +59,7 @@ impl Merge {
     }
 }
 
-impl Drop for Merge {
+impl Drop for OpenMerge {
     fn drop(&mut self) {
         self.gathered.fetch_sub(self.unwritten.values().map(Vec::len).sum(), Relaxed);
     }

@@ -35,14 +35,14 @@ pub(super) struct Routes {
     pub push_turns: Semaphore,
 }
 
-struct Refusal {
+struct ErrorResponse {
     status: StatusCode,
     text: String,
     /// The header that HTTP requires with this status.
     header: Option<(HeaderName, String)>,
 }
 
-impl Refusal {
+impl ErrorResponse {
     fn new(status: StatusCode, text: impl ToString) -> Self {
         Self { status, text: text.to_string(), header: None }
     }
@@ -59,7 +59,7 @@ impl Refusal {
     }
 }
 
-impl From<Error> for Refusal {
+impl From<Error> for ErrorResponse {
     fn from(error: Error) -> Self {
         let status = match error.kind() {
             ErrorKind::InvalidArgument => StatusCode::BAD_REQUEST,
@@ -78,7 +78,7 @@ impl Routes {
         let mut response = Response::builder();
         let (kind, reply) = match Arc::clone(&self).attempt(request).await {
             Ok(reply) => ("application/octet-stream", reply),
-            Err(Refusal { status, text, header }) => {
+            Err(ErrorResponse { status, text, header }) => {
                 response = response.status(status);
                 if let Some((name, value)) = header {
                     response = response.header(name, value);
@@ -97,7 +97,7 @@ impl Routes {
         response.header(CONTENT_TYPE, kind).body(body).expect("the headers are constants")
     }
 
-    async fn attempt(self: Arc<Self>, request: Request<Incoming>) -> Result<Bytes, Refusal> {
+    async fn attempt(self: Arc<Self>, request: Request<Incoming>) -> Result<Bytes, ErrorResponse> {
         let (head, body) = request.into_parts();
         let target = head.uri.path_and_query().map_or("", |target| target.as_str());
         let signed_digest = self.secret.as_ref().map(|secret| {
@@ -112,14 +112,14 @@ impl Routes {
             Error::new(ErrorKind::NotFound, "version 1 of the block API has no such request")
         })?;
         if head.method != action.method() {
-            return Err(Refusal::only(&action.method()));
+            return Err(ErrorResponse::only(&action.method()));
         }
         self.check_token(key, &head.headers)?;
         let is_push = matches!(action, Action::Push(_));
         let declared = body.size_hint().upper().unwrap_or(u64::MAX).min(MAX_BODY as u64) as u32;
         let memory = self.push_bytes.try_acquire_many(if is_push { declared } else { 0 });
         let _memory = memory.map_err(|_| {
-            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "too many pushes are waiting")
+            ErrorResponse::new(StatusCode::SERVICE_UNAVAILABLE, "too many pushes are waiting")
         })?;
         let body = self.receive(body).await?;
         let _turn = self.push_turns.acquire_many(is_push.into()).await;
@@ -128,13 +128,13 @@ impl Routes {
             let forged = signed_digest.is_some_and(|digest| digest != body_digest(&body));
             (!forged).then(|| routes.act(key, action, &body)).transpose()
         };
-        joined(tokio::task::spawn_blocking(work).await)?.ok_or_else(Refusal::unauthorized)
+        joined(tokio::task::spawn_blocking(work).await)?.ok_or_else(ErrorResponse::unauthorized)
     }
 
     /// The response to a request whose signature is wrong. It is 404 if the request has the shuffle's token and
     /// nothing of that shuffle is here, and else 401. Another job's server may have taken the port of a dead
     /// one, and the client must then see a lost output, which it can rerun, and not a wrong secret.
-    async fn refuse_unsigned(&self, target: &str, headers: &HeaderMap) -> Refusal {
+    async fn refuse_unsigned(&self, target: &str, headers: &HeaderMap) -> ErrorResponse {
         if let Some((key, Action::FetchBlocks | Action::Drop)) = Action::parse(target)
             && key.has_token()
             && self.check_token(key, headers).is_ok()
@@ -143,15 +143,15 @@ impl Routes {
             let is_here = move || dirs.iter().flat_map(ShuffleDir::parts).any(|part| part.exists());
             if !tokio::task::spawn_blocking(is_here).await.unwrap_or(true) {
                 let text = format!("this server has nothing of shuffle {}", key.id);
-                return Refusal::new(StatusCode::NOT_FOUND, text);
+                return ErrorResponse::new(StatusCode::NOT_FOUND, text);
             }
         }
-        Refusal::unauthorized()
+        ErrorResponse::unauthorized()
     }
 
     /// Requires the shuffle's token. Anyone can learn a shuffle's name, and jobs may share a secret, but only
     /// the shuffle's own job has its handle.
-    fn check_token(&self, key: ShuffleKey, headers: &HeaderMap) -> Result<(), Refusal> {
+    fn check_token(&self, key: ShuffleKey, headers: &HeaderMap) -> Result<(), ErrorResponse> {
         let token = headers.get(TOKEN_HEADER).and_then(|token| hex::FromHex::from_hex(token).ok());
         let why = match key.has_token() {
             true if token.is_some_and(|token| Token(token).identity() == key.identity) => {
@@ -161,11 +161,11 @@ impl Routes {
             true => "the request lacks the token from this shuffle's handle".to_owned(),
             false => format!("a shuffle from cutdeck 1.0 has no token, so it needs {}", SECRET.key),
         };
-        Err(Refusal::new(StatusCode::FORBIDDEN, why))
+        Err(ErrorResponse::new(StatusCode::FORBIDDEN, why))
     }
 
     /// A body is used only once it is all there, so half a push leaves no trace.
-    async fn receive(&self, body: Incoming) -> Result<Bytes, Refusal> {
+    async fn receive(&self, body: Incoming) -> Result<Bytes, ErrorResponse> {
         Error::check_limit("bytes in one request", body.size_hint().lower() as usize, MAX_BODY)?;
         let collected = tokio::time::timeout(self.timeout, Limited::new(body, MAX_BODY).collect());
         let (status, why) = match collected.await {
@@ -176,7 +176,7 @@ impl Routes {
             Ok(Err(cause)) => (StatusCode::BAD_REQUEST, cause.to_string()),
             Err(_) => (StatusCode::REQUEST_TIMEOUT, format!("it took over {:?}", self.timeout)),
         };
-        Err(Refusal::new(status, format_args!("cannot read the request's body: {why}")))
+        Err(ErrorResponse::new(status, format_args!("cannot read the request's body: {why}")))
     }
 
     /// Runs on a thread that may wait for the disk.

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::merge::Merge;
+use super::merge::OpenMerge;
 use super::meters::Meters;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::lock;
@@ -23,7 +23,7 @@ use crate::tracker::ShuffleKey;
 const LEAST_CHARGE: u64 = 1024;
 /// How long a dropped shuffle is remembered. A request after that can make files again, which go when its lease
 /// runs out.
-const MEMORY_OF_DROPS: Duration = Duration::from_secs(600);
+const TOMBSTONE_TIME: Duration = Duration::from_secs(600);
 
 pub(super) struct Shuffles {
     /// The server's thread, once it runs.
@@ -51,7 +51,7 @@ struct Shuffle {
 enum Phase {
     #[default]
     Unpushed,
-    Open(Merge),
+    Open(OpenMerge),
     Finalized,
     /// Its lease has run out, and it is being removed.
     Expired,
@@ -171,7 +171,7 @@ impl Shuffles {
         let entries = entries(body)?;
         self.leased(key, lease, |Shuffle { phase, charged }, dir| {
             if matches!(phase, Phase::Unpushed) {
-                *phase = Phase::Open(Merge::open(dir, &self.disk, &self.gathered)?);
+                *phase = Phase::Open(OpenMerge::open(dir, &self.disk, &self.gathered)?);
             }
             let Phase::Open(merge) = phase else {
                 meters.late_pushes.mark(entries.len() as i64);
@@ -250,7 +250,7 @@ impl Shuffles {
         phase: Phase,
         remove_outputs: impl Fn(&ShuffleDir) -> Result<()>,
     ) -> Result<()> {
-        let shuffle = self.keep(key, MEMORY_OF_DROPS);
+        let shuffle = self.keep(key, TOMBSTONE_TIME);
         let mut shuffle = lock(&shuffle);
         shuffle.phase = phase;
         self.indexes.forget(&key.dir(self.roots.first_choice(0).dir()));
@@ -270,7 +270,7 @@ impl Shuffles {
     pub fn expire(&self, key: ShuffleKey) -> Result<bool> {
         // Servers can share a directory, and the driver may be renewing through another.
         let written =
-            self.written_lease(key).inspect_err(|_| _ = self.keep(key, MEMORY_OF_DROPS))?;
+            self.written_lease(key).inspect_err(|_| _ = self.keep(key, TOMBSTONE_TIME))?;
         if let Some(left) = written.filter(|left| !left.is_zero()) {
             self.keep(key, left);
             return Ok(false);

@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use indexmap::IndexMap;
 
-use super::window::{REQUEST_BYTES, Window};
+use super::prefetch::{PrefetchBuffers, REQUEST_BYTES};
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::runtime::Pending;
 use crate::metrics::task::Figure;
@@ -28,7 +28,7 @@ use crate::tracker::{BlockList, BlockSize, LossWatch};
 const MOST_SPANNING_REQUESTS: usize = 256;
 
 /// A block to fetch.
-pub(super) struct Want {
+pub(super) struct WantedBlock {
     /// An index into the list's locations.
     pub location: u32,
     /// `None` for a merged block.
@@ -38,7 +38,7 @@ pub(super) struct Want {
     pub bytes: u64,
 }
 
-impl Want {
+impl WantedBlock {
     fn bound(&self) -> u64 {
         // The tracker's largest size stands for any size from there up.
         if self.bytes >= BlockSize::MAX.bytes() { u64::MAX } else { self.bytes }
@@ -46,7 +46,7 @@ impl Want {
 }
 
 /// The requests that share one buffer's worth of memory. Together they have one piece of each block in `wants`.
-struct Flight {
+struct RequestGroup {
     wants: Range<usize>,
     /// The offset of its piece in the first of those blocks.
     offset: u64,
@@ -67,7 +67,7 @@ struct Request {
 }
 
 pub(super) struct Fetcher {
-    wants: Vec<Want>,
+    wants: Vec<WantedBlock>,
     spans_locations: bool,
     /// The index of the block being read.
     current: usize,
@@ -75,10 +75,10 @@ pub(super) struct Fetcher {
     unread: Option<(Range<usize>, bool)>,
     /// The first block, and the offset in it, that has not been requested.
     asked: (usize, u64),
-    flights: VecDeque<Flight>,
+    groups: VecDeque<RequestGroup>,
     /// How many pieces those groups have at each location.
     pieces_at: Vec<usize>,
-    window: Window,
+    buffers: PrefetchBuffers,
     losses: Option<LossWatch>,
 }
 
@@ -90,16 +90,16 @@ impl Fetcher {
             current: 0,
             unread: None,
             asked: (0, 0),
-            flights: VecDeque::new(),
+            groups: VecDeque::new(),
             pieces_at: vec![0; list.locations.len()],
-            window: Window::new(task, list)?,
+            buffers: PrefetchBuffers::new(task, list)?,
             losses,
         })
     }
 
     /// The most bytes in one request.
     pub fn request_bytes(&self) -> usize {
-        self.window.size
+        self.buffers.size
     }
 
     /// Starts on `wants`, in place of any others.
@@ -107,10 +107,10 @@ impl Fetcher {
         &mut self,
         task: &mut Task,
         list: &BlockList,
-        wants: Vec<Want>,
+        wants: Vec<WantedBlock>,
         spans_locations: bool,
     ) -> Result<()> {
-        self.flights.clear();
+        self.groups.clear();
         self.pieces_at.fill(0);
         (self.wants, self.spans_locations) = (wants, spans_locations);
         (self.current, self.unread, self.asked) = (0, None, (0, 0));
@@ -118,7 +118,7 @@ impl Fetcher {
     }
 
     /// The block being read and its index, unless all have been read.
-    pub fn current(&self) -> Option<(usize, &Want)> {
+    pub fn current(&self) -> Option<(usize, &WantedBlock)> {
         Some((self.current, self.wants.get(self.current)?))
     }
 
@@ -130,9 +130,10 @@ impl Fetcher {
         list: &BlockList,
         may_wait: bool,
     ) -> Result<Option<&[u8]>> {
-        let (current, &Want { location, map_id, .. }) = (self.current, &self.wants[self.current]);
+        let (current, &WantedBlock { location, map_id, .. }) =
+            (self.current, &self.wants[self.current]);
         if self.unread.is_none() {
-            self.replace_spent_flights(task, list)?;
+            self.replace_spent_groups(task, list)?;
             let (losses, waker) = (self.losses.as_ref(), task.waker.clone());
             let check_loss = || {
                 let url = &list.locations[location as usize];
@@ -141,15 +142,15 @@ impl Fetcher {
                     false => Ok(()),
                 }
             };
-            let flight = self.flights.front_mut().expect("the current want has been asked for");
-            let request = &mut flight.requests[&location];
+            let group = self.groups.front_mut().expect("the current want has been asked for");
+            let request = &mut group.requests[&location];
             if !request.await_reply(task, may_wait, map_id.is_none(), check_loss)? {
                 return Ok(None);
             }
             self.unread = Some(request.take(current, self.wants[current].bound())?);
         }
         let bytes = self.unread.as_ref().map(|(bytes, _)| bytes.clone());
-        Ok(bytes.map(|bytes| &self.flights[0].requests[&location].reply[bytes]))
+        Ok(bytes.map(|bytes| &self.groups[0].requests[&location].reply[bytes]))
     }
 
     /// Consumes `count` of the bytes that [`Self::peek`] gave. Returns true if the block has no more.
@@ -167,86 +168,88 @@ impl Fetcher {
 
     /// Gives the buffers back to the budget.
     pub fn close(&mut self, task: &mut Task) {
-        self.flights.clear();
-        self.window.close(task);
+        self.groups.clear();
+        self.buffers.close(task);
     }
 
     /// Returns the memory that it borrowed. What it had fetched into that will be asked for again.
     pub fn yield_memory(&mut self, task: &mut Task) {
-        while self.flights.len() > self.window.own
-            && let Some(flight) = self.flights.pop_back()
+        while self.groups.len() > self.buffers.own
+            && let Some(group) = self.groups.pop_back()
         {
-            self.asked = (flight.wants.start, flight.offset).max((self.current, 0));
-            self.forget(flight);
+            self.asked = (group.wants.start, group.offset).max((self.current, 0));
+            self.forget(group);
         }
-        self.window.shrink(task, 0);
+        self.buffers.shrink(task, 0);
     }
 
-    fn forget(&mut self, flight: Flight) {
-        for (location, request) in flight.requests {
+    fn forget(&mut self, group: RequestGroup) {
+        for (location, request) in group.requests {
             self.pieces_at[location as usize] -= request.pieces.len();
         }
     }
 
-    fn replace_spent_flights(&mut self, task: &mut Task, list: &BlockList) -> Result<()> {
+    fn replace_spent_groups(&mut self, task: &mut Task, list: &BlockList) -> Result<()> {
         let (current, location) = (self.current, self.wants[self.current].location);
-        let is_spent = |flight: &mut Flight| {
+        let is_spent = |group: &mut RequestGroup| {
             let is_taken = |request: &Request| request.next == request.pieces.len();
-            flight.wants.end <= current || is_taken(&flight.requests[&location])
+            group.wants.end <= current || is_taken(&group.requests[&location])
         };
-        let before = self.flights.len();
-        while let Some(flight) = self.flights.pop_front_if(is_spent) {
-            self.forget(flight);
+        let before = self.groups.len();
+        while let Some(group) = self.groups.pop_front_if(is_spent) {
+            self.forget(group);
         }
-        if before > 0 && before == self.flights.len() {
+        if before > 0 && before == self.groups.len() {
             return Ok(());
         }
-        self.window.shrink(task, self.flights.len());
+        self.buffers.shrink(task, self.groups.len());
         self.ask(task, list)
     }
 
     /// Sends as many requests as the limits allow.
     fn ask(&mut self, task: &mut Task, list: &BlockList) -> Result<()> {
         let limits = task.context.network.in_flight;
-        let mut sent: usize = self.flights.iter().map(|flight| flight.requests.len()).sum();
-        while let Some(&Want { location, map_id, .. }) = self.wants.get(self.asked.0)
+        let mut sent: usize = self.groups.iter().map(|group| group.requests.len()).sum();
+        while let Some(&WantedBlock { location, map_id, .. }) = self.wants.get(self.asked.0)
             && self.pieces_at[location as usize] < limits.blocks_per_address
             && sent < limits.requests
             && (!self.spans_locations || sent <= MOST_SPANNING_REQUESTS / 2)
-            && self.window.admit(task, self.flights.len() + 1)
+            && self.buffers.admit(task, self.groups.len() + 1)
         {
             let most = if self.spans_locations { MOST_SPANNING_REQUESTS / 2 } else { 1 };
             let locations = most.min(limits.requests - sent);
-            let mut flight = self.cut(list, locations, limits.blocks_per_address);
-            for (location, request) in &mut flight.requests {
+            let mut group = self.cut(list, locations, limits.blocks_per_address);
+            for (location, request) in &mut group.requests {
                 let (url, network) = (&list.locations[*location as usize], &task.context.network);
                 let pending = network.fetch(url, list.access(), map_id.is_none(), &request.pieces);
                 request.pending = Some(pending?);
             }
-            sent += flight.requests.len();
-            self.flights.push_back(flight);
+            sent += group.requests.len();
+            self.groups.push_back(group);
         }
         Ok(())
     }
 
     /// The next pieces that fit one buffer, at up to so many `locations`.
-    fn cut(&mut self, list: &BlockList, locations: usize, per_address: usize) -> Flight {
-        let is_store = |want: &Want| is_object_store(&list.locations[want.location as usize]);
+    fn cut(&mut self, list: &BlockList, locations: usize, per_address: usize) -> RequestGroup {
+        let is_store =
+            |want: &WantedBlock| is_object_store(&list.locations[want.location as usize]);
         let (first, header) = (self.asked.0, PIECE_HEADER as u64);
         let from_store = is_store(&self.wants[first]);
-        let whole = if from_store { self.window.size } else { self.window.size.min(REQUEST_BYTES) };
-        let mut flight =
-            Flight { wants: first..first, offset: self.asked.1, requests: IndexMap::new() };
+        let whole =
+            if from_store { self.buffers.size } else { self.buffers.size.min(REQUEST_BYTES) };
+        let mut group =
+            RequestGroup { wants: first..first, offset: self.asked.1, requests: IndexMap::new() };
         let (mut room, whole) = (whole as u64, whole as u64);
         while let Some(want) = self.wants.get(self.asked.0)
             && room > header
             && self.pieces_at[want.location as usize] < per_address
-            && match flight.requests.get(&want.location) {
+            && match group.requests.get(&want.location) {
                 Some(request) => request.pieces.len() < MAX_PIECES,
-                None => flight.requests.len() < locations && is_store(want) == from_store,
+                None => group.requests.len() < locations && is_store(want) == from_store,
             }
         {
-            let (place, offset) = self.asked;
+            let (index, offset) = self.asked;
             let rest = want.bound() - offset;
             // A block that fits a buffer is not split, which would open its files twice.
             if rest > room - header && rest <= whole - header {
@@ -254,15 +257,15 @@ impl Fetcher {
             }
             let limit = rest.min(room - header);
             let (map_id, partitions) = (want.map_id.unwrap_or(0), want.partitions.clone());
-            let request = flight.requests.entry(want.location).or_default();
+            let request = group.requests.entry(want.location).or_default();
             request.pieces.push(Piece { map_id, partitions, offset, limit });
-            request.wants.push(place);
+            request.wants.push(index);
             self.pieces_at[want.location as usize] += 1;
-            flight.wants.end = place + 1;
+            group.wants.end = index + 1;
             room -= header + limit;
-            self.asked = if limit == rest { (place + 1, 0) } else { (place, offset + limit) };
+            self.asked = if limit == rest { (index + 1, 0) } else { (index, offset + limit) };
         }
-        flight
+        group
     }
 }
 
@@ -277,19 +280,19 @@ impl Request {
     ) -> Result<bool> {
         let Some(pending) = &mut self.pending else { return Ok(true) };
         check_loss()?;
-        let landed = match pending.poll(task.waker.as_ref().unwrap_or(std::task::Waker::noop())) {
-            Poll::Ready(landed) => landed,
+        let answer = match pending.poll(task.waker.as_ref().unwrap_or(std::task::Waker::noop())) {
+            Poll::Ready(answer) => answer,
             Poll::Pending if task.waker.is_some() || !may_wait => return Ok(false),
             Poll::Pending => {
                 let start = Instant::now();
-                let landed = pending.wait(&|| task.canceller.check().and_then(|()| check_loss()));
+                let answer = pending.wait(&|| task.canceller.check().and_then(|()| check_loss()));
                 task.figures.add_time_since(Figure::FetchWaitNanos, start);
-                landed
+                answer
             }
         };
         self.pending = None;
         let nanos;
-        (self.reply, nanos) = landed?;
+        (self.reply, nanos) = answer?;
         task.figures[Figure::RemoteRequests] += 1;
         task.figures[Figure::RemoteRequestNanos] += nanos;
         if merged {

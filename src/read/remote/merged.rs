@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use rapidhash::{HashMapExt, RapidHashMap as HashMap};
 
-use super::fetcher::{Fetcher, Want};
+use super::fetcher::{Fetcher, WantedBlock};
 use super::stash::Stash;
 use crate::error::{Error, ErrorKind, Result};
 use crate::layout::Output;
@@ -24,7 +24,7 @@ use crate::tracker::{Block, BlockList, BlockSize, MergedBlock};
 pub(super) struct Merged {
     /// One for each segment, in map order. A delivered one has its count of segments set to 0.
     blocks: Vec<Block>,
-    places: HashMap<SegmentId, usize>,
+    index_of: HashMap<SegmentId, usize>,
     /// For a reader in map order: where the segments go instead of being decoded at once.
     pub stash: Option<Stash>,
     /// Where each block is in the stash, by its index in `blocks`.
@@ -60,17 +60,17 @@ impl Merged {
         let context = &task.context;
         let pushed = context.network.largest_push().min(context.budget.limit() as u64 / 16);
         let (pushed, mut largest) = (BlockSize::new(pushed).bytes(), 0);
-        let mut places = HashMap::with_capacity(blocks.len());
-        for (place, block) in blocks.iter().enumerate().filter(|(_, block)| block.bytes <= pushed) {
+        let mut index_of = HashMap::with_capacity(blocks.len());
+        for (index, block) in blocks.iter().enumerate().filter(|(_, block)| block.bytes <= pushed) {
             let (origin, partition) = (origins[block.location as usize], block.partitions.start);
-            places.insert(SegmentId { map_id: block.map_id, origin, partition }, place);
+            index_of.insert(SegmentId { map_id: block.map_id, origin, partition }, index);
             largest = largest.max(block.bytes as usize);
         }
         // Without the memory for an entry, the original blocks will do.
         let fits = task.memory.require(ENTRY_HEADER + largest, 0, "a merged block").is_ok();
         let (reserved, merged) =
             if fits { (ENTRY_HEADER + largest, &list.merged[..]) } else { (0, &[][..]) };
-        let want = |&MergedBlock { location, partition, bytes }| Want {
+        let want = |&MergedBlock { location, partition, bytes }| WantedBlock {
             location,
             map_id: None,
             partitions: partition..partition + 1,
@@ -80,7 +80,7 @@ impl Merged {
         let entry = Vec::with_capacity(reserved);
         Ok(Self {
             blocks,
-            places,
+            index_of,
             stash,
             stashed: HashMap::new(),
             entry,
@@ -99,9 +99,9 @@ impl Merged {
         decoder: &mut BlockDecoder,
         out: &mut dyn Output,
     ) -> Result<Step> {
-        if let (&Phase::Decoding(place, _), Some(stash)) = (&self.phase, &mut self.stash) {
+        if let (&Phase::Decoding(index, _), Some(stash)) = (&self.phase, &mut self.stash) {
             match stash.put(&self.entry[ENTRY_HEADER..]) {
-                Ok(bytes) => self.stashed.insert(place, bytes),
+                Ok(bytes) => self.stashed.insert(index, bytes),
                 Err(cause) => {
                     log::warn!("reading original blocks in place of merged blocks: {cause}");
                     task.figures[Figure::MergedFallbacks] += 1;
@@ -111,14 +111,14 @@ impl Merged {
             self.entry.clear();
             self.phase = Phase::Header;
         }
-        if let Phase::Decoding(place, _) = self.phase {
+        if let Phase::Decoding(index, _) = self.phase {
             // The entry is as its map pushed it, so the original would fail in the same way.
             let decoded = self.decode(task, fetcher, decoder, out);
             let to_fetch_failure =
-                |error| list.to_fetch_failure(&self.blocks[place], decoder.partition(), error);
+                |error| list.to_fetch_failure(&self.blocks[index], decoder.partition(), error);
             return decoded.map(|()| Step::Advanced).map_err(to_fetch_failure);
         }
-        let Some((_, &Want { location, bytes: size, .. })) = fetcher.current() else {
+        let Some((_, &WantedBlock { location, bytes: size, .. })) = fetcher.current() else {
             return Ok(Step::Ended);
         };
         let fall_back = |task: &mut Task, cause: Error| {
@@ -190,12 +190,12 @@ impl Merged {
             return Ok(taken);
         };
         let damaged = || Error::corrupt("one of its entries is damaged");
-        self.phase = if let Phase::Gathering(place, _) = self.phase {
+        self.phase = if let Phase::Gathering(index, _) = self.phase {
             SegmentId::is_intact(&self.entry).then_some(()).ok_or_else(damaged)?;
-            decoder.expect((&self.blocks[place]).into());
-            Phase::Decoding(place, ENTRY_HEADER..len)
-        } else if let Some(place) = self.places.remove(&id) {
-            (len <= self.reserved).then_some(Phase::Gathering(place, len)).ok_or_else(damaged)?
+            decoder.expect((&self.blocks[index]).into());
+            Phase::Decoding(index, ENTRY_HEADER..len)
+        } else if let Some(index) = self.index_of.remove(&id) {
+            (len <= self.reserved).then_some(Phase::Gathering(index, len)).ok_or_else(damaged)?
         } else {
             self.entry.clear();
             Phase::Skipping(len - ENTRY_HEADER)
@@ -210,7 +210,7 @@ impl Merged {
         decoder: &mut BlockDecoder,
         out: &mut dyn Output,
     ) -> Result<()> {
-        while let Phase::Decoding(place, unfed) = &mut self.phase {
+        while let Phase::Decoding(index, unfed) = &mut self.phase {
             unfed.start += decoder.feed(&self.entry[unfed.clone()])?;
             decoder.decode_making_room(task, out, &mut |task| fetcher.yield_memory(task))?;
             if is_full(out) {
@@ -219,7 +219,7 @@ impl Merged {
             if Range::is_empty(unfed) {
                 task.figures[Figure::RemoteBytesRead] += decoder.end_block()?;
                 task.figures[Figure::RemoteBlocksRead] += 1;
-                self.blocks[*place].segments = 0;
+                self.blocks[*index].segments = 0;
                 self.entry.clear();
                 self.phase = Phase::Header;
             }
@@ -231,7 +231,7 @@ impl Merged {
     /// segments of one map that must be fetched are joined into one block.
     pub fn finish(mut self, task: &mut Task) -> Vec<(Block, Option<Range<u64>>)> {
         task.memory.lower_floor(self.reserved);
-        let with_bytes = |(place, block)| (block, self.stashed.remove(&place));
+        let with_bytes = |(index, block)| (block, self.stashed.remove(&index));
         let mut blocks: Vec<_> = self.blocks.into_iter().enumerate().map(with_bytes).collect();
         let is_lacking =
             |(block, stashed): &(Block, Option<_>)| block.segments > 0 && stashed.is_none();

@@ -5,13 +5,13 @@
 
 mod fetcher;
 mod merged;
+mod prefetch;
 mod stash;
-mod window;
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use fetcher::{Fetcher, Want};
+use fetcher::{Fetcher, WantedBlock};
 use merged::Merged;
 use stash::Stash;
 
@@ -32,12 +32,12 @@ pub(super) struct Remote {
     merged: Option<Merged>,
     stash: Option<Stash>,
     /// One for each block in the list.
-    sources: Vec<Source>,
+    sources: Vec<ReadFrom>,
     progress: Progress,
 }
 
 #[derive(PartialEq)]
-enum Source {
+enum ReadFrom {
     /// A file that this machine can open.
     Direct,
     Fetched,
@@ -103,9 +103,9 @@ impl Remote {
         };
         let (mut ordered, mut later) = (Vec::new(), Vec::new());
         for (block, stashed) in blocks {
-            let unstashed = || if is_here(&block) { Source::Direct } else { Source::Fetched };
-            match stashed.map_or_else(unstashed, Source::Stashed) {
-                Source::Fetched if !self.map_order => later.push(block),
+            let unstashed = || if is_here(&block) { ReadFrom::Direct } else { ReadFrom::Fetched };
+            match stashed.map_or_else(unstashed, ReadFrom::Stashed) {
+                ReadFrom::Fetched if !self.map_order => later.push(block),
                 source => {
                     ordered.push(block);
                     self.sources.push(source);
@@ -117,10 +117,10 @@ impl Remote {
             list.locations.len(),
             self.fetcher.request_bytes(),
         ));
-        self.sources.resize_with(ordered.len(), || Source::Fetched);
+        self.sources.resize_with(ordered.len(), || ReadFrom::Fetched);
         list.blocks = ordered;
-        let want = |(block, source): (&Block, &Source)| {
-            (*source == Source::Fetched).then(|| Want {
+        let want = |(block, source): (&Block, &ReadFrom)| {
+            (*source == ReadFrom::Fetched).then(|| WantedBlock {
                 location: block.location,
                 map_id: Some(block.map_id),
                 partitions: block.partitions.clone(),
@@ -135,7 +135,7 @@ impl Remote {
     /// block.
     pub fn has(&self, current: usize) -> bool {
         self.merged.is_some()
-            || self.sources.get(current).is_some_and(|source| *source != Source::Direct)
+            || self.sources.get(current).is_some_and(|source| *source != ReadFrom::Direct)
     }
 
     /// Does a little of the reading.
@@ -175,7 +175,8 @@ impl Remote {
             self.progress = Progress::Nothing;
             return Ok(Step::Ended);
         }
-        if let (Source::Stashed(unread), Some(stash)) = (&mut self.sources[current], &self.stash) {
+        if let (ReadFrom::Stashed(unread), Some(stash)) = (&mut self.sources[current], &self.stash)
+        {
             // A failure of the reader's own disk is not the map's.
             let read = |room: &mut [u8]| stash.read_at(unread.start, room).map(|()| room.len());
             unread.start += decoder.receive(unread.end - unread.start, read)? as u64;

@@ -10,7 +10,7 @@ pub(super) const BUFFER_BYTES: usize = 256 << 10;
 
 pub(super) struct Stash {
     disk: Disk,
-    place: FileTarget,
+    target: FileTarget,
     file: Option<NewFile>,
     /// The bytes in the file. Those in the buffer follow them.
     written: u64,
@@ -18,8 +18,8 @@ pub(super) struct Stash {
 }
 
 impl Stash {
-    pub fn new((disk, place): (Disk, FileTarget)) -> Self {
-        Self { disk, place, file: None, written: 0, buffer: Vec::with_capacity(BUFFER_BYTES) }
+    pub fn new((disk, target): (Disk, FileTarget)) -> Self {
+        Self { disk, target, file: None, written: 0, buffer: Vec::with_capacity(BUFFER_BYTES) }
     }
 
     /// Returns where `segment` is. After a failure it must be given no more, but what it has stays readable.
@@ -32,7 +32,7 @@ impl Stash {
         }
         let file = match &self.file {
             Some(file) => file,
-            None => self.file.insert(self.disk.create(&self.place)?),
+            None => self.file.insert(self.disk.create(&self.target)?),
         };
         file.append(&self.buffer)?;
         file.append(segment)?;

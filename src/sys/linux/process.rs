@@ -10,7 +10,7 @@ pub(crate) fn boot_id() -> io::Result<Vec<u8>> {
     fs::read("/proc/sys/kernel/random/boot_id")
 }
 
-/// Identifies this boot and PID namespace. A thread id names the same thread for all processes that get the
+/// Identifies this boot and this mount of `/proc`. A thread id names one thread for all processes that get the
 /// same number.
 pub(crate) fn thread_id_scope() -> io::Result<u64> {
     Ok(twox_hash::XxHash64::oneshot(fs::metadata("/proc")?.dev(), &boot_id()?))

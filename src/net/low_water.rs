@@ -16,10 +16,10 @@ use crate::lock::lock;
 const LEAST_PART: i64 = 64 << 10;
 const MOST_PART: i64 = 512 << 10;
 
-pub(super) struct Inflow(Arc<Mutex<State>>);
+pub(super) struct LowWaterSocket(Arc<Mutex<State>>);
 
-/// Tells an [`Inflow`] how many bytes to expect, after hyper has taken the socket.
-pub(super) struct Gate(Weak<Mutex<State>>);
+/// Tells a [`LowWaterSocket`] how many bytes to expect, after hyper has taken the socket.
+pub(super) struct LowWaterControl(Weak<Mutex<State>>);
 
 struct State {
     stream: TcpStream,
@@ -40,15 +40,15 @@ impl State {
     }
 }
 
-impl Inflow {
-    pub fn new(stream: TcpStream) -> (Self, Gate) {
+impl LowWaterSocket {
+    pub fn new(stream: TcpStream) -> (Self, LowWaterControl) {
         let state = Arc::new(Mutex::new(State { stream, due: 0, mark: 1 }));
-        let gate = Gate(Arc::downgrade(&state));
-        (Self(state), gate)
+        let low_water = LowWaterControl(Arc::downgrade(&state));
+        (Self(state), low_water)
     }
 }
 
-impl Gate {
+impl LowWaterControl {
     fn change(&self, due: impl FnOnce(i64) -> i64) -> io::Result<()> {
         let Some(state) = self.0.upgrade() else { return Ok(()) };
         let mut state = lock(&state);
@@ -72,7 +72,7 @@ impl Gate {
     }
 }
 
-impl AsyncRead for Inflow {
+impl AsyncRead for LowWaterSocket {
     fn poll_read(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -85,7 +85,7 @@ impl AsyncRead for Inflow {
     }
 }
 
-impl AsyncWrite for Inflow {
+impl AsyncWrite for LowWaterSocket {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,

@@ -18,7 +18,7 @@ const STORE_REQUEST_BYTES: usize = 8 << 20;
 const SMALL_REQUEST_BYTES: usize = 256 << 10;
 
 /// A number of buffers of one size.
-pub(super) struct Window {
+pub(super) struct PrefetchBuffers {
     pub size: usize,
     /// What each takes from the budget.
     cost: usize,
@@ -30,7 +30,7 @@ pub(super) struct Window {
     all_borrowed: Arc<AtomicUsize>,
 }
 
-impl Window {
+impl PrefetchBuffers {
     /// Reserves the least memory with which any of the blocks in `list` can be fetched.
     pub fn new(task: &mut Task, list: &BlockList) -> Result<Self> {
         let (limits, budget) = (task.context.network.in_flight, task.context.budget.limit());
@@ -81,7 +81,7 @@ impl Window {
     }
 }
 
-impl Drop for Window {
+impl Drop for PrefetchBuffers {
     fn drop(&mut self) {
         self.all_borrowed.fetch_sub(self.borrowed * self.cost, Relaxed);
     }
