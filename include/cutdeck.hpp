@@ -475,7 +475,7 @@ public:
     manager(std::initializer_list<option> given = {}) : manager(given.begin(), given.end()) {}
     template <class Iterator, class = decltype(std::declval<Iterator>()->second)>
     manager(Iterator first, Iterator last) : manager(options(first, last)) {}
-    // As a template, it leaves a braced list to the first constructor.
+    // This is a template so that a braced list of settings still picks the first constructor.
     template <class Options, class = std::enable_if_t<std::is_same_v<Options, options>>>
     explicit manager(const Options &settings) : object_(detail::result<cutdeck_manager *>(api().manager_new, settings.get())) {}
 

@@ -33,7 +33,8 @@ static void *room(JNIEnv *env, held_batch *held, size_t size) {
     return held->spare + held->spare_used - words;
 }
 
-// Copies `count` numbers of an int[] field, if it is not null, from the place in another field.
+// Copies `count` numbers from the int[] in `field`, unless that is null, starting at the index in the field
+// `first`.
 static bool hold_ints(JNIEnv *env, held_batch *held, jobject owner, jfieldID field, jfieldID first, size_t count,
                       uint32_t **copy) {
     jintArray array = (*env)->GetObjectField(env, owner, field);

@@ -1,6 +1,6 @@
 package org.cutdeck;
 
-/** A run of records, as a view of memory that the garbage collector owns. Rows are values with no keys. */
+/** Some records, as a view of memory that the garbage collector owns. Rows are values with no keys. */
 public final class Batch {
   // The glue reads these fields.
   private final int count;
@@ -9,7 +9,7 @@ public final class Batch {
   private final int[] partitions;
   private final int firstPartition;
 
-  /** Records for a shuffle that places them itself. */
+  /** Records with no partition ids, for a shuffle whose partitioner computes them. */
   public Batch(int count, Column keys, Column values) {
     this(count, keys, values, null, 0);
   }

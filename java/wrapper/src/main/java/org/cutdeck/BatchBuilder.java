@@ -17,7 +17,10 @@ public final class BatchBuilder {
     partitions = dependency.partitioner() == Dependency.Partitioner.GIVEN ? new int[64] : null;
   }
 
-  /** Adds a record to a shuffle that places it itself. Pass an empty array for a key or value that records lack. */
+  /**
+   * Adds a record whose partition the shuffle computes. Pass an empty array for a key or value that records
+   * lack.
+   */
   public BatchBuilder add(byte[] key, byte[] value) {
     if (partitions != null) {
       throw new CutdeckException.InvalidArgument("this shuffle needs a partition for each record");

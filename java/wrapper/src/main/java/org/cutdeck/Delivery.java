@@ -4,7 +4,10 @@ import java.util.Objects;
 import java.util.function.IntSupplier;
 import java.util.function.ToIntFunction;
 
-/** Copies out the batches that one reader or decoder lends, before another thread can move it on. */
+/**
+ * Copies each batch that a reader or decoder lends out of native memory, before another thread's call can free
+ * it.
+ */
 final class Delivery {
   // Statuses of cutdeck.h.
   private static final int OK = 0;

@@ -7,10 +7,10 @@ import java.util.Map;
 import java.util.Objects;
 
 /**
- * A process's memory budget, directories and threads and, on the driver, its record of map outputs. Thread-safe.
- * Its open tasks keep working after it is closed. Then the output of the shuffles that it registered is deleted: at
- * once
- * in the default temporary directory, and elsewhere after the lease, unless spark.cutdeck.keepOutput is true.
+ * A process's memory budget, directories and threads and, on the driver, its record of map outputs.
+ * Thread-safe. Its open tasks keep working after it is closed. Once they are closed too, the output of the
+ * shuffles that it registered is deleted: at once in the default temporary directory, and elsewhere after
+ * spark.cutdeck.lease. With spark.cutdeck.keepOutput, it stays until it is unregistered.
  */
 public final class Manager extends NativeObject {
   /** The result of {@link Manager#commitMapStatus}. */
@@ -102,11 +102,9 @@ public final class Manager extends NativeObject {
   }
 
   /**
-   * Forgets the shuffle's outputs at a location, and returns how many. A report may be late, so outputs committed
-   * there after an
-   * earlier loss are kept, until {@link #reportLostOutput} removes one of those. If the host never calls that, they
-   * are kept
-   * only until a reader is given them.
+   * Forgets the shuffle's outputs at a location, and returns how many. A report may be late, so outputs
+   * committed there after an earlier loss are kept, until {@link #reportLostOutput} removes one of those. If
+   * the host never calls that, they are kept only until a reader is given them.
    */
   public int reportLostLocation(ShuffleHandle handle, String location) {
     return call(self -> lostLocation(self, handle.bytes, Cutdeck.utf8(location)));

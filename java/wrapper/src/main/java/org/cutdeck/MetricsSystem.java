@@ -45,7 +45,10 @@ public final class MetricsSystem extends NativeObject {
     }
   }
 
-  /** Feeds the {@code executor} and {@code shuffle} sources from one manager. Either may close first. */
+  /**
+   * Reports one manager's figures, as the sources {@code executor}, {@code shuffle} and {@code blockServer}.
+   * Either object may be closed first.
+   */
   public void follow(Manager manager) {
     run(self -> manager.run(followed -> follow(self, followed)));
     refreshBeans();

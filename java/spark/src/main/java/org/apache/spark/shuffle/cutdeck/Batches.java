@@ -34,7 +34,7 @@ final class Batches {
   private final AlternatingBuffers buffers = new AlternatingBuffers();
   private InputStream block;
   private Batch decoded;
-  /** If it is set, blocks go to it, and not to the decoder. */
+  /** If this is set, blocks are fed to it instead of being decoded. */
   private Sorter sorter;
   private byte[] input;
 
@@ -98,9 +98,9 @@ final class Batches {
   }
 
   /**
-   * An InputStream in name only: each {@code read()} decodes one batch, or feeds the sorter the whole block. Spark
-   * makes a
-   * fetch failure only of what this stream throws, so decoding must happen here; returning bytes would copy every row.
+   * An InputStream in name only: each {@code read()} decodes one batch, or feeds the sorter the whole block.
+   * Spark turns an exception into a fetch failure only if this stream throws it, so decoding must happen here.
+   * It returns no bytes, since that would copy every row.
    */
   private final class Stepper extends InputStream {
     private final BlockId id;

@@ -42,8 +42,8 @@ final class Chooser {
   }
 
   /**
-   * Checked at the first shuffle for which cutdeck is on, so that spark.cutdeck.enabled=false works whatever else is
-   * wrong.
+   * Checks the Spark version, the settings and the library. It runs only once cutdeck is on, at the driver's
+   * start or at a later shuffle, so that spark.cutdeck.enabled=false works whatever else is wrong.
    */
   private void start() {
     obstacle = SparkVersions.isSupported() ? settings.obstacle() : Fallback.UNKNOWN_SPARK;
@@ -70,7 +70,10 @@ final class Chooser {
         && dependency.aggregator().isEmpty() && dependency.keyOrdering().isEmpty();
   }
 
-  /** Where a task counts that it could not load the library. Spark adds it up before it fails the job. */
+  /**
+   * The accumulator in which tasks count failures to load the library. Spark updates it even for a task that
+   * fails.
+   */
   synchronized LongAccumulator loadFailures(SparkContext context) {
     if (loadFailures == null) {
       loadFailures = new LongAccumulator();

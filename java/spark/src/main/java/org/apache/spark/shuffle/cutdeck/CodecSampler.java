@@ -18,8 +18,10 @@ import org.cutdeck.BatchBuffer;
 import org.cutdeck.Column;
 
 /**
- * Estimates what Spark's codec would store for one partition of a finished data file. It reads the partition's start
- * back and puts it through that codec. If cutdeck compressed the rest differently, it samples on through the rest.
+ * Estimates what Spark's codec would store for one partition of a finished data file. It decodes the start of
+ * the partition, and compresses that sample with Spark's codec. If cutdeck's own compression ratio for the
+ * sample predicts the stored size of the rest, the rest is taken to be alike. Otherwise it takes more samples,
+ * further in.
  */
 final class CodecSampler implements AutoCloseable {
   /** A sample may stand for the rest if it predicts cutdeck's bytes to within this share of the whole estimate. */
@@ -44,7 +46,7 @@ final class CodecSampler implements AutoCloseable {
   private final ByteBuffer rowHeader = ByteBuffer.allocate(PartitionTotals.ROW_HEADER);
   private final ByteCounter compressed = new ByteCounter();
   private OutputStream codec;
-  private Block block;
+  private PartitionInput input;
 
   CodecSampler(Engine engine, CutdeckShuffleHandle<?, ?, ?> handle, PartitionTotals totals, File data, long[] lengths,
       TaskContext context) throws IOException {
@@ -73,26 +75,26 @@ final class CodecSampler implements AutoCloseable {
     long step = windowSlides ? window / 2 : window - window / 4;
     long size = Math.max(step, budget);
     boolean whole = serialized[partition] <= size + (windowSlides ? window : 0);
-    block = new Block(partition, whole ? Long.MAX_VALUE : step);
-    decoder.begin(new ShuffleBlockId(0, 0, partition), block);
+    input = new PartitionInput(partition, whole ? Long.MAX_VALUE : step);
+    decoder.begin(new ShuffleBlockId(0, 0, partition), input);
     // The codec compresses worse until its sliding window is full. That start counts once, and is not extrapolated.
     Sizes cold = windowSlides && !whole ? compress(window) : Sizes.NONE;
     Sizes latest = compress(whole ? Long.MAX_VALUE : size);
     Sizes seen = latest;
     while (!standsForRest(seen, cold.plus(seen)) && !standsForRest(latest, cold.plus(seen))) {
       Sizes gap = decode(Math.max(1, seen.serialized / 2), null);
-      latest = block.serializedLeft > 0 ? compress(step) : Sizes.NONE;
+      latest = input.serializedLeft > 0 ? compress(step) : Sizes.NONE;
       seen = seen.plus((latest.serialized > 0 ? latest : seen).extrapolate(gap.serialized, gap.stored)).plus(latest);
     }
     closeCodec();
     Sizes basis = standsForRest(seen, cold.plus(seen)) ? seen : latest;
-    return cold.plus(seen).plus(basis.extrapolate(block.serializedLeft, block.storedLeft));
+    return cold.plus(seen).plus(basis.extrapolate(input.serializedLeft, input.storedLeft));
   }
 
   private boolean standsForRest(Sizes sample, Sizes read) {
-    double predicted = (double) sample.stored / Math.max(1, sample.serialized) * block.serializedLeft;
-    double estimate = read.compressed + sample.extrapolate(block.serializedLeft, block.storedLeft).compressed;
-    return block.serializedLeft <= 0 || Math.abs(predicted - block.storedLeft) <= TOLERANCE * estimate;
+    double predicted = (double) sample.stored / Math.max(1, sample.serialized) * input.serializedLeft;
+    double estimate = read.compressed + sample.extrapolate(input.serializedLeft, input.storedLeft).compressed;
+    return input.serializedLeft <= 0 || Math.abs(predicted - input.storedLeft) <= TOLERANCE * estimate;
   }
 
   private Sizes compress(long size) throws IOException {
@@ -102,7 +104,7 @@ final class CodecSampler implements AutoCloseable {
       codec = kryoFlushes ? new Output(codec) : codec;
     }
     Sizes read = decode(size, codec);
-    if (windowSlides && block.serializedLeft > 0) {
+    if (windowSlides && input.serializedLeft > 0) {
       codec.flush();
     } else {
       closeCodec();
@@ -112,7 +114,7 @@ final class CodecSampler implements AutoCloseable {
 
   /** Takes batches up to at least {@code size} bytes, and writes them as Spark's serializer did, unless out is null. */
   private Sizes decode(long size, OutputStream out) throws IOException {
-    long storedBefore = block.storedLeft;
+    long storedBefore = input.storedLeft;
     long taken = 0;
     for (Batch batch; taken < size && (batch = decoder.next(buffer)) != null; ) {
       int count = batch.count();
@@ -127,8 +129,8 @@ final class CodecSampler implements AutoCloseable {
         Records.writeItem(values, index, out);
       }
     }
-    block.serializedLeft = taken < size ? 0 : block.serializedLeft - taken;
-    return new Sizes(taken, storedBefore - block.storedLeft, 0);
+    input.serializedLeft = taken < size ? 0 : input.serializedLeft - taken;
+    return new Sizes(taken, storedBefore - input.storedLeft, 0);
   }
 
   private static long bytes(Column column, int count) {
@@ -151,12 +153,12 @@ final class CodecSampler implements AutoCloseable {
   }
 
   /** One partition's stored bytes, and how much of it is left. */
-  private final class Block extends InputStream {
+  private final class PartitionInput extends InputStream {
     private final int readSize;
     long serializedLeft;
     long storedLeft;
 
-    Block(int partition, long sampleSize) throws IOException {
+    PartitionInput(int partition, long sampleSize) throws IOException {
       serializedLeft = serialized[partition];
       storedLeft = offsets[partition + 1] - offsets[partition];
       readSize = (int) Math.max(64, (double) sampleSize * storedLeft / Math.max(1, serializedLeft) / READS_PER_SAMPLE);

@@ -13,22 +13,22 @@ public final class CutdeckShuffleHandle<K, V, C> extends BaseShuffleHandle<K, V,
   private static final long serialVersionUID = 1;
   private static final int NOT_ROWS = -1;
 
-  final ShuffleReports reports;
+  final ShuffleAccumulators accumulators;
   private final int rowFields;
 
-  CutdeckShuffleHandle(int shuffleId, ShuffleDependency<K, V, C> dependency, ShuffleReports reports) {
+  CutdeckShuffleHandle(int shuffleId, ShuffleDependency<K, V, C> dependency, ShuffleAccumulators accumulators) {
     super(shuffleId, dependency);
-    this.reports = reports;
+    this.accumulators = accumulators;
     rowFields = Chooser.holdsRows(dependency) ? SqlInternals.fields(dependency.serializer()) : NOT_ROWS;
   }
 
   /**
-   * The reports as Spark's types: under spark.executor.userClassPathFirst a task has its own copy of this jar's
-   * classes.
+   * The accumulators, through types of the JDK and Spark alone. Under spark.executor.userClassPathFirst, a task
+   * loads this handle from a second copy of the jar, whose classes the shuffle manager cannot cast to.
    */
   @Override
   public List<LongAccumulator> get() {
-    return reports.all();
+    return accumulators.all();
   }
 
   /** Whether the records are a SQL exchange's rows, rather than whatever a serializer emits. */

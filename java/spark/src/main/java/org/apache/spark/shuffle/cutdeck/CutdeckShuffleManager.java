@@ -21,7 +21,7 @@ import org.cutdeck.Manager;
  * Spark's sort shuffle, with records written and decoded by cutdeck. Spark still names, commits,
  * serves, fetches and removes the files. Shuffles that cutdeck does not take run the inherited code.
  *
- * <p>Spark SQL copies every row for a manager that is not a {@code SortShuffleManager}.
+ * <p>It extends {@code SortShuffleManager} because Spark SQL copies every row for any other manager.
  */
 public class CutdeckShuffleManager extends SortShuffleManager {
   final Engine engine;
@@ -59,7 +59,8 @@ public class CutdeckShuffleManager extends SortShuffleManager {
     }
     SparkVersions.dropRowChecksums(dependency);
     SparkContext context = dependency.rdd().context();
-    return new CutdeckShuffleHandle<>(shuffleId, dependency, new ShuffleReports(context, chooser.loadFailures(context)));
+    ShuffleAccumulators accumulators = new ShuffleAccumulators(context, chooser.loadFailures(context));
+    return new CutdeckShuffleHandle<>(shuffleId, dependency, accumulators);
   }
 
   @Override
@@ -96,8 +97,9 @@ public class CutdeckShuffleManager extends SortShuffleManager {
   }
 
   /**
-   * By name: with spark.executor.userClassPathFirst, a task loads the handle from a second copy of the jar.
-   * Spark's writer must never get such a handle, since it would keep references to SQL's one reused row.
+   * Compares class names, because with spark.executor.userClassPathFirst a task loads the handle from a second
+   * copy of the jar. Spark's writer must never get such a handle, since it would keep references to SQL's one
+   * reused row.
    */
   private static boolean isOurs(ShuffleHandle handle) {
     return handle.getClass().getName().equals(CutdeckShuffleHandle.class.getName());
@@ -108,8 +110,8 @@ public class CutdeckShuffleManager extends SortShuffleManager {
     CutdeckShuffleHandle<K, V, C> own = handle instanceof CutdeckShuffleHandle
         ? (CutdeckShuffleHandle<K, V, C>) handle
         : new CutdeckShuffleHandle<>(handle.shuffleId(), ((BaseShuffleHandle<K, V, C>) handle).dependency(),
-            new ShuffleReports(((Supplier<List<LongAccumulator>>) handle).get()));
-    engine.startForTask(own.reports.loadFailures);
+            new ShuffleAccumulators(((Supplier<List<LongAccumulator>>) handle).get()));
+    engine.startForTask(own.accumulators.loadFailures);
     return own;
   }
 }

@@ -81,8 +81,8 @@ final class CutdeckShuffleWriter<K, V> extends ShuffleWriter<K, V> {
       metrics.incWriteTime(System.nanoTime() - start);
       long stored = Arrays.stream(lengths).sum();
       metrics.incBytesWritten(stored);
-      handle.reports.storedBytes.add(stored);
-      handle.reports.estimatedBytes.add(Arrays.stream(estimates).sum());
+      handle.accumulators.storedBytes.add(stored);
+      handle.accumulators.estimatedBytes.add(Arrays.stream(estimates).sum());
       status = SparkVersions.mapStatus(blocks.shuffleServerId(), estimates, mapId, summary.rowChecksum);
     } catch (CutdeckException failure) {
       throw Failures.ofTask(failure, context);
@@ -108,7 +108,7 @@ final class CutdeckShuffleWriter<K, V> extends ShuffleWriter<K, V> {
       }
       staging.send();
       OutputWriter.Summary summary = finish(writer);
-      report(writer.figures());
+      updateMetrics(writer.figures());
       return summary;
     }
   }
@@ -153,7 +153,7 @@ final class CutdeckShuffleWriter<K, V> extends ShuffleWriter<K, V> {
     return Math.max(Math.max(1, scaled), committed - MOST_UNDERSTATED);
   }
 
-  private void report(Figures figures) {
+  private void updateMetrics(Figures figures) {
     if (handle.holdsRows() && figures.get(Figure.RECORDS_TAKEN) > 0) {
       SqlInternals.addDataSize(handle.dependency().serializer(), figures.get(Figure.BYTES_TAKEN));
     }

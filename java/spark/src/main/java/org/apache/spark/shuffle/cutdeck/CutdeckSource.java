@@ -124,7 +124,7 @@ final class CutdeckSource implements Source {
     };
   }
 
-  /** The sample, with the statistics that know the weights of its values. */
+  /** A snapshot of the sample, with the library's own statistics, which weight recent values more. */
   private static Snapshot snapshot(Reading reading) {
     return new UniformSnapshot(reading.sample) {
       @Override

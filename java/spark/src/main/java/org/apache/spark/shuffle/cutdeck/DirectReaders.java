@@ -18,7 +18,8 @@ final class DirectReaders {
       if (frame.getClassName().contains(DELTA_WRITER)) {
         return true;
       }
-      // The writer runs its own exchange itself. One that another plan runs belongs to the query being written.
+      // Delta's writer executes its own exchange directly. With another plan in between, the exchange belongs
+      // to the query whose result is being written.
       if (frame.getClassName().equals(PLAN) && frame.getMethodName().equals("execute") && ++plansBetween > 1) {
         return false;
       }

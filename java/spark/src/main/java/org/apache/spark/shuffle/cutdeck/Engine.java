@@ -14,7 +14,10 @@ import org.cutdeck.Manager;
 import org.cutdeck.Task;
 import scala.Option;
 
-/** The native manager that a process's tasks share. It starts late, since the encryption key comes late. */
+/**
+ * The native manager that a process's tasks share. The first task starts it, since Spark's encryption key is
+ * not available when the shuffle manager is made.
+ */
 final class Engine {
   private static final long KILL_CHECK_MILLIS = 100;
 
@@ -35,7 +38,7 @@ final class Engine {
     killWatcher.setRemoveOnCancelPolicy(true);
   }
 
-  /** Fails now, on the driver, for what would otherwise fail every task. */
+  /** Opens and closes a manager, so that bad options fail on the driver and not in every task. */
   void checkOptions() {
     open(settings.nativeOptions()).close();
   }

@@ -15,15 +15,15 @@ import scala.runtime.AbstractFunction2;
  */
 final class MapSideCombiner<K, V, C> extends Spillable<SizeTrackingAppendOnlyMap<K, C>> {
   private final TaskContext context;
-  private final Consumer<Iterator<? extends Product2<K, ?>>> sink;
+  private final Consumer<Iterator<? extends Product2<K, ?>>> consumer;
   private final Update update;
   private long peakMemory;
 
   MapSideCombiner(Aggregator<K, V, C> aggregator, TaskContext context,
-      Consumer<Iterator<? extends Product2<K, ?>>> sink) {
+      Consumer<Iterator<? extends Product2<K, ?>>> consumer) {
     super(context.taskMemoryManager());
     this.context = context;
-    this.sink = sink;
+    this.consumer = consumer;
     update = new Update(aggregator);
   }
 
@@ -50,7 +50,7 @@ final class MapSideCombiner<K, V, C> extends Spillable<SizeTrackingAppendOnlyMap
   @Override
   public void spill(SizeTrackingAppendOnlyMap<K, C> combined) {
     peakMemory = Math.max(peakMemory, combined.estimateSize());
-    sink.accept(combined.iterator());
+    consumer.accept(combined.iterator());
   }
 
   /** It declines to spill for others, since that request may come from another thread in the middle of an insert. */

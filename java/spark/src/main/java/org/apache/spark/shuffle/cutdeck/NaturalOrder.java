@@ -36,7 +36,7 @@ final class NaturalOrder {
     return ordering.getClass().getName().startsWith("scala.math.") && isAscending(ordering.reverse());
   }
 
-  /** For keys of this one's class, or null if it is not a number or a string. */
+  /** An encoder for keys of the same class as {@code first}, or null if that is not a number or a string. */
   static BiConsumer<Object, Staging> encoder(Object first) {
     switch (first == null ? "" : first.getClass().getName()) {
       case "java.lang.Byte": return numbers(BoxesRunTime::unboxToByte);

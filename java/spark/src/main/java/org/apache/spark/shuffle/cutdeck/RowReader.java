@@ -53,21 +53,21 @@ final class RowReader<K, C> implements ShuffleReader<K, C> {
     return rows != null && rows.shuffleId() == shuffleId ? rows : null;
   }
 
-  /** A reader under LIMIT is abandoned, and its last rows must still count. */
+  /** Updates the read metrics at the task's end, for a reader that was abandoned half way, as under LIMIT. */
   private static final class Unfinished implements TaskCompletionListener {
     /**
-     * Cleared at the end, to free its buffers: Spark keeps every reader as a listener until the task ends, and there
-     * may be thousands.
+     * Cleared once the reader ends, so that its buffers can be collected. Spark keeps every listener until the
+     * task ends, and a task may open thousands of readers.
      */
-    volatile Runnable settle;
+    volatile Runnable updateMetrics;
 
-    Unfinished(Runnable settle) {
-      this.settle = settle;
+    Unfinished(Runnable updateMetrics) {
+      this.updateMetrics = updateMetrics;
     }
 
     @Override
     public void onTaskCompletion(TaskContext completed) {
-      Runnable due = settle;
+      Runnable due = updateMetrics;
       if (due != null) {
         due.run();
       }
@@ -75,7 +75,7 @@ final class RowReader<K, C> implements ShuffleReader<K, C> {
   }
 
   final class Rows extends AbstractIterator<Product2<K, C>> {
-    final Unfinished unfinished = new Unfinished(this::settle);
+    final Unfinished unfinished = new Unfinished(this::updateMetrics);
     private final Batches batches;
     private final UnsafeRow row = new UnsafeRow(handle.rowFields());
     @SuppressWarnings("unchecked")
@@ -125,15 +125,15 @@ final class RowReader<K, C> implements ShuffleReader<K, C> {
 
     private void end() {
       ended = true;
-      unfinished.settle = null;
-      settle();
+      unfinished.updateMetrics = null;
+      updateMetrics();
     }
 
     private boolean advance() {
       if (ended) {
         return false;
       }
-      report();
+      countRecords();
       Batch batch = batches.next();
       if (batch == null) {
         end();
@@ -147,13 +147,13 @@ final class RowReader<K, C> implements ShuffleReader<K, C> {
       return true;
     }
 
-    private void report() {
+    private void countRecords() {
       metrics.incRecordsRead(index - reported);
       reported = index;
     }
 
-    private void settle() {
-      report();
+    private void updateMetrics() {
+      countRecords();
       context.taskMetrics().mergeShuffleReadMetrics();
     }
   }

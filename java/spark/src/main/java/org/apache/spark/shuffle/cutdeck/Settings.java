@@ -56,7 +56,9 @@ final class Settings {
     return Long.parseLong(text(key));
   }
 
-  /** Every session reads this setting. A service file would not do, since PySpark 3.5 loads none. */
+  /**
+   * Adds a class to spark.sql.extensions, which every session reads. PySpark 3.5 would not load a service file.
+   */
   void addSqlExtension(String name) {
     String others = conf.get(SQL_EXTENSIONS, "").trim();
     if (!others.contains(name)) {
@@ -72,7 +74,7 @@ final class Settings {
     return conf.get(LIBRARY_DIR, null);
   }
 
-  /** A setting that only Spark's own code can honour, or null. */
+  /** The reason to stay off if some setting can be honoured only by Spark's own code, or else null. */
   Fallback obstacle() {
     if (!LOCAL_STORAGE.contains(text("spark.shuffle.sort.io.plugin.class"))) {
       return Fallback.STORAGE_PLUGIN;

@@ -27,7 +27,11 @@ final class SortFunction extends AbstractFunction1<Iterator<InternalRow>, Iterat
     loadFailures = CutdeckShuffleManager.current().chooser.loadFailures(input.context());
   }
 
-  /** With spark.executor.userClassPathFirst this class is from a second copy of the jar, which has no manager. */
+  /**
+   * Loads {@link SortedRows} through the shuffle manager's class loader. With
+   * spark.executor.userClassPathFirst, this class comes from a second copy of the jar, which cannot see the
+   * running manager.
+   */
   @Override
   @SuppressWarnings("unchecked")
   public Iterator<InternalRow> apply(Iterator<InternalRow> rows) {

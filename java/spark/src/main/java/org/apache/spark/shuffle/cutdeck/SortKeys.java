@@ -46,7 +46,10 @@ final class SortKeys {
     }
   }
 
-  /** Not by {@code semanticEquals}, which in a task would look into a subquery's plan. */
+  /**
+   * The index of the column that is this key, or -1. It avoids {@code semanticEquals}, which in a task would
+   * look into a subquery's plan.
+   */
   private static int columnOf(Expression key, List<Attribute> columns) {
     for (int index = 0; key instanceof Attribute && index < columns.size(); index++) {
       if (columns.get(index).exprId().equals(((Attribute) key).exprId())) {

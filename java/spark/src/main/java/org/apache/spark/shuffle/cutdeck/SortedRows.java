@@ -21,8 +21,9 @@ import scala.collection.AbstractIterator;
 import scala.collection.Iterator;
 
 /**
- * One partition of a {@link CutdeckSort}. It sorts when its first row is asked for, and {@link #run} then ends it early.
- * Its constructor and interfaces use only types that a second copy of this jar knows too.
+ * The sorted rows of one partition of a {@link CutdeckSort}. It sorts when its first row is asked for. {@link
+ * #run} frees the sorter early, once no more rows are wanted. Its constructor and interfaces use only types of
+ * the JDK and Spark, so that a second copy of this jar can call them: see {@link SortFunction#apply}.
  */
 public final class SortedRows extends AbstractIterator<InternalRow> implements Runnable {
   private final TaskContext context = TaskContext.get();
@@ -35,7 +36,7 @@ public final class SortedRows extends AbstractIterator<InternalRow> implements R
   private final UnsafeProjection dropKeys;
   /** Null once they have been sorted. */
   private Iterator<InternalRow> input;
-  /** The same input as blocks, if it has that form. */
+  /** Set if the input comes straight from a cutdeck shuffle, whose blocks can then be fed to the sorter. */
   private RowReader<?, ?>.Rows exchange;
   private TaskSorter sorter;
   private byte[] bytes;

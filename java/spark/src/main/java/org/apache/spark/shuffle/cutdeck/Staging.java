@@ -21,15 +21,15 @@ final class Staging extends OutputStream {
   /** Null for rows. */
   final Part keys;
   /** Receives each full batch, with the partition of each record. */
-  private final BiConsumer<Batch, int[]> sink;
+  private final BiConsumer<Batch, int[]> consumer;
   private final int[] partitions = new int[BATCH_RECORDS];
   private Part streamed;
   private int count;
 
-  Staging(boolean hasKeys, BiConsumer<Batch, int[]> sink) {
+  Staging(boolean hasKeys, BiConsumer<Batch, int[]> consumer) {
     keys = hasKeys ? new Part() : null;
     streamed = keys;
-    this.sink = sink;
+    this.consumer = consumer;
   }
 
   void endKey() {
@@ -51,7 +51,7 @@ final class Staging extends OutputStream {
   /** Sends the completed records, if any, as a batch. */
   void send() {
     if (count > 0) {
-      sink.accept(new Batch(count, keys == null ? Column.NONE : keys.take(), values.take()), partitions);
+      consumer.accept(new Batch(count, keys == null ? Column.NONE : keys.take(), values.take()), partitions);
       count = 0;
     }
   }
@@ -74,7 +74,7 @@ final class Staging extends OutputStream {
     private final int[] offsets = new int[BATCH_RECORDS + 1];
     private int size;
 
-    /** Adds room to the current record, and returns its place in {@link #bytes}. */
+    /** Adds room to the current record, and returns its offset in {@link #bytes}. */
     int claim(int length) {
       int start = size;
       size = Math.addExact(start, length);

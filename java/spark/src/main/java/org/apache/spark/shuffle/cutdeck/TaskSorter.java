@@ -54,10 +54,10 @@ final class TaskSorter implements TaskCompletionListener {
     } finally {
       watch.cancel(false);
     }
-    report(sorter.figures());
+    updateMetrics(sorter.figures());
   }
 
-  private void report(Figures figures) {
+  private void updateMetrics(Figures figures) {
     TaskMetrics task = context.taskMetrics();
     nanos = figures.get(Figure.READ_NANOS);
     peakMemory = figures.get(Figure.PEAK_MEMORY);

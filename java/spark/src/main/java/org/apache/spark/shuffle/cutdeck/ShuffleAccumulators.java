@@ -7,7 +7,7 @@ import org.apache.spark.SparkContext;
 import org.apache.spark.util.LongAccumulator;
 
 /** What a shuffle's tasks tell the driver. Spark shows the named ones for each stage, in the UI and the event log. */
-final class ShuffleReports implements Serializable {
+final class ShuffleAccumulators implements Serializable {
   private static final long serialVersionUID = 1;
 
   final LongAccumulator storedBytes;
@@ -15,12 +15,12 @@ final class ShuffleReports implements Serializable {
   /** One for the whole application, which also counts in failed tasks. */
   final LongAccumulator loadFailures;
 
-  ShuffleReports(SparkContext context, LongAccumulator loadFailures) {
+  ShuffleAccumulators(SparkContext context, LongAccumulator loadFailures) {
     this(Arrays.asList(context.longAccumulator("cutdeck: shuffle bytes stored"),
         context.longAccumulator("cutdeck: shuffle bytes that Spark would have stored (estimate)"), loadFailures));
   }
 
-  ShuffleReports(List<LongAccumulator> all) {
+  ShuffleAccumulators(List<LongAccumulator> all) {
     storedBytes = all.get(0);
     estimatedBytes = all.get(1);
     loadFailures = all.get(2);
