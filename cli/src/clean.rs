@@ -1,4 +1,4 @@
-//! `cutdeck clean`: removes the shuffles that nobody can ask for.
+//! `cutdeck clean`: removes abandoned shuffles.
 
 use std::io::{self, Write};
 use std::path::PathBuf;

@@ -28,7 +28,7 @@ macro_rules! settings {
 
 settings! {
     LOCAL_DIRS: "spark.local.dir", Kind::Text, None,
-        "Directories for map output and spills, separated by commas. One that fails is passed over. Default: the system's temporary directory, where a shuffle goes with the manager that registered it.";
+        "Directories for map output and spills, separated by commas. One that fails is skipped. Default: the system's temporary directory, where a shuffle is deleted when the manager that registered it is freed.";
     MEMORY_BUDGET: "spark.cutdeck.memory.budget", Kind::Size(4 << 20), None,
         "Memory for all of a manager's writers and readers. Default: a quarter of the cgroup's limit, or of the machine's memory.";
     MEMORY_STRICT: "spark.cutdeck.memory.strict", Kind::Switch, Some("true"),
@@ -52,17 +52,17 @@ settings! {
         "Whether to compute Spark's checksum for each partition. Frames carry their own either way.";
     CHECKSUM_ALGORITHM: "spark.shuffle.checksum.algorithm",
         Kind::Choice(&["ADLER32", "CRC32", "CRC32C"]), Some("ADLER32"),
-        "That checksum: `ADLER32`, `CRC32` or `CRC32C`.";
+        "The algorithm of Spark's checksums: `ADLER32`, `CRC32` or `CRC32C`.";
     SYNC: "spark.shuffle.sync", Kind::Switch, Some("false"),
         "Whether a commit waits until its files are on the disk.";
     DISK_LIMIT: "spark.cutdeck.disk.limitPerShuffle", Kind::Size(1), None,
-        "The most bytes of output and spills that one shuffle may hold through one manager. Of a map's attempts one counts, and the driver deletes its own that were lost or did not win. An output writer counts only its own files. Default: no limit.";
+        "The most bytes of output and spills that one shuffle may hold through one manager. Only the largest attempt of each map counts. The driver deletes attempts that it wrote itself once they are lost or superseded. An output writer counts only its own files. Default: no limit.";
     LEASE: "spark.cutdeck.lease", Kind::Time(1000, MAX_LEASE), Some("1h"),
         "On the driver: how long a shuffle's output stays, in directories and on block servers, after the driver was last heard from.";
     KEEP_OUTPUT: "spark.cutdeck.keepOutput", Kind::Switch, Some("false"),
         "`true` keeps map output until it is unregistered, even after its driver has gone. On the driver it covers every map, and on a worker those that it writes.";
     FILE_MODE: "spark.cutdeck.file.mode", Kind::Mode, Some("600"),
-        "Permissions of new files, before the umask. Directories follow.";
+        "Permissions of new files, before the umask. Directories get the same, with search permission for whoever may read.";
     MMAP: "spark.cutdeck.read.mmap", Kind::Switch, Some("false"),
         "Read local blocks through memory maps. A file that is cut while mapped then kills the process.";
     ENCRYPTION_KEY: "spark.cutdeck.encryption.key", Kind::Key, None,
@@ -94,7 +94,7 @@ settings! {
     MAX_RETRIES: "spark.shuffle.io.maxRetries", Kind::Integer(0, i32::MAX as i64), Some("3"),
         "How often a failed request is repeated before the fetch fails.";
     RETRY_WAIT: "spark.shuffle.io.retryWait", Kind::Time(0, 24 * DAY), Some("5s"),
-        "The wait before each of those.";
+        "The wait before each retry of a request.";
     CONNECTIONS_PER_PEER: "spark.shuffle.io.numConnectionsPerPeer", Kind::Integer(1, 1024), Some("4"),
         "The most connections from one manager to one block server.";
     BYTES_IN_FLIGHT: "spark.reducer.maxSizeInFlight", Kind::Mebibytes(16 << 10), Some("48m"),
@@ -103,13 +103,13 @@ settings! {
         "The most requests that a reader has made and not yet consumed.";
     BLOCKS_IN_FLIGHT: "spark.reducer.maxBlocksInFlightPerAddress",
         Kind::Integer(1, i32::MAX as i64), Some("2147483647"),
-        "The most blocks in those requests, for one location.";
+        "The most blocks that a reader has requested from one location and not yet consumed.";
     MERGERS: "spark.cutdeck.push.mergers", Kind::AnyText, None,
         "On the driver: the URLs of the block servers that maps push to, separated by commas. Default: no push-merge.";
     MAX_PUSHED_BLOCK: "spark.shuffle.push.maxBlockSizeToPush", Kind::Size(1), Some("1m"),
         "A larger block is not pushed, and is read from its map's output. At most `2m`.";
     BRIEF_TIMEOUT: "spark.shuffle.push.results.timeout", Kind::Time(1, 24 * DAY), Some("10s"),
-        "How long a block server is given for what a job can do without: a push, a finalization, a renewal or a drop.";
+        "The timeout of requests whose failure does not fail a job: pushing, finalizing a merge, renewing a lease and deleting a shuffle.";
     S3_URL: "spark.cutdeck.s3.url", Kind::Text, None,
         "Where map output goes in an object store, as `s3://BUCKET/PREFIX`. Default: it stays on local disk.";
     S3_ENDPOINT: "spark.cutdeck.s3.endpoint", Kind::Text, None,

@@ -1,8 +1,8 @@
 //! Sorts records by their normalized keys.
 //!
-//! Records stay where they are, and the sort moves a 64-bit *sort entry* for each. Its low bits are the
-//! record's id. Its high bits are as many words of the key as fit, each narrowed to the bits that vary. With
-//! 200 partitions, and a key of an int below 4,096 and a string:
+//! Records stay where they are until they are delivered (late materialization), and the sort moves a 64-bit
+//! *sort entry* for each. Its low bits are the record's id. Its high bits are as many words of the key as fit,
+//! each narrowed to the bits that vary. With 200 partitions, and a key of an int below 4,096 and a string:
 //!
 //! ```text
 //! | partition: 8 bits | int: 12 bits | start of the string: 20 bits | id: 24 bits |

@@ -1,8 +1,8 @@
 //! A map's two objects, and their commit. `docs/http-api.md` gives the bytes.
 //!
-//! Each attempt uploads its data under a name with a random number, its *upload token*. The index is written
-//! last, and only if there is none, so the first commit of a map id stands. Each offset in the index is stored
-//! with that token, so one ranged read gives both a block's range and the name of its object.
+//! Each attempt uploads its data under a name with a random number, its *nonce*. The index is written last, and
+//! only if there is none, so the first commit of a map id stands. Each offset in the index is stored with the
+//! nonce, so one ranged read gives both a block's range and the name of its object.
 
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -30,7 +30,7 @@ const SMALLEST_PART: u64 = 5 << 20;
 const MOST_PARTS: u64 = 10_000;
 /// How long a store is given for each step of ending an upload that is no longer wanted.
 const GRACE: Duration = Duration::from_secs(3);
-/// An offset and the token.
+/// An offset and the nonce.
 const ENTRY: u64 = 16;
 /// Under a prefix, the folder of every shuffle's leases.
 pub(super) const LEASES: &str = "cutdeck-leases";
@@ -65,8 +65,8 @@ impl Folder {
         self.path.clone().join(format!("shuffle_{}_{map_id}_0.{suffix}", self.shuffle_id))
     }
 
-    fn data(&self, map_id: u64, token: u64) -> Path {
-        self.object(map_id, &format!("{token:016x}.data"))
+    fn data(&self, map_id: u64, nonce: u64) -> Path {
+        self.object(map_id, &format!("{nonce:016x}.data"))
     }
 
     async fn get(&self, path: &Path, range: Range<u64>) -> Result<Bytes> {
@@ -81,14 +81,14 @@ impl Folder {
         let [first, last] = [piece.partitions.start, piece.partitions.end].map(u64::from);
         let entries = self.get(&index, first * ENTRY..(last + 1) * ENTRY).await?;
         let number = |at: u64| take::<8>(&mut &entries[at as usize..]).expect("of checked length");
-        let (block, token) = (number(0)..number((last - first) * ENTRY), number(8));
+        let (block, nonce) = (number(0)..number((last - first) * ENTRY), number(8));
         drop(entries);
         if block.start > block.end || block.end > i64::MAX as u64 {
             return Err(damaged(&index));
         }
         let bytes = match piece.within(&block) {
             range if range.is_empty() => Bytes::new(),
-            range => self.get(&self.data(piece.map_id, token), range).await?,
+            range => self.get(&self.data(piece.map_id, nonce), range).await?,
         };
         Ok((block.end - block.start, bytes))
     }
@@ -100,11 +100,11 @@ impl Folder {
         file: &ReadFile,
         mine: &Committed,
     ) -> Result<Option<Committed>> {
-        let (map_id, token) = (commit.map_id, u64::from_be_bytes(random_bytes()?));
-        let (data, index) = (self.data(map_id, token), self.object(map_id, "index"));
+        let (map_id, nonce) = (commit.map_id, u64::from_be_bytes(random_bytes()?));
+        let (data, index) = (self.data(map_id, nonce), self.object(map_id, "index"));
         self.upload(runtime, commit, file, mine.lengths.iter().sum(), data.clone())?;
         let checksums = commit.checksums.map_or(&[][..], |(_, checksums)| checksums);
-        let (entries, partitions) = (encode_index(mine, token, checksums), mine.lengths.len());
+        let (entries, partitions) = (encode_index(mine, nonce, checksums), mine.lengths.len());
         let publish = async move {
             match self.store.put_opts(&index, entries.into(), PutMode::Create.into()).await {
                 Err(object_store::Error::AlreadyExists { .. }) => {}
@@ -113,7 +113,7 @@ impl Folder {
             let found = self.get(&index, 0..(partitions as u64 + 2) * ENTRY).await?;
             let (winner, earlier) = decode_index(&found).ok_or_else(|| damaged(&index))?;
             // A retry finds the index that its own first attempt wrote.
-            if winner == token {
+            if winner == nonce {
                 return Ok(None);
             }
             self.store.delete(&data).await.map_err(failed).map(|()| Some(earlier))
@@ -189,18 +189,18 @@ fn delayed(interrupt: Interrupt<'_>, delay: Duration) -> impl Fn() -> Result<()>
     }
 }
 
-fn encode_index(output: &Committed, token: u64, checksums: &[u32]) -> Vec<u8> {
+fn encode_index(output: &Committed, nonce: u64, checksums: &[u32]) -> Vec<u8> {
     let mut end = 0;
     let offsets = std::iter::once(&0).chain(&output.lengths).flat_map(|len| {
         end += len;
-        [end, token]
+        [end, nonce]
     });
     let checksums = checksums.iter().copied().map(u64::from);
     let numbers = offsets.chain([output.map_index.into(), output.digest]).chain(checksums);
     numbers.flat_map(u64::to_be_bytes).collect()
 }
 
-/// The token and the output, from an index without its checksums.
+/// The nonce and the output, from an index without its checksums.
 fn decode_index(bytes: &[u8]) -> Option<(u64, Committed)> {
     let entries: &[[[u8; 8]; 2]] = bytes.as_chunks().0.as_chunks().0;
     let entries: Vec<_> = entries.iter().map(|entry| entry.map(u64::from_be_bytes)).collect();
