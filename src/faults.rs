@@ -1,5 +1,5 @@
 //! Faults for tests. Without the `fault-injection` feature, every check compiles to nothing.
-#![cfg_attr(not(feature = "fault-injection"), expect(dead_code))]
+#![cfg_attr(not(feature = "fault-injection"), allow(dead_code))]
 
 /// A kind of place where a fault can strike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
