@@ -25,6 +25,17 @@ CARGO_TEST = cargo test --locked --workspace --features fault-injection
 CARGO_TEST_VARIANT = cargo test --locked --config profile.dev.package.cutdeck.opt-level=0
 OPTIONAL_FEATURES := s3,record-batch
 
+# The processors for which the jars, wheels and tarballs are built. `make dist` and `make release` choose them all.
+HOST_ARCH := $(shell uname -m)
+ALL_ARCHS := x86_64 aarch64
+ARCHS := $(HOST_ARCH)
+# $(call for_arch,ARCH) goes before a cargo command, whose release build then lies in $(call release_dir,ARCH).
+for_arch = packaging/for-target $(1)-unknown-linux-gnu
+release_dir = target/$(if $(filter-out $(HOST_ARCH),$(1)),$(1)-unknown-linux-gnu/)release
+LICENSES := target/licenses/THIRD-PARTY.txt
+# Lets a pattern rule name its prerequisites with $$(call release_dir,$$*).
+.SECONDEXPANSION:
+
 .PHONY: all help library header quick fetch test test-tools test-debug test-release with-debug-build with-release-build
 .PHONY: debug-build test-rust lint lint-rust lint-imports lint-python soak soak-codec clean
 
@@ -55,7 +66,7 @@ test-debug:
 	@$(MAKE) test-optional-features
 
 # Everything is built first and then held still, so that no test sees a jar or a library being replaced.
-RELEASE_BUILDS = library command jni $(JNI_LIBRARY) jars $(SPARK_JAR) $(SPARK_HELPERS) tarball wheel $(WHEEL) \
+RELEASE_BUILDS = library command jni $(JNI_LIBRARY) jars $(SPARK_JAR) $(SPARK_HELPERS) tarball tarball-$(HOST_ARCH) wheel $(WHEEL) \
 	target/python/cutdeck target/metrics_peers/demo
 test-release:
 	@$(MAKE) $(RELEASE_BUILDS)
@@ -67,15 +78,15 @@ with-release-build: test-spark test-install test-metrics-peers test-python test-
 
 # Names everything that is missing at once, before the long builds.
 test-tools:
-	@missing=$$(for tool in cargo $(CC) $(CXX) javac mvn python3 micromamba cmake pkg-config valgrind curl openssl; do \
+	@missing=$$(for tool in cargo $(CC) $(CXX) javac mvn python3 micromamba qemu-aarch64-static cmake pkg-config valgrind curl openssl; do \
 		command -v $$tool >/dev/null || echo $$tool; done); \
 	[ -z "$$missing" ] || { echo "the tests need:" $$missing >&2; exit 1; }
 
 # Rules and tests fetch what they need by themselves, so this only saves time. It goes in order of first use.
 fetch: ## Download the tests' Spark releases, Python packages and servers
 	@{ tools/spark-home 4.3.0; tools/venv zig; tools/spark-home 3.5.10; tools/venv maturin; tools/venv spark; \
-		tools/dataset tpch-small; tools/seaweedfs; tools/venv python; tools/prometheus; tools/venv python-oldest; \
-		tools/venv arrow; } >/dev/null
+		tools/dataset tpch-small; tools/conda-package seaweedfs; tools/venv python; tools/conda-package prometheus; \
+		tools/venv python-oldest; tools/venv arrow; } >/dev/null
 
 debug-build:
 	$(CARGO_TEST) --no-run

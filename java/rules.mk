@@ -1,9 +1,9 @@
-.PHONY: jni jars dist demo-spark soak-java soak-spark-memory test-java lint-java
+.PHONY: jni jars demo-spark soak-java soak-spark-memory test-java lint-java
 
 # Maven has no lock of its own on the target folders.
 MVN := flock java/pom.xml mvn --batch-mode --quiet --file java/pom.xml
-JNI_ARCH := $(shell uname -m)
-JNI_LIBRARY := target/java/native/linux-$(JNI_ARCH)/libcutdeck_jni.so
+jni_libraries = $(patsubst %,target/java/native/linux-%/libcutdeck_jni.so,$(1))
+JNI_LIBRARY := $(call jni_libraries,$(HOST_ARCH))
 JNI_SOURCES := $(wildcard java/jni/*.c)
 # The compiler ends before a second tier of its JIT would pay.
 JAVAC := javac -J-XX:TieredStopAtLevel=1 -J-XX:+UseSerialGC -proc:none
@@ -14,8 +14,6 @@ WRAPPER_SOURCES := $(shell find java/wrapper/src/main -name '*.java')
 SPARK_JAR := dist/cutdeck-spark-$(VERSION).jar
 WRAPPER_JAR := dist/cutdeck-$(VERSION).jar
 
-target/release/libcutdeck.a: library ;
-
 target/java/include/org_cutdeck_Manager.h: $(WRAPPER_SOURCES) include/cutdeck.h java/check_constants.py
 	python3 java/check_constants.py
 	@$(JAVAC) -h $(@D) -d target/java/classes $(WRAPPER_SOURCES)
@@ -23,23 +21,24 @@ target/java/include/org_cutdeck_Manager.h: $(WRAPPER_SOURCES) include/cutdeck.h 
 
 # One file holds the glue and the library. Zig links it against glibc 2.17, and -z defs makes any
 # newer symbol an error. The unwinder comes from Zig too, so the file needs nothing but glibc.
-$(JNI_LIBRARY): $(JNI_SOURCES) $(wildcard java/jni/*.h) java/jni/exports.map include/cutdeck.h \
-		target/java/include/org_cutdeck_Manager.h target/release/libcutdeck.a
+# Libraries for processors that are not in ARCHS are deleted, or Maven would pack stale ones.
+$(call jni_libraries,$(ALL_ARCHS)): $(call jni_libraries,%): $(JNI_SOURCES) $(wildcard java/jni/*.h) java/jni/exports.map \
+		include/cutdeck.h target/java/include/org_cutdeck_Manager.h $$(call release_dir,$$*)/libcutdeck.a $(LICENSES)
+	rm -rf $(foreach arch,$(filter-out $(ARCHS),$(ALL_ARCHS)),{target/java,java/wrapper/target/classes/org/cutdeck}/native/linux-$(arch))
 	mkdir -p $(@D)
-	packaging/zig-cc $(JNI_CFLAGS) -shared -s -o $@ $(JNI_SOURCES) target/release/libcutdeck.a -lunwind -lpthread -ldl -lm \
-		-Wl,--version-script=java/jni/exports.map,--gc-sections,-z,defs,-z,nodelete
+	$(call for_arch,$*) packaging/zig-cc $(JNI_CFLAGS) -shared -s -o $@ $(JNI_SOURCES) $(filter %.a,$^) \
+		-lunwind -lpthread -ldl -lm -Wl,--version-script=java/jni/exports.map,--gc-sections,-z,defs,-z,nodelete
 
-jni: $(JNI_LIBRARY)
+jni: $(call jni_libraries,$(ARCHS))
 
-$(SPARK_JAR): $(JNI_LIBRARY) $(wildcard java/pom.xml java/*/pom.xml) $(WRAPPER_SOURCES) \
+$(SPARK_JAR): $(call jni_libraries,$(ARCHS)) $(wildcard java/pom.xml java/*/pom.xml) $(WRAPPER_SOURCES) \
 		$(shell find java/spark/src/main -type f)
 	$(MVN) package -Dmaven.test.skip
 	mkdir -p dist
 	cp java/wrapper/target/cutdeck-$(VERSION).jar $(WRAPPER_JAR)
 	cp java/spark/target/cutdeck-spark-$(VERSION)-shaded.jar $@
 
-dist: jars ## Build the jars and the tarball, in dist/
-jars: $(SPARK_JAR)
+jars: $(SPARK_JAR) ## Build the jars in dist/, for this processor or for ARCHS
 
 QUIET_SPARK := -Dlog4j.configurationFile=bench/jvm/log4j2.properties
 WITH_PLUGIN := --jars $(SPARK_JAR) --conf spark.shuffle.manager=org.apache.spark.shuffle.cutdeck.CutdeckShuffleManager

@@ -46,6 +46,10 @@
         </includes>
         <targetPath>META-INF</targetPath>
       </resource>
+      <resource>
+        <directory>../../target/licenses</directory>
+        <targetPath>META-INF/licenses</targetPath>
+      </resource>
     </resources>
     <plugins>
       <plugin>

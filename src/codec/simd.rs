@@ -4,6 +4,7 @@
 
 /// A set of instructions that kernels may use.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub(crate) enum Level {
     Portable,
     Avx2,

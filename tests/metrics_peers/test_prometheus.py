@@ -40,7 +40,7 @@ def eventually(attempt, log):
 def prometheus(directory, port):
     """Gives a function from a series' name to its value."""
     (directory / "prometheus.yml").write_text(CONFIGURATION.format(port=port))
-    command = [tool("prometheus") / "bin/prometheus", "--web.listen-address=127.0.0.1:0"]
+    command = [tool("conda-package", "prometheus") / "bin/prometheus", "--web.listen-address=127.0.0.1:0"]
     log = directory / "prometheus.log"
     with log.open("w") as file, subprocess.Popen(command, cwd=directory, stderr=file) as server:
         try:

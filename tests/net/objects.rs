@@ -24,15 +24,16 @@ struct Store {
 
 impl Store {
     fn start() -> Self {
-        let tool = concat!(env!("CARGO_MANIFEST_DIR"), "/tools/seaweedfs");
-        let found = Command::new(tool).stderr(Stdio::inherit()).output().unwrap();
+        let tool = concat!(env!("CARGO_MANIFEST_DIR"), "/tools/conda-package");
+        let found = Command::new(tool).arg("seaweedfs").stderr(Stdio::inherit()).output().unwrap();
         assert!(found.status.success());
         let dir = TempDir::new().unwrap();
         std::fs::write(dir.path().join("s3.json"), IDENTITIES).unwrap();
         let fixed = "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.peers=none \
             -master.volumeSizeLimitMB=64 -volume.max=32 -volume.minFreeSpace=0 -s3 -s3.config=s3.json \
             -s3.port.iceberg=0 -s3.localSocket=s3.sock -filer.localSocket=filer.sock";
-        let mut command = Command::new(str::from_utf8(&found.stdout).unwrap().trim());
+        let folder = str::from_utf8(&found.stdout).unwrap().trim();
+        let mut command = Command::new(format!("{folder}/bin/weed"));
         command
             .args(fixed.split(' '))
             .current_dir(dir.path())

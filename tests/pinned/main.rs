@@ -14,7 +14,7 @@ use cutdeck::*;
 use pin::{LOCATION, Pin, SHUFFLE_ID, moved, replaced};
 use samples::{Content, Sample, Site, wire};
 
-/// Every pin of every version. `make pins` names a folder that is first given those it lacks.
+/// Every pin of every version, and those in `CUTDECK_PIN_IN`. That folder is first given the pins that it lacks.
 fn pins() -> Vec<(Sample, Pin)> {
     static ADDED: Once = Once::new();
     let samples = samples::all();

@@ -1,6 +1,6 @@
 //! One sample as some version of cutdeck stored it, in one file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -21,12 +21,14 @@ pub struct Pin {
     files: BTreeMap<PathBuf, Vec<u8>>,
 }
 
-/// A folder for each version that was pinned.
-pub fn versions() -> Vec<PathBuf> {
+/// A folder for each version that was pinned, and the one that `CUTDECK_PIN_IN` names.
+pub fn versions() -> BTreeSet<PathBuf> {
     let entries = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/pinned").read_dir().unwrap();
     entries
         .map(|entry| entry.unwrap().path())
+        .chain(std::env::var_os("CUTDECK_PIN_IN").map(PathBuf::from))
         .filter(|path| path.join("outputs").exists())
+        .map(|path| path.canonicalize().unwrap())
         .collect()
 }
 
