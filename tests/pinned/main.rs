@@ -105,7 +105,8 @@ fn a_pinned_status_agrees_with_a_rerun() {
 #[cfg(feature = "net")]
 #[test]
 fn a_server_gives_pinned_output_that_has_no_token_only_under_a_secret() {
-    let (sample, pin) = pins().into_iter().find(|(sample, _)| sample.name == "bytes").unwrap();
+    let sample = samples::all().into_iter().find(|sample| sample.name == "bytes").unwrap();
+    let pin = Pin::load("tests/pinned/1.0".as_ref(), &sample).unwrap();
     let secret = ("spark.authenticate.secret", "hush");
     for access in [&[secret][..], &[]] {
         let server = Site::new(&[access, &[("spark.cutdeck.server.address", "0")]].concat());
