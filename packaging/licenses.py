@@ -13,7 +13,7 @@ from pathlib import Path
 
 NOTICE_NAME = re.compile(r"(licen[cs]e|unlicense|copyright|notice)([-_.].*)?", re.IGNORECASE)
 HEADER = """\
-cutdeck's binaries hold code from the projects below, each under its own licence. A given binary holds only some of them.
+cutdeck's binaries hold code from some or all of the projects below, each under its own licence.
 They also hold Rust's standard library, whose notices are in rust-library.html.
 """
 

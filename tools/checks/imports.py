@@ -100,7 +100,7 @@ def upward_imports(crate: Crate) -> Iterator[str]:
 
 
 def folder_cycles(crate: Crate) -> Iterator[str]:
-    """Among the files and folders that lie side by side in a folder. Its `mod.rs` is their owner, and not one of them."""
+    """Among the files and folders that lie side by side in a folder. Its `mod.rs` owns them, and is not one."""
     edges: dict[Name, dict[Name, str]] = defaultdict(dict)
     for module, imports in crate.imports.items():
         for line, path, _ in imports:
