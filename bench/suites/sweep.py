@@ -24,7 +24,8 @@ EVENTS = table("events")
 PAGES = table("pages", key=VARIABLE, value=8)
 TRADES = table("trades", key=8, value=24)
 SALES = table("sales", key=8, value=8)
-LONG_KEYS = replace(EVEN, key=100, value=0)
+# The harnesses add up the last eight bytes of each value.
+LONG_KEYS = replace(EVEN, key=92, value=8)
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ pub(crate) trait Intake: Send {
     /// Calls `write` to send the rows' frames to `file`. Ahead of each partition's rows, it inserts the shared
     /// values that those rows refer to, such as dictionary entries.
     fn add_shared_values(
-        &self,
+        &mut self,
         task: &mut Task,
         file: &mut dyn FrameConsumer,
         write: &mut dyn FnMut(&mut Task, &mut dyn FrameConsumer) -> Result<()>,

@@ -170,7 +170,7 @@ impl Engine {
                 sorter.drain(task, Purpose::Output(self.plan.digest), consumer, place)
             }
         };
-        match &self.intake {
+        match &mut self.intake {
             Some(intake) => intake.add_shared_values(task, &mut data, &mut write)?,
             None => write(task, &mut data)?,
         }

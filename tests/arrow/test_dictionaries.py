@@ -81,6 +81,17 @@ class Dictionaries(unittest.TestCase):
             shuffle.commit(writer)
             self.assertEqual(column(shuffle.read(0)), [70_000, -1])
 
+    def test_an_entry_inserted_in_reused_memory_is_noticed_though_no_row_uses_it(self):
+        entries = pa.array(range(0, 200_000, 2))
+        with Shuffle(levels([0], [0]).schema, 1) as shuffle:
+            writer = shuffle.writer()
+            for size in (99_999, 100_000):
+                values = pa.DictionaryArray.from_arrays([0], entries[:size], ordered=True)
+                shuffle.write(writer, pa.record_batch({"level": values, "row": [0]}), [0])
+                ffi.cast("int64_t *", entries.buffers()[1].address)[99_998:100_000] = [199_995, 199_996]
+            shuffle.commit(writer)
+            self.assertEqual(shuffle.read(0)[0]["level"].dictionary, entries)
+
     def test_an_ordered_dictionary_sorts_and_is_ranged_by_its_order(self):
         rng = random.Random(1)
         batch = levels(rng.choices(["low", "medium", "high", None], k=3000))
@@ -204,10 +215,11 @@ class Dictionaries(unittest.TestCase):
                 written = values.to_pylist()
                 self.assertTrue(column(found) == [written[row] for row in column(found, "row")])
 
-    def test_a_large_dictionary_comes_back_whole_whatever_the_memory_and_partitions(self):
+    def test_a_large_dictionary_comes_back_whole_with_few_partitions_or_an_order(self):
         entries = pa.array(f"{at * 7919 % 20_011:020}" for at in range(20_000))
-        batch = pa.record_batch({"level": pa.DictionaryArray.from_arrays(range(0, 20_000, 50), entries)})
-        for partitions, budget in [(200, "1g"), (200, "8m"), (5000, "12m"), (9000, "12m")]:
+        for partitions, budget, ordered in [(16, "8m", False), (600, "1g", False), (9000, "12m", True)]:
+            values = pa.DictionaryArray.from_arrays(range(0, 20_000, 50), entries, ordered=ordered)
+            batch = pa.record_batch({"level": values})
             with Shuffle(batch.schema, partitions, 2, options={"spark.cutdeck.memory.budget": budget}) as shuffle:
                 for index in range(2):
                     shuffle.run_map([batch[:100], batch[100:]], [[0, 7] * 50, [7] * 300], index)
@@ -215,16 +227,33 @@ class Dictionaries(unittest.TestCase):
             self.assertEqual(column(found), column([batch])[:100:2] * 2)
             self.assertTrue(all(each["level"].dictionary == entries for each in found))
 
-    def test_a_dictionary_past_the_budget_is_refused_unless_the_schema_asks_for_its_values(self):
+    def test_a_dictionary_is_not_copied_to_every_partition_without_limit(self):
+        rng = random.Random(4)
+        entries = pa.array(rng.randbytes(rng.choice([20, 20, 100])) for _ in range(20_000))
+        indexes = pa.array(rng.choices([None, *range(20_000)], k=20_000))
+        categorical = pa.DictionaryArray.from_arrays(indexes, entries)
+        # As Parquet has it: the distinct values, in order of appearance.
+        encoding = categorical.dictionary_decode().dictionary_encode()
+        for values, partitions in [(categorical, 2000), (categorical, 9000), (encoding, 200)]:
+            batch = pa.record_batch({"level": values, "row": range(20_000)})
+            with Shuffle(batch.schema, partitions, partitioner="HASH", key=[(1, 0)]) as shuffle:
+                writer = shuffle.run_map([batch[:5000], batch[5000:]])
+                self.assertLess(figure(writer, "BYTES_WRITTEN"), 2 * batch.nbytes)
+                self.assertTrue(sorted(rows_of(shuffle.read(0, partitions))) == sorted(rows_of([batch])))
+
+    def test_a_dictionary_past_the_budget_is_refused_only_if_it_is_ordered(self):
         entries = pa.array(random.Random(at).randbytes(10_000) for at in range(1000))
         batch = pa.record_batch({"level": pa.DictionaryArray.from_arrays([5, 999, 5], entries)})
         options = {"spark.cutdeck.memory.budget": "12m"}
-        with Shuffle(batch.schema, 1, options=options) as shuffle:
-            with self.assertRaisesRegex(Failure, 'dictionary of field "level" needs'):
-                run(shuffle, [[batch]])
-        with Shuffle(pa.schema({"level": pa.binary_view()}), 1, options=options) as shuffle:
+        for kind in (batch["level"].type, pa.binary_view()):
+            with Shuffle(pa.schema({"level": kind}), 1, options=options) as shuffle:
+                run(shuffle, [[batch, batch]])
+                self.assertEqual(column(shuffle.read(0)), column([batch, batch]))
+        with (
+            Shuffle(pa.schema({"level": pa.dictionary(pa.int64(), pa.binary(), True)}), 1, options=options) as shuffle,
+            self.assertRaisesRegex(Failure, 'ordered dictionary of field "level" needs'),
+        ):
             run(shuffle, [[batch]])
-            self.assertEqual(column(shuffle.read(0)), column([batch]))
 
     def test_dictionaries_that_differ_send_each_partition_only_its_values(self):
         batches = [levels(part, part, ordered=False) for part in ([f"{at}{n:020}" for n in range(5000)] for at in "ab")]

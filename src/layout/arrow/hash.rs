@@ -4,16 +4,13 @@ use rapidhash::RapidHashMap;
 
 use super::array::{sign_extend, unsigned, widen, with_width};
 use super::node::{Kind, Node, Sort};
-use super::shared::{SharedField, string_value};
+use super::shared::{SHORT_ENTRY, SharedField, string_value};
 use super::table::Table;
 use crate::codec::simd::vectorized;
 use crate::model::KeyType::{Bytes, Float32, Float64, Int32, Int64, WideDecimal};
 use crate::model::{KeyField, murmur};
 
-/// A longer entry is hashed once for each seed, however many rows name it.
-const LONG_ENTRY: usize = 64;
-
-/// The hashes of long entries, by their field, their id and the seed.
+/// A cache of the hashes of long entries, by field, id and seed. Each is then hashed once, however many rows name it.
 type Known = RapidHashMap<(usize, u64, u32), u32>;
 
 impl Table<'_> {
@@ -63,7 +60,7 @@ impl Table<'_> {
 
     #[inline(always)]
     fn hash(&self, node: &Node, at: usize, seed: u32, known: &mut Known) -> u32 {
-        let long = |&(field, id): &_| id != 0 && self.entry(field, at).len() > LONG_ENTRY;
+        let long = |&(field, id): &_| id != 0 && self.entry(field, at).len() > SHORT_ENTRY;
         let Some((field, id)) = node.shared.map(|field| (field, self.id(field, at))).filter(long)
         else {
             return self.hash_afresh(node, at, seed, known);

@@ -180,7 +180,7 @@ impl ArrowIntake {
 
 impl Intake for ArrowIntake {
     fn add_shared_values(
-        &self,
+        &mut self,
         task: &mut Task,
         file: &mut dyn FrameConsumer,
         write: &mut dyn FnMut(&mut Task, &mut dyn FrameConsumer) -> Result<()>,
@@ -188,6 +188,7 @@ impl Intake for ArrowIntake {
         if !self.shape.has_ids() {
             return write(task, file);
         }
+        self.interner.finish(&self.shape);
         let mut file = WithEntries::new(task, &self.interner, file)?;
         write(task, &mut file)
     }

@@ -21,7 +21,7 @@ struct Sampler<'a> {
 impl<'a> Sampler<'a> {
     fn new(shape: &'a Shape) -> Self {
         let memory = Reservation::new(&Budget::new(usize::MAX / 4, false), false);
-        Self { shape, shredder: Shredder::default(), interner: Interner::for_orders(shape), memory }
+        Self { shape, shredder: Shredder::default(), interner: Interner::new(shape, None), memory }
     }
 
     fn shred<'s>(&'s mut self, batch: &'s Array<'s>, rows: Range<usize>) -> Result<Table<'s>> {

@@ -1,5 +1,6 @@
 //! Dictionaries, strings and lists whose items have ids.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -9,10 +10,12 @@ use rapidhash::fast::RandomState;
 
 use super::{Assembler, Buffers, Step, Stop, check_fits, view};
 use crate::codec::bytes::require;
+use crate::codec::simd::vectorized;
 use crate::error::Result;
-use crate::layout::arrow::array::{ABSENT, Selection, fill, unsigned};
+use crate::layout::arrow::array::{ABSENT, Selection, fill, unsigned, widen};
 use crate::layout::arrow::shared::{
-    ESCAPE, Entries, Group, SharedField, merge, place, string_entry, string_value,
+    ESCAPE, Entries, Group, SHORT_ENTRY, SharedField, merge, only_group, place, string_entry,
+    string_value,
 };
 use crate::layout::arrow::shred::record_of;
 use crate::layout::arrow::{Array, Built, Collector, Extent, Form, Kind, Node};
@@ -23,6 +26,8 @@ use crate::model::MAX_RECORD_BYTES;
 const MOST_COPIED: usize = 64 << 20;
 
 impl Assembler<'_> {
+    /// Fills in a dictionary array. It gets the whole dictionary that its rows were written with, or the merge
+    /// of several ordered ones, or else a new one of just the entries that it uses.
     #[inline(never)]
     pub(super) fn shared_dictionary(
         &self,
@@ -34,15 +39,23 @@ impl Assembler<'_> {
         let (table, at) = (self.table, node.shared.expect("it has ids"));
         let (field, entry_set) = (&table.shape.shared[at], &table.entry_sets[at]);
         let fits = |index: usize| check_fits(index >> u32::from(!signed), width);
-        let (mut groups, mut loose) = (Vec::new(), false);
-        for item in picks.iter() {
-            let id = table.id(at, item);
-            if id == 0 {
-                loose |= !table.is_masked(node, item);
-            } else if groups.last() != Some(&place(id).0) {
-                groups.push(place(id).0);
+        let all = table.streams[field.ids].as_chunks::<8>().0;
+        let ids: Cow<[_]> = match picks {
+            Selection::Run(run) => all[run.clone()].into(),
+            _ => picks.iter().map(|item| all[item]).collect(),
+        };
+        let (ids, mut groups) = (&*ids, Vec::new());
+        match only_group(ids) {
+            Some((group, _)) => groups.push(group),
+            None => {
+                for group in ids.iter().map(widen).filter(|id| *id != 0).map(|id| place(id).0) {
+                    groups.extend((groups.last() != Some(&group)).then_some(group));
+                }
             }
         }
+        let is_inline = |(id, item)| widen(id) == 0 && !table.is_masked(node, item);
+        let loose = vectorized!(ids.iter().fold(false, |any, id| any | (widen(id) == 0)))
+            && ids.iter().zip(picks.iter()).any(is_inline);
         require(!(loose && field.ordered), "an ordered dictionary has an entry with no place")?;
         groups.extend(entry_set.latest.filter(|_| groups.is_empty()));
         groups.sort_unstable();
@@ -76,34 +89,40 @@ impl Assembler<'_> {
             (None, &[only]) => Some(&entry_set.groups[only]).filter(|group| group.whole && !loose),
             _ => None,
         };
-        let indexes = || picks.iter().map(|item| index(table.id(at, item)));
+        let indexes = || ids.iter().map(|id| index(widen(id)));
         if let Some(group) = whole
             && (fits(group.entries.len() - 1).is_ok() || fits(indexes().max().unwrap_or(0)).is_ok())
             && let Some(values) = self.whole(field, group)?
         {
-            array.buffers[0] = Some(self.numbers(width, indexes().map(|index| index as u64))?);
+            let own = ids.iter().map(|id| (widen(id) as u32).saturating_sub(1).into());
+            array.buffers[0] = Some(match merged {
+                Some(_) => self.numbers(width, indexes().map(|index| index as u64))?,
+                None => self
+                    .allocator
+                    .buffer(ids.len() * width, |to| vectorized!(fill(to, width, own)))?,
+            });
             array.children = vec![values];
             return Ok(());
         }
 
         // No one dictionary serves, so the batch gets its own, of the entries that it uses.
-        let inline = if loose { picks.len() } else { 0 };
-        let mut used = IndexSet::with_capacity_and_hasher(inline, RandomState::default());
-        let (mut by_id, mut indexes) = (RapidHashMap::default(), vec![0; picks.len()]);
-        let mut add = |(place, item): (usize, usize)| {
-            let mut by_value = || used.insert_full(table.entry(at, item)).0 as u32;
-            indexes[place] = match table.id(at, item) {
-                0 if table.is_masked(node, item) => 0,
-                0 => by_value(),
-                id => *by_id.entry(id).or_insert_with(by_value),
-            };
-        };
+        let held = groups.iter().map(|group| entry_set.groups[*group].entries.len());
+        let most = if loose { ids.len() } else { ids.len().min(held.sum()) };
+        let mut used = IndexSet::with_capacity_and_hasher(most, RandomState::default());
+        let (mut by_id, mut indexes) = (RapidHashMap::default(), vec![0; ids.len()]);
+        let mut items = Vec::from_iter(picks.iter().enumerate());
         if field.ordered {
-            let mut items = Vec::from_iter(picks.iter().enumerate());
-            items.sort_by_key(|(_, item)| index(table.id(at, *item)));
-            items.into_iter().for_each(&mut add);
-        } else {
-            picks.iter().enumerate().for_each(&mut add);
+            items.sort_by_key(|(place, _)| index(widen(&ids[*place])));
+        }
+        let nulls = table.has_nulls(node);
+        for (place, item) in items {
+            let (id, entry) = (widen(&ids[place]), table.entry(at, item));
+            let mut by_value = || used.insert_full(entry).0 as u32;
+            indexes[place] = match id {
+                0 if nulls && table.is_masked(node, item) => 0,
+                1.. if entry.len() > SHORT_ENTRY => *by_id.entry(id).or_insert_with(by_value),
+                _ => by_value(),
+            };
         }
         fits(used.len().saturating_sub(1))?;
         array.buffers[0] = Some(self.numbers(width, indexes.into_iter().map(u64::from))?);
@@ -140,7 +159,8 @@ impl Assembler<'_> {
             return Collector::column(field.entry_shape(), entries, self.allocator);
         }
         let values = entries.map(string_value);
-        let (mut ends, mut end, mut nulls) = (Vec::new(), 0, Vec::new());
+        let (mut ends, mut end, mut nulls) =
+            (Vec::with_capacity(values.size_hint().0), 0, Vec::new());
         for value in values.clone() {
             nulls.extend(value.is_none().then_some(ends.len()));
             end += value.map_or(0, <[u8]>::len);

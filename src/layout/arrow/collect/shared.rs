@@ -68,7 +68,7 @@ impl Collector {
         while frame.rows > 0 {
             let (batch, mut shredder) =
                 (frame.take_batch(frame.rows, memory)?, Shredder::default());
-            let (array, mut interner) = (batch.as_array(&shape.root), Interner::for_orders(&shape));
+            let (array, mut interner) = (batch.as_array(&shape.root), Interner::new(&shape, None));
             interner.stored = true;
             let sharing = Some((&mut interner, &mut *memory));
             let table = shredder.shred(&shape, &array, 0..batch.len, usize::MAX / 4, sharing)?;

@@ -1,8 +1,9 @@
 //! Gathers a writer's entries.
 //!
 //! An ordered field has a whole group for each distinct dictionary. Any other field has one group. For a
-//! dictionary, it is whole for as long as each batch has that dictionary or one that starts with it, and
-//! after that it gains only the entries that repeat.
+//! dictionary, that group is whole while every batch has the same dictionary, or one that starts with it. It
+//! becomes loose when a batch has another, or when it outgrows its memory or the limit on its copies. From
+//! then on it gains only the entries that repeat.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use hashbrown::HashTable;
 use rapidhash::RapidHashMap;
 
 use super::order::{UNRANKED, rank_among};
+use super::send::MOST_COPIES;
 use super::{EntrySet, Group, Parts, SharedField, Usage, id};
 use crate::error::{Error, Result};
 use crate::layout::arrow::Shape;
@@ -25,7 +27,7 @@ pub(crate) struct Interner {
     pub(in crate::layout::arrow) entry_sets: Vec<EntrySet>,
     pub(super) usage: Option<Arc<Usage>>,
     pub(in crate::layout::arrow) lookups: Vec<Lookup>,
-    /// Whether a reader is giving ids to rows that were stored without, in which nothing may be refused.
+    /// Set when a reader converts rows that cutdeck 1.0 stored. They were accepted then, so none is refused.
     pub(in crate::layout::arrow) stored: bool,
     /// A direct-mapped cache that spots repeats across batches. A slot has the high 32 bits of a value's
     /// hash, and then the low 32 bits of the address of the item that first had it.
@@ -41,10 +43,16 @@ pub(crate) struct Interner {
 pub(in crate::layout::arrow) struct Lookup {
     /// The group that last matched the dictionary at an address, and how many entries matched.
     pub by_address: RapidHashMap<u64, (usize, usize)>,
-    /// The entry at which spot checks go on.
+    /// The entry at which the next spot check of a large dictionary starts.
     pub next_checked: usize,
     /// Of the values that the last chunk used once, few had been seen before.
     pub mostly_unique: bool,
+    /// How many entries of the whole group rows have used, if they first used them in the group's own
+    /// order. Otherwise it is [`usize::MAX`].
+    pub used_in_order: usize,
+    /// The items that have been written since its dictionary became loose.
+    pub loose_items: usize,
+    /// An ordered field's groups, by a hash of their entries.
     by_content: RapidHashMap<u64, usize>,
     /// The indexes of the first group's entries, by their hashes. It is brought up to date on use.
     by_value: HashTable<u32>,
@@ -53,8 +61,20 @@ pub(in crate::layout::arrow) struct Lookup {
     kept: (usize, usize, bool),
 }
 
+/// What memory is wanted for, which decides how much may be taken.
+#[derive(Clone, Copy)]
+enum Need<'a> {
+    /// This field's ordered dictionary. Rows mean nothing without it, so a lack of memory is an error.
+    Ordered(&'a SharedField),
+    /// An unordered dictionary that is kept whole. Those of all tasks may take about half of the budget.
+    Whole,
+    /// Anything that only saves bytes. It may take a quarter of the task's share.
+    Loose,
+}
+
 impl Interner {
-    /// Without `usage`, it keeps only ordered dictionaries.
+    /// Without `usage`, it keeps only ordered dictionaries, and all other entries stay inline. That suits
+    /// rows that go to no segment, such as samples.
     pub fn new(shape: &Shape, usage: Option<Arc<Usage>>) -> Self {
         let entry_set = |field: &SharedField| {
             let whole = field.ordered || field.dictionary && usage.is_some();
@@ -76,17 +96,12 @@ impl Interner {
         interner
     }
 
-    /// For rows that go to no segment. All their entries are inline, but those of ordered dictionaries.
-    pub(in crate::layout::arrow) fn for_orders(shape: &Shape) -> Self {
-        Self::new(shape, None)
-    }
-
     /// The bytes that it has reserved in the task's budget.
     pub(in crate::layout::arrow) fn reserved(&self) -> usize {
         self.reserved
     }
 
-    /// Says that rows which name its entries have been written.
+    /// Makes the entries so far permanent, once rows that name them have been written.
     pub fn keep(&mut self) {
         for (entry_set, lookup) in self.entry_sets.iter().zip(&mut self.lookups) {
             let last = entry_set.groups.last().expect("an entry set starts with one");
@@ -106,38 +121,41 @@ impl Interner {
             entry_set.groups.truncate(groups);
             *lookup = Lookup { kept: lookup.kept, ..Lookup::default() };
         }
+        self.release_unused(memory);
+    }
+
+    fn release_unused(&mut self, memory: &mut Reservation) {
         memory.lower_floor(std::mem::replace(&mut self.reserved, self.used) - self.used);
     }
 
-    /// Reserves `bytes`, and says whether it did. What a field's whole dictionary `required` is reserved or
-    /// is an error. Anything else may take a quarter of the task's share of the budget.
-    fn reserve(
-        &mut self,
-        memory: &mut Reservation,
-        bytes: usize,
-        required: Option<&SharedField>,
-    ) -> Result<bool> {
+    /// Reserves `bytes`, and says whether it did.
+    #[inline]
+    fn reserve(&mut self, memory: &mut Reservation, bytes: usize, need: Need) -> Result<bool> {
         let lacking = (self.used + bytes).saturating_sub(self.reserved);
         if lacking > 0 {
             let step = lacking.max(self.reserved / 8);
-            if let Some(field) = required {
-                let purpose = format!("the dictionary of field \"{}\"", field.path);
-                memory.require(step, 0, &purpose)?;
-            } else if self.full
-                || 4 * (self.reserved + step) > memory.fair_share()
-                || memory.require(step, 0, "shared values").is_err()
-            {
+            let total = self.reserved + step;
+            let allowed = match need {
+                Need::Ordered(field) => {
+                    let purpose = format!("the ordered dictionary of field \"{}\"", field.path);
+                    memory.require(step, 0, &purpose)?;
+                    None
+                }
+                // The share shrinks by what is reserved, so this stops at two thirds of what it was.
+                Need::Whole => Some(total <= 2 * memory.fair_share()),
+                Need::Loose => Some(!self.full && 4 * total <= memory.fair_share()),
+            };
+            if allowed.is_some_and(|allowed| !allowed || memory.require(step, 0, "").is_err()) {
                 self.full = true;
                 return Ok(false);
             }
-            self.reserved += step;
+            self.reserved = total;
         }
         self.used += bytes;
         Ok(true)
     }
 
-    /// Appends an entry to a field's last group, and says whether it did. A whole group always takes it,
-    /// so that what readers get does not depend on the memory at hand.
+    /// Appends an entry to a field's last group, and says whether there was room for it.
     #[inline]
     pub(in crate::layout::arrow) fn push(
         &mut self,
@@ -147,33 +165,36 @@ impl Interner {
     ) -> Result<bool> {
         let group = self.entry_sets[at].groups.last().expect("an entry set starts with one");
         let (index, len) = (group.entries.len(), parts[0].len() + parts[1].len());
-        let (bytes, tracked) = (entry_memory(len), !field.ordered && self.is_tracked(at));
+        let (bytes, tracked) = (entry_memory(len), self.is_tracked(at));
         let bits = self.usage.as_ref().and_then(|usage| usage.memory(index, len));
-        if group.whole {
+        if field.ordered {
             Error::check_limit("entries in a dictionary", index + 1, i32::MAX as usize)?;
-            self.reserve(memory, bytes, Some(field))?;
+            self.reserve(memory, bytes, Need::Ordered(field))?;
+        } else if index == i32::MAX as usize {
+            return Ok(false);
+        } else if group.whole {
+            if self.copies(&group.entries, len) > MOST_COPIES
+                || !self.reserve(memory, bytes, Need::Whole)?
+            {
+                return Ok(false);
+            }
             // Which partitions use an entry matters only if the group becomes loose. Where it costs
             // too much to know, all of them will be sent it.
-            let affordable = match bits {
-                Some(bits) if tracked => {
-                    self.reserve(memory, bits, (bits <= 4 * bytes).then_some(field))?
-                }
-                _ => !tracked,
-            };
-            if let Some(usage) = self.usage.as_ref().filter(|_| !affordable) {
-                usage.stop_tracking(at);
+            let need = |bits| if bits <= 4 * bytes { Need::Whole } else { Need::Loose };
+            if tracked && !bits.map_or(Ok(false), |bits| self.reserve(memory, bits, need(bits)))? {
+                self.usage.iter().for_each(|usage| usage.set_tracked(at, false));
             }
         } else {
-            let Some(bits) = bits.filter(|_| tracked && index < i32::MAX as usize) else {
-                return Ok(false);
-            };
-            if !self.reserve(memory, bytes + bits, None)? {
+            let Some(bits) = bits.filter(|_| tracked) else { return Ok(false) };
+            if !self.reserve(memory, bytes + bits, Need::Loose)? {
                 return Ok(false);
             }
         }
         let group = self.entry_sets[at].groups.last_mut().expect("an entry set starts with one");
         group.entries.push(parts);
-        group.hashes.push(field.hash(parts));
+        let hash = field.hash(parts);
+        group.hashes.push(hash);
+        group.may_have_nulls |= hash == 0;
         Ok(true)
     }
 
@@ -182,12 +203,23 @@ impl Interner {
         self.usage.as_ref().is_some_and(|usage| usage.is_tracked(field))
     }
 
-    /// Makes a field's group loose, as two batches have different dictionaries. The entries that this batch
-    /// added go, since no row names them.
-    pub(in crate::layout::arrow) fn give_up_whole(&mut self, field: usize) {
+    pub(in crate::layout::arrow) fn has_entries(&self, field: usize) -> bool {
+        self.entry_sets[field].groups[0].entries.len() > 0
+    }
+
+    pub(in crate::layout::arrow) fn partitions(&self) -> usize {
+        self.usage.as_ref().map_or(0, |usage| usage.partitions)
+    }
+
+    /// Makes a field's group loose. The entries that this batch added are dropped, since no row names them.
+    pub(in crate::layout::arrow) fn make_loose(&mut self, memory: &mut Reservation, field: usize) {
         let (group, kept) = (&mut self.entry_sets[field].groups[0], self.lookups[field].kept.1);
         self.used -= group.truncate(kept);
         (group.whole, self.full) = (false, false);
+        if let Some(usage) = self.usage.as_ref().filter(|_| kept == 0) {
+            usage.set_tracked(field, true);
+        }
+        self.release_unused(memory);
     }
 
     /// Starts a new group of an ordered field, with the first `entries` of its last.
@@ -200,17 +232,18 @@ impl Interner {
         let groups = &self.entry_sets[at].groups;
         let last = &groups[groups.len() - 1];
         let bytes = last.entries.iter().take(entries).map(|entry| entry_memory(entry.len()));
-        self.reserve(memory, bytes.sum::<usize>() + 2 * size_of::<Group>(), Some(field))?;
+        self.reserve(memory, bytes.sum::<usize>() + 2 * size_of::<Group>(), Need::Ordered(field))?;
         let groups = &mut self.entry_sets[at].groups;
         let last = &groups[groups.len() - 1];
         let hashes = last.hashes[..entries].to_vec();
         let entries = last.entries.iter().take(entries).collect();
-        groups.push(Group { entries, hashes, whole: true, ..Group::default() });
+        let may_have_nulls = last.may_have_nulls;
+        groups.push(Group { entries, hashes, may_have_nulls, whole: true, ..Group::default() });
         Ok(())
     }
 
-    /// Completes a field's last group after a change, by ranking it among any range bounds, and gives its
-    /// number. A `new` group that equals an earlier one is dropped in favour of that.
+    /// Completes a field's last group after a change, and gives its number. If the shuffle has ranges, this ranks
+    /// the entries in their order. A `new` group that equals an earlier one is dropped, and that one's number given.
     pub(in crate::layout::arrow) fn settle(
         &mut self,
         (at, field): (usize, &SharedField),
@@ -290,7 +323,7 @@ impl Interner {
     ) -> bool {
         if self.recent.is_empty() {
             if self.usage.is_none()
-                || !self.reserve(memory, 8 * RECENT_SLOTS, None).unwrap_or(false)
+                || !self.reserve(memory, 8 * RECENT_SLOTS, Need::Loose).unwrap_or(false)
             {
                 return false;
             }

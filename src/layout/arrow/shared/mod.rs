@@ -59,8 +59,10 @@ pub(crate) use self::intern::Interner;
 pub(super) use self::order::{Merged, merge};
 pub(super) use self::receive::Receiver;
 pub(crate) use self::send::{Sent, Usage};
+use super::array::widen;
 use super::value_hash::hash_string;
 use super::{Built, Kind, Node, Shape, Table};
+use crate::codec::simd::vectorized;
 
 /// A field whose items have ids.
 ///
@@ -91,6 +93,9 @@ pub(super) struct SharedField {
 /// In a dictionary of strings, this byte alone is a null entry, and a value that starts with it gets a second.
 /// UTF-8 never has it, so the entries of most dictionaries, back to back, are their Arrow buffer as they are.
 pub(super) const ESCAPE: u8 = 0xff;
+
+/// An entry of up to this many bytes is copied, hashed or compared faster than it is looked up.
+pub(super) const SHORT_ENTRY: usize = 64;
 
 /// An entry in two parts, which need not be adjacent: a record's head and tail, or any escape and a string.
 pub(super) type Parts<'a> = [&'a [u8]; 2];
@@ -168,6 +173,8 @@ pub(super) struct Group {
     pub whole: bool,
     /// In a writer: the hash of each.
     pub hashes: Vec<u64>,
+    /// In a writer: false if no entry is a null.
+    pub may_have_nulls: bool,
     /// The sort key of each, if its entry set is ranked.
     pub ranks: Vec<u32>,
     /// In a reader: the array that its batches share, or `None` if one array cannot hold so much.
@@ -198,6 +205,16 @@ impl EntrySet {
 #[inline(always)]
 pub(super) fn id(group: usize, index: usize) -> u64 {
     (group as u64) << 32 | (index as u64 + 1)
+}
+
+/// If all `ids` but the zeros name one group: that group, and the highest index.
+pub(super) fn only_group(ids: &[[u8; 8]]) -> Option<(usize, usize)> {
+    let (below, most) = vectorized!(
+        ids.iter()
+            .map(widen)
+            .fold((!0, 0), |(below, most), id| { (id.wrapping_sub(1).min(below), id.max(most)) })
+    );
+    (below >> 32 == most >> 32).then(|| place(most))
 }
 
 /// The group and the index that an id names.

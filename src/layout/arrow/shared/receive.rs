@@ -8,7 +8,7 @@ use hashbrown::HashTable;
 use rapidhash::RapidHashMap;
 use rapidhash::fast::RandomState;
 
-use super::{Entries, EntrySet, Group, id, merge, place};
+use super::{Entries, EntrySet, Group, id, merge, only_group, place};
 use crate::codec::bytes::{Source, malformed, require};
 use crate::error::Result;
 use crate::layout::arrow::Shape;
@@ -47,6 +47,8 @@ struct Field {
     /// One for each group, or `None` where its number is free.
     leases: Vec<Option<Lease>>,
     free: Vec<usize>,
+    /// The groups that are not pinned. A long sort may pin a great many.
+    unpinned: Vec<usize>,
     /// In a sort: whether it is part of the key, and the first id of each value that has been ranked.
     in_key: bool,
     ranked: HashTable<u64>,
@@ -221,6 +223,7 @@ impl Receiver {
         entry_set.groups[number] = Group { entries, whole, ..Group::default() };
         field.leases[number] = Some(Lease { until: OPEN, pinned, memory: size, hash });
         field.by_content.insert(hash, number);
+        field.unpinned.extend((!pinned).then_some(number));
         if entry_set.ranked {
             rank_by_arrival(entry_set, number, &mut field.ranked, field.by_content.hasher());
         }
@@ -231,6 +234,13 @@ impl Receiver {
     pub fn translate(&self, field: usize, ids: &mut [[u8; 8]]) -> Result<()> {
         let (Field { whole, loose, .. }, groups) =
             (&self.fields[field], &self.entry_sets[field].groups);
+        if let Some((number, highest)) = only_group(ids)
+            && whole.get(&number) == Some(&number)
+            && highest < groups[number].entries.len()
+        {
+            // Where maps agree on one dictionary, both sides call it group 0.
+            return Ok(());
+        }
         let unknown = || malformed("a row names an entry that its segment lacks");
         // The last whole dictionary named: its number there, its number here and its length.
         let mut last = (usize::MAX, 0, 0);
@@ -257,8 +267,8 @@ impl Receiver {
         for (field, entry_set) in self.fields.iter_mut().zip(&self.entry_sets) {
             field.whole.clear();
             field.loose.clear();
-            for (number, lease) in field.leases.iter_mut().enumerate() {
-                let Some(lease) = lease.as_mut().filter(|lease| !lease.pinned) else { continue };
+            for &number in &field.unpinned {
+                let lease = field.leases[number].as_mut().expect("the group is held");
                 lease.until = lease.until.min(rows);
                 self.retired += if entry_set.latest == Some(number) { 0 } else { lease.memory };
             }
@@ -271,20 +281,18 @@ impl Receiver {
             return;
         }
         for (field, entry_set) in self.fields.iter_mut().zip(&mut self.entry_sets) {
-            for (number, lease) in field.leases.iter_mut().enumerate() {
-                let done = |lease: &mut Lease| lease.until <= rows && !lease.pinned;
-                let Some(lease) =
-                    lease.take_if(|lease| done(lease) && entry_set.latest != Some(number))
-                else {
-                    continue;
-                };
+            field.unpinned.retain(|&number| {
+                let done =
+                    |lease: &mut Lease| lease.until <= rows && entry_set.latest != Some(number);
+                let Some(lease) = field.leases[number].take_if(done) else { return true };
                 (entry_set.groups[number], entry_set.merged) = Default::default();
                 field.by_content.remove(&lease.hash);
                 field.free.push(number);
                 // Once its input has ended, a reader's reservation is already empty.
                 memory.lower_floor(lease.memory.min(memory.reserved()));
                 self.retired = self.retired.saturating_sub(lease.memory);
-            }
+                false
+            });
         }
     }
 

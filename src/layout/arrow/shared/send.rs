@@ -9,12 +9,20 @@ use crate::error::Result;
 use crate::layout::arrow::Shape;
 use crate::lock::lock;
 
-/// With more partitions, only an entry that is larger than its bits repays them.
+/// An unordered dictionary is sent whole while its copies, one for each partition, take at most this many bytes.
+/// Past that, a million identifiers in 2,000 partitions would turn 20 MB into 40 GB.
+pub(super) const MOST_COPIES: usize = 256 << 20;
+/// The same limit for a dictionary that only encodes the map's rows, as those of Parquet files do: its entries
+/// are their distinct values, in order of appearance. Other maps will hardly have the same one.
+const MOST_COPIES_OF_ENCODING: usize = 32 << 20;
+/// So few copies are always sent.
+const FEW_PARTITIONS: usize = 16;
+/// With more partitions, an entry's use is tracked only if the entry is larger than the bits that this takes.
 const MOST_PARTITIONS: usize = 8192;
 
 /// For each field and partition, a bit for each entry that its frames name. Encoders set them, on any thread.
 pub(crate) struct Usage {
-    partitions: usize,
+    pub(super) partitions: usize,
     bitmaps: Mutex<Vec<Vec<Vec<u64>>>>,
     /// For each field: whether its bits are kept.
     tracked: Vec<AtomicBool>,
@@ -30,8 +38,8 @@ impl Usage {
         })
     }
 
-    /// The memory for the bits of entry `index`, which has `len` bytes, unless it would not repay them.
-    /// Bitmaps double as they grow, and a field's first entry also pays for the lists of them.
+    /// The memory needed to track entry `index`, which has `len` bytes, or `None` if it is not worth tracking.
+    /// That is a bit for each partition, doubled since bitmaps grow in steps. Entry 0 also pays for the lists.
     pub(super) fn memory(&self, index: usize, len: usize) -> Option<usize> {
         let bits = self.partitions.div_ceil(4);
         let lists = if index == 0 { 56 * self.partitions } else { 0 };
@@ -42,11 +50,12 @@ impl Usage {
         self.tracked[field].load(Ordering::Relaxed)
     }
 
-    /// From now on, every segment is sent all of the field's entries.
-    pub(super) fn stop_tracking(&self, field: usize) {
-        self.tracked[field].store(false, Ordering::Relaxed);
+    /// Every segment is sent all the entries of a field that is not tracked.
+    pub(super) fn set_tracked(&self, field: usize, tracked: bool) {
+        self.tracked[field].store(tracked, Ordering::Relaxed);
     }
 
+    /// Records that a frame of `partition` names these ids.
     pub(in crate::layout::arrow) fn mark(
         &self,
         field: usize,
@@ -81,6 +90,26 @@ pub(crate) struct Sent(Vec<Vec<u64>>);
 type Out<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
 
 impl Interner {
+    /// The bytes that count against the limits on copies, if `entries` gain `more` bytes.
+    #[inline]
+    pub(super) fn copies(&self, entries: &Entries, more: usize) -> usize {
+        let (partitions, size) = (self.partitions(), entries.bytes().len() + entries.len() + more);
+        if partitions <= FEW_PARTITIONS { 0 } else { size.saturating_mul(partitions) }
+    }
+
+    /// Once all rows are in: makes loose each large dictionary that has turned out to be only an encoding.
+    pub fn finish(&mut self, shape: &Shape) {
+        for (at, _) in shape.shared.iter().enumerate().filter(|(_, field)| !field.ordered) {
+            let entries = &self.entry_sets[at].groups[0].entries;
+            if self.lookups[at].used_in_order == entries.len()
+                && self.copies(entries, 0) > MOST_COPIES_OF_ENCODING
+                && self.is_tracked(at)
+            {
+                self.entry_sets[at].groups[0].whole = false;
+            }
+        }
+    }
+
     /// Writes what every segment is sent: whole dictionaries, and entries whose use is not recorded.
     pub fn write_common(&self, out: Out) -> Result<()> {
         for (field, entry_set) in self.entry_sets.iter().enumerate() {
@@ -120,7 +149,8 @@ impl Interner {
     }
 }
 
-/// `whole` is the group's number if it is a whole dictionary. `indexes` rise.
+/// Writes some entries in the form of `docs/format-payload.md`. `whole` is the group's number if it is a
+/// whole dictionary. `indexes` are in ascending order.
 fn write_group(
     field: usize,
     whole: Option<usize>,

@@ -5,10 +5,13 @@ use rapidhash::RapidHashMap;
 use super::extents::string;
 use super::shared::is_probed;
 use super::{Shredder, Step, Stop, invalid};
+use crate::codec::simd::vectorized;
 use crate::error::Result;
 use crate::layout::arrow::array::{ABSENT, Selection, bit};
 use crate::layout::arrow::row_group::mix;
-use crate::layout::arrow::shared::{Entries, Parts, SharedField, id, string_entry};
+use crate::layout::arrow::shared::{
+    ESCAPE, Entries, Parts, SHORT_ENTRY, SharedField, id, string_entry,
+};
 use crate::layout::arrow::{Array, Encoding, Extent, Interner, Rows, Shape};
 use crate::memory::{Reservation, prefetch};
 use crate::model::{BatchBuf, Layout, MAX_RECORD_BYTES};
@@ -70,10 +73,11 @@ impl EntrySource<'_> {
         Ok(group)
     }
 
-    /// Whether the first `len` values, which lie at the address where those of `group` lay, are still the same.
+    /// Whether the first `len` values are still the entries of `group`, which were read from the same address.
     ///
-    /// To compare a large dictionary with every batch would take quadratic time. So it compares the
-    /// entries that are used, on which every value and its order depend, and a share of the others in turn.
+    /// Comparing all of a large dictionary for every batch would take quadratic time. So this compares the entries
+    /// that `indexes` use, which keeps every value right. To notice other changes, it also compares the last entry,
+    /// which any insertion moves, and a window of the others that advances with each call.
     fn still_matches(&mut self, group: usize, len: usize, indexes: &[usize]) -> Step<bool> {
         let at = self.field.0;
         let size = self.interner.entry_sets[at].groups[group].entries.bytes().len();
@@ -83,14 +87,14 @@ impl EntrySource<'_> {
             let others = *next % len..len.min(*next % len + indexes.len().div_ceil(8));
             *next = others.end;
             let mut each: Vec<_> = indexes.iter().copied().filter(|index| *index < len).collect();
-            each.extend(others);
+            each.extend(others.chain([len - 1]));
             let (entries, mut longest) = (&self.interner.entry_sets[at].groups[group].entries, 0);
             for entry in each.iter().map(|index| entries.get(*index)) {
                 prefetch(entry, 0);
                 longest = longest.max(entry.len());
             }
             // Sorting pays only if it may save comparing a long entry many times.
-            if longest > COMPARED_BYTES_PER_ITEM {
+            if longest > SHORT_ENTRY {
                 each.sort_unstable();
                 each.dedup();
             }
@@ -123,20 +127,60 @@ impl EntrySource<'_> {
             Ok(interner.push(memory, field, parts)?)
         })?;
         if !whole {
-            self.interner.give_up_whole(at);
+            self.interner.make_loose(self.memory, at);
             return Ok(None);
         }
         Ok(Some(self.interner.settle(field, new)?))
     }
 
     /// The items with these indexes in a whole group.
-    pub fn by_index(&self, group: usize, indexes: &[usize]) -> Items {
-        let hashes = &self.interner.entry_sets[self.field.0].groups[group].hashes;
-        // A null entry is the same value as a null index.
-        let is_value = |hash: &u64| *hash != 0 || self.interner.stored;
-        let id =
-            |&index| if hashes.get(index).is_some_and(is_value) { id(group, index) } else { 0 };
-        Items { ids: indexes.iter().map(id).collect(), ..Items::default() }
+    pub fn by_index(&mut self, group: usize, indexes: &[usize]) -> Items {
+        let used = &mut self.interner.lookups[self.field.0].used_in_order;
+        let note = |used: usize, &index: &usize| {
+            (index <= used || index == ABSENT).then_some(used + usize::from(index == used))
+        };
+        if *used != usize::MAX {
+            *used = indexes.iter().try_fold(*used, note).unwrap_or(usize::MAX);
+        }
+        let (mut ids, first) = (vec![0; indexes.len()], id(group, 0));
+        let each = ids.iter_mut().zip(indexes);
+        vectorized!(each.for_each(|(id, &index)| {
+            *id = if index == ABSENT { 0 } else { first + index as u64 }
+        }));
+        let group = &self.interner.entry_sets[self.field.0].groups[group];
+        if group.may_have_nulls && !self.interner.stored {
+            // A null entry is the same value as a null index.
+            let each = ids.iter_mut().zip(indexes);
+            each.filter(|(_, index)| group.hashes.get(**index) == Some(&0))
+                .for_each(|(id, _)| *id = 0);
+        }
+        Items { ids, ..Items::default() }
+    }
+
+    /// The strings with these indexes, if they are all better stored inline. That is so for short strings until
+    /// the items outnumber the entries times the partitions: before that, few repeat within a segment.
+    pub fn short_strings<'a>(
+        &mut self,
+        values: &Array<'a>,
+        indexes: &[usize],
+    ) -> Option<Vec<&'a [u8]>> {
+        let (at, field) = self.field;
+        let Encoding::Extents(extent) = values.encoding else { return None };
+        let enough = values.len.saturating_mul(self.interner.partitions());
+        let items = &mut self.interner.lookups[at].loose_items;
+        *items += indexes.len();
+        if *items > enough || !field.nullable_strings || values.validity.is_some() {
+            return None;
+        }
+        let mut strings = Vec::with_capacity(indexes.len());
+        for &index in indexes {
+            let text =
+                if index == ABSENT { &[] } else { string(values, extent, values.offset + index)? };
+            prefetch(text, 0);
+            strings.push(text);
+        }
+        let is_plain = |text: &&[u8]| text.len() <= SHORT_ENTRY && text.first() != Some(&ESCAPE);
+        strings.iter().all(is_plain).then_some(strings)
     }
 
     /// The items with these indexes, whose values are looked up among the loose entries. A value that is not

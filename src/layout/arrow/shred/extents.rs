@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::shared::{address, is_repeat};
 use super::{Step, Work, check_bounds, invalid};
 use crate::codec::simd::vectorized;
 use crate::layout::arrow::array::{ABSENT, Selection, fill, narrow, signed, unsigned, widen};
@@ -10,7 +11,7 @@ use crate::layout::arrow::{Array, Extent, Kind, Node};
 use crate::model::packed::copy_short;
 
 /// A view holds a string of up to this length itself.
-const MOST_INLINE: usize = 12;
+pub(super) const MOST_INLINE: usize = 12;
 
 impl<'a> Work<'a, '_> {
     pub(super) fn text(
@@ -33,11 +34,9 @@ impl<'a> Work<'a, '_> {
         }
         if let (Extent::Views, Selection::Run(run)) = (extent, picks)
             && nulls.is_empty()
+            && self.copy_views(node, array, run.clone())?
         {
-            let views = &array.buffers[0].as_chunks::<16>().0[run.clone()];
-            if views.iter().all(|view| view_len(view) <= MOST_INLINE) {
-                return self.inline_strings(level, bytes, views);
-            }
+            return Ok(());
         }
         let mut strings = Vec::with_capacity(picks.len());
         for (place, at) in picks.iter().enumerate() {
@@ -51,18 +50,43 @@ impl<'a> Work<'a, '_> {
         self.strings(level, bytes, extent, strings.iter().copied())
     }
 
-    /// As [`Self::strings`], for views that all hold their own bytes. Each is copied whole, with no branch
-    /// on its length, and the next overwrites its padding.
-    fn inline_strings(&mut self, level: usize, bytes: usize, views: &[[u8; 16]]) -> Step {
-        let total = self.counts(level, Extent::Views, views.iter().map(view_len))?;
+    /// The fast path for views that have never been seen to share their bytes, which copies them in one pass.
+    /// It makes nothing, and returns false, if it meets one that is shared or not valid.
+    fn copy_views(&mut self, node: &Node, array: &Array, run: Range<usize>) -> Step<bool> {
+        let Kind::Text { level, bytes, .. } = node.kind else { unreachable!() };
+        let views = &array.buffers[0].as_chunks::<16>().0[run.clone()];
+        let total = views.iter().map(view_len).sum::<usize>();
+        let is_shared = node.shared.zip(self.sharing.as_ref());
+        if total > self.memory / 2
+            || is_shared.is_some_and(|(at, sharing)| sharing.0.has_entries(at))
+        {
+            return Ok(false);
+        }
+        self.counts(level, Extent::Views, views.iter().map(view_len))?;
         self.make(bytes, total)?;
         self.copies[bytes].room(MOST_INLINE);
-        let (text, mut at) = (self.copies[bytes].with_spare_mut(), 0);
-        for view in views {
-            text[at..at + MOST_INLINE].copy_from_slice(&view[4..]);
-            at += view_len(view);
+        let (text, mut at, mut last) = (self.copies[bytes].with_spare_mut(), 0, &[][..]);
+        let mut sharing = self.sharing.as_mut().filter(|_| node.shared.is_some());
+        for (item, view) in run.zip(views) {
+            let len = view_len(view);
+            if len <= MOST_INLINE {
+                // The next string overwrites its padding.
+                text[at..at + MOST_INLINE].copy_from_slice(&view[4..]);
+            } else if let Some(string) = string(array, Extent::Views, item)
+                && sharing
+                    .as_mut()
+                    .is_none_or(|sharing| !is_repeat(sharing, [last, string], address(array, item)))
+            {
+                copy_short(string, &mut text[at..at + len]);
+                last = string;
+            } else {
+                self.unmake(self.shape.levels[level].counts);
+                self.unmake(bytes);
+                return Ok(false);
+            }
+            at += len;
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Makes the counts of `level`, and its `bytes`.
@@ -232,12 +256,16 @@ fn view_len(view: &[u8; 16]) -> usize {
 /// Where string or list `at` lies, if its offsets make sense.
 #[inline(always)]
 pub(super) fn range(array: &Array, extent: Extent, at: usize) -> Option<Range<usize>> {
-    let number =
-        |buffer: usize, width, at| usize::try_from(signed(array.buffers[buffer], width, at)).ok();
+    #[inline(always)]
+    fn number(buffer: &[u8], width: usize, at: usize) -> Option<usize> {
+        usize::try_from(signed(buffer, width, at)).ok()
+    }
+    let [offsets, sizes] = array.buffers;
     let (start, end) = match extent {
-        Extent::Offsets(width) => (number(0, width, at)?, number(0, width, at + 1)?),
+        Extent::Offsets(width) => (number(offsets, width, at)?, number(offsets, width, at + 1)?),
         Extent::Ranges(width) => {
-            (number(0, width, at)?, number(0, width, at)? + number(1, width, at)?)
+            let start = number(offsets, width, at)?;
+            (start, start + number(sizes, width, at)?)
         }
         Extent::Fixed(size) => (at.checked_mul(size)?, (at + 1).checked_mul(size)?),
         Extent::Views => return None,

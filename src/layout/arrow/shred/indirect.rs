@@ -1,7 +1,10 @@
 //! Unions, dictionaries and runs, whose values are looked up.
 
 use super::{Step, Work, check_bounds, check_nulls, invalid};
-use crate::layout::arrow::array::{ABSENT, Selection, fill, signed, unsigned};
+use crate::codec::simd::vectorized;
+use crate::layout::arrow::array::{
+    ABSENT, Selection, fill, sign_extend, signed, unsigned, widen, with_width,
+};
 use crate::layout::arrow::nulls::Nulls;
 use crate::layout::arrow::{Array, Encoding, Kind, Node};
 
@@ -98,21 +101,36 @@ pub(super) fn indexes(
     nulls: &Nulls,
 ) -> Step<Vec<usize>> {
     let (count, mut outside) = (entries(array).len, false);
-    let indexes = picks.iter().enumerate().map(|(place, at)| {
-        let index = match array.encoding {
-            _ if at == ABSENT || nulls.has(place) => return ABSENT,
-            Encoding::Dictionary { width, signed: true } => {
-                signed(array.buffers[0], width, array.offset + at) as usize
+    let mut indexes = vec![ABSENT; picks.len()];
+    match (array.encoding, picks) {
+        (Encoding::Dictionary { width, signed }, Selection::Run(run)) if !run.is_empty() => {
+            outside = with_width!(width, |W| {
+                let items = &array.buffers[0].as_chunks::<W>().0[array.offset..][run.clone()];
+                let indexes = &mut indexes[..];
+                vectorized!(nulls.zip(indexes, items, |to, item, valid| {
+                    let index =
+                        if signed { sign_extend(widen(item), W) as u64 } else { widen(item) };
+                    *to = (index | !valid) as usize;
+                    u64::from(index >= count as u64) & valid
+                }))
+            }) != 0
+        }
+        _ => {
+            for (place, (index, at)) in indexes.iter_mut().zip(picks.iter()).enumerate() {
+                *index = match array.encoding {
+                    _ if at == ABSENT || nulls.has(place) => continue,
+                    Encoding::Dictionary { width, signed: true } => {
+                        signed(array.buffers[0], width, array.offset + at) as usize
+                    }
+                    Encoding::Dictionary { width, .. } => {
+                        unsigned(array.buffers[0], width, array.offset + at) as usize
+                    }
+                    _ => at,
+                };
+                outside |= *index >= count;
             }
-            Encoding::Dictionary { width, .. } => {
-                unsigned(array.buffers[0], width, array.offset + at) as usize
-            }
-            _ => at,
-        };
-        outside |= index >= count;
-        index
-    });
-    let indexes = indexes.collect();
+        }
+    }
     if outside { Err(invalid(node, "has an index outside its dictionary")) } else { Ok(indexes) }
 }
 

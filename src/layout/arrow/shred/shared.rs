@@ -3,18 +3,16 @@
 use rapidhash::RapidHashMap;
 
 use super::entry_source::{EntrySource, Items};
-use super::extents::range;
+use super::extents::{MOST_INLINE, range};
 use super::indirect::{check_hidden_nulls, entries, indexes};
-use super::{Step, Work, invalid};
+use super::{Sharing, Step, Work, invalid};
 use crate::codec::bytes::load_word;
 use crate::layout::arrow::array::{ABSENT, Selection, fill};
 use crate::layout::arrow::nulls::Nulls;
 use crate::layout::arrow::row_group::mix;
 use crate::layout::arrow::shared::SharedField;
-use crate::layout::arrow::{Array, Encoding, Extent, Interner, Node};
+use crate::layout::arrow::{Array, Encoding, Extent, Node};
 
-/// A view holds a string of up to this length itself.
-const SHORT: usize = 12;
 /// Every value of this many bytes is checked for earlier uses.
 const ALWAYS_PROBED: usize = 256;
 
@@ -52,6 +50,19 @@ impl<'a> Work<'a, '_> {
             }
             None if field.ordered => {
                 return Err(invalid(node, "has no dictionary to give its order"));
+            }
+            None if is_dictionary
+                && let Some(strings) = dictionary.short_strings(values, &indexes) =>
+            {
+                self.mark(node, &Nulls::each(&Selection::Each(indexes), |index| index == ABSENT));
+                self.make(field.ids, strings.len())?.fill(0);
+                self.spend(strings.len(), 8)?;
+                return self.strings(
+                    field.level,
+                    field.bytes,
+                    Extent::Offsets(4),
+                    strings.iter().copied(),
+                );
             }
             None => dictionary.by_value(&indexes, picks.iter().map(|at| address(array, at)))?,
         };
@@ -132,7 +143,7 @@ impl<'a> Work<'a, '_> {
         self.strings(field.level, field.bytes, Extent::Offsets(4), items.places.iter().map(entry))
     }
 
-    /// Gives an id to each of `strings` whose bytes other items share, and empties it.
+    /// Gives an id to each of `strings` whose bytes other items share, and replaces it by an empty string.
     pub(super) fn share(
         &mut self,
         at: usize,
@@ -140,45 +151,39 @@ impl<'a> Work<'a, '_> {
         picks: &Selection,
         strings: &mut [&[u8]],
     ) -> Step {
-        let shape = self.shape;
-        let (interner, memory) = self.sharing.as_mut().expect("its shape has ids");
-        let field = (at, &shape.shared[at]);
+        let field = (at, &self.shape.shared[at]);
+        let sharing = self.sharing.as_mut().expect("its shape has ids");
         // Each long string is read once, however many items share it.
         let mut found = RapidHashMap::default();
-        let mut find =
-            |interner: &mut Interner, memory: &mut _, string: &[u8], repeats| -> Step<_> {
-                if let Some(id) = found.get(&(string.as_ptr(), string.len())) {
-                    return Ok(*id);
-                }
-                let parts = [&[], string];
-                let id = interner.find(memory, field, (parts, field.1.hash(parts)), repeats)?;
-                found.extend((id != 0).then_some(((string.as_ptr(), string.len()), id)));
-                Ok(id)
-            };
-        let held = |interner: &Interner| interner.entry_sets[at].groups[0].entries.len();
-        let (mut last, mut unshared) = (&[][..], held(interner) == 0);
-        for (&string, pick) in strings.iter().zip(picks.iter()) {
-            if string.len() <= SHORT {
-                continue;
+        let mut find = |(interner, memory): &mut Sharing, string: &[u8], repeats| -> Step<_> {
+            if let Some(id) = found.get(&(string.as_ptr(), string.len())) {
+                return Ok(*id);
             }
-            let before = std::mem::replace(&mut last, string);
-            let adjacent = unshared && before.as_ptr_range().end == string.as_ptr();
-            if adjacent && !is_probed(mix(0, string.as_ptr().addr() as u64), string.len()) {
-                continue;
-            }
-            if std::ptr::eq(before, string)
-                || interner.has_seen(memory, place_hash(string), address(array, pick))
+            let parts = [&[], string];
+            let id = interner.find(memory, field, (parts, field.1.hash(parts)), repeats)?;
+            found.extend((id != 0).then_some(((string.as_ptr(), string.len()), id)));
+            Ok(id)
+        };
+        let mut last = &[][..];
+        for (&string, pick) in
+            strings.iter().zip(picks.iter()).filter(|(string, _)| string.len() > MOST_INLINE)
+        {
+            // Once a string has been shared, sampling stops.
+            let sampled = std::ptr::eq(last, string) || !sharing.0.has_entries(at);
+            if is_repeat(sharing, [if sampled { last } else { &[] }, string], address(array, pick))
             {
-                find(interner, memory, string, true)?;
-                unshared = false;
+                find(sharing, string, true)?;
             }
+            last = string;
         }
-        if held(interner) == 0 {
+        if !sharing.0.has_entries(at) {
             return Ok(());
         }
         let mut ids = vec![0; strings.len()];
-        for (id, string) in ids.iter_mut().zip(strings).filter(|(_, string)| string.len() > SHORT) {
-            *id = find(interner, memory, string, false)?;
+        for (id, string) in
+            ids.iter_mut().zip(strings).filter(|(_, string)| string.len() > MOST_INLINE)
+        {
+            *id = find(sharing, string, false)?;
             if *id != 0 {
                 *string = &[];
             }
@@ -195,8 +200,24 @@ pub(super) fn is_probed(hash: u64, size: usize) -> bool {
     size >= ALWAYS_PROBED || hash >> 60 == 0
 }
 
-/// A number that tells item `at` from the other items of this batch and of others.
-fn address(array: &Array, at: usize) -> usize {
+/// Whether another item than the one at `address` has lately pointed at these very bytes. Of strings that
+/// directly follow the one `before`, as those of a plain column do, only a sample is checked.
+#[inline(always)]
+pub(super) fn is_repeat(
+    (interner, memory): &mut Sharing,
+    [before, string]: [&[u8]; 2],
+    address: usize,
+) -> bool {
+    let adjacent = before.as_ptr_range().end == string.as_ptr();
+    if adjacent && string.as_ptr().addr() % ALWAYS_PROBED + string.len() < ALWAYS_PROBED {
+        return false;
+    }
+    std::ptr::eq(before, string) || interner.has_seen(memory, place_hash(string), address)
+}
+
+/// A number that identifies item `at`, among those of this batch and of others.
+#[inline(always)]
+pub(super) fn address(array: &Array, at: usize) -> usize {
     array.buffers[0].as_ptr().addr().wrapping_add(at)
 }
 
