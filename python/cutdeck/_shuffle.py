@@ -71,11 +71,19 @@ def _rows_in_memory(source: Any) -> int | None:
     return len(source) if classes & TABLES else None
 
 
+def _in_notebook() -> bool:
+    # A script may have imported IPython or ipykernel too, so look for a running kernel.
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
 @contextmanager
 def _progress_bar(wanted: bool | None, rows: int | None) -> Iterator[Callable[[int, int], None]]:
     """Gives a function that takes the numbers of rows that have been sampled and placed."""
-    in_notebook = "ipykernel" in sys.modules
-    if not (in_notebook or (sys.stderr and sys.stderr.isatty()) if wanted is None else wanted):
+    in_notebook = _in_notebook()
+    if wanted is None:
+        wanted = in_notebook or bool(sys.stderr and sys.stderr.isatty())
+    if not wanted:
         yield lambda sampled, placed: None
         return
     from tqdm import tqdm

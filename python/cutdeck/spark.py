@@ -1,5 +1,6 @@
 """The Spark plugin, for PySpark."""
 
+import os
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -45,7 +46,7 @@ def _check(options: dict[str, Any]) -> None:
 
     if (chosen := options.get(MANAGER_KEY, MANAGER)) != MANAGER:
         raise InvalidOptionError(f"{MANAGER_KEY} is set to {chosen}, and Spark has only one shuffle manager")
-    if "spark.remote" in options:
+    if _uses_connect(options):
         raise UnsupportedError("a Spark Connect client cannot choose the shuffle: give the plugin to its server")
     context = SparkContext._active_spark_context
     if context is not None and context.getConf().get(MANAGER_KEY) != MANAGER:
@@ -55,11 +56,19 @@ def _check(options: dict[str, Any]) -> None:
         )
 
 
+def _uses_connect(options: dict[str, Any]) -> bool:
+    mode = options.get("spark.api.mode", os.environ.get("SPARK_API_MODE", ""))
+    by_environment = "SPARK_REMOTE" in os.environ or "SPARK_CONNECT_MODE_ENABLED" in os.environ
+    return "spark.remote" in options or by_environment or mode.lower() == "connect"
+
+
 def _add_jar(builder: Any, plugin: Path) -> None:
     from pyspark import SparkConf, SparkContext
 
-    # The JVM starts first, since only it knows what spark-defaults.conf and spark-submit have set.
-    SparkContext._ensure_initialized(conf=SparkConf(loadDefaults=False).setAll(list(builder._options.items())))
+    # Start the JVM now, since only it knows which jars spark-defaults.conf and spark-submit have set. Its settings
+    # become the defaults of later sessions, which would lack the jar, so the shuffle manager is not among them.
+    settings = [(key, value) for key, value in builder._options.items() if key != MANAGER_KEY]
+    SparkContext._ensure_initialized(conf=SparkConf(loadDefaults=False).setAll(settings))
     jvm, launched = SparkContext._jvm, SparkConf()
     jvm.Thread.currentThread().getContextClassLoader().addURL(jvm.java.io.File(str(plugin)).toURI().toURL())
 
