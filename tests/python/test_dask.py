@@ -29,6 +29,8 @@ def every_dtype():
         duration=times - times[1],
         period=times.dt.to_period("D"),
         interval=pd.arrays.IntervalArray.from_arrays(row, row + 1),
+        missing_interval=pd.arrays.IntervalArray.from_arrays(row.mask(gaps), row.mask(gaps) + 1),
+        missing_time_interval=pd.arrays.IntervalArray.from_arrays(times, times),
         text=frame.word.astype("string[pyarrow]").mask(gaps),
         nothing=pd.array([None] * len(frame), "string[pyarrow]"),
         decimal=pd.array([Decimal(each) / 100 for each in row], pd.ArrowDtype(pa.decimal128(9, 2))),

@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from .._arguments import BATCH_ROWS
 from .._engine import Dependency, FileWriter, Manager
 from ..errors import CorruptError
 from ._frames import Column, Layout, join_categoricals, same_categories, take_apart, why_not_arrow
@@ -29,7 +30,8 @@ from ._frames import Column, Layout, join_categoricals, same_categories, take_ap
 BLOCK_ROWS = 512
 # Or until it has taken this many bytes, since it is sent whole.
 CHUNK_BYTES = 64 * 2**20
-BATCH_ROWS = 8192
+# A batch is read with about this many values, since each batch costs some calls that hold the GIL.
+BATCH_VALUES = 2**19
 
 _logger = logging.getLogger(__package__)
 
@@ -130,7 +132,7 @@ class ChunkWriter:
         """One pickled frame for each partition: for an input that turns out not to fit Arrow after it was planned."""
         if not self._has_warned:
             self._has_warned = True
-            reason = why_not_arrow(frame) or "Arrow refuses a value or a time zone, such as text that is not Unicode"
+            reason = why_not_arrow(frame) or "Arrow refuses a time zone, or a value such as text that is not Unicode"
             _logger.warning("A partition is split by pandas and pickled: %s", reason)
         groups = (frame.drop(columns=self._dropped) if self._dropped else frame).groupby(ids)
         pickles = {partition: pickle.dumps(rows, pickle.HIGHEST_PROTOCOL) for partition, rows in groups}
@@ -174,7 +176,8 @@ class ChunkReader:
             counts = [int(chunk.rows[place]) for chunk, _ in chunks]
             extents = [(chunk.path, chunk.offsets[place], chunk.offsets[place + 1]) for chunk, _ in chunks]
             dependency = _dependency(layout, self._partitions)
-            with manager.file_reader(dependency, partition, extents, batch_rows=BATCH_ROWS) as reader:
+            batch_rows = max(BATCH_VALUES // len(_schema(layout)), BATCH_ROWS)
+            with manager.file_reader(dependency, partition, extents, batch_rows=batch_rows) as reader:
                 *columns, inputs = _collect(pa.RecordBatchReader.from_stream(reader), layout, sum(counts))
             order = _order(inputs, counts, [repeated for _, repeated in chunks])
             if order is not None:

@@ -15,7 +15,7 @@ from ._frames import why_not_arrow
 from ._local import local_layer
 
 _logger = logging.getLogger(__package__)
-_lower_shuffle = Shuffle._lower
+_lower_shuffle, _lower_hash_join = Shuffle._lower, HashJoinP2P._lower
 _choose_ordered_method = _collection._get_shuffle_preferring_order
 
 
@@ -63,7 +63,7 @@ def install() -> bool:
 
 
 def uninstall() -> None:
-    Shuffle._lower, HashJoinP2P._lower = _lower_shuffle, CutdeckHashJoinP2P._lower
+    Shuffle._lower, HashJoinP2P._lower = _lower_shuffle, _lower_hash_join
     _collection._get_shuffle_preferring_order = _choose_ordered_method
 
 
