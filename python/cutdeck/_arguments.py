@@ -27,11 +27,12 @@ Options = Mapping[str, object]
 StrPath = str | os.PathLike[str]
 Partitioning = Literal["hash", "range", "round-robin", "given"]
 PARTITIONINGS = get_args(Partitioning)
+# The fields of `Arranged` in python/src/messages.rs.
 Arrangement = tuple[int, int, list[tuple[str, bool, bool]], bool]
 
-# Such a batch stays in cache, and its memory is used again for the next.
+# The default length of a batch that is read. It fits the cache, and the next batch can reuse its memory.
 BATCH_ROWS = 8192
-# By the name of a method: how to get batches from a lazy frame, Parquet file, data set or scanner.
+# Hints for an error message: if a source that is no Arrow stream has one of these methods, this call gives its batches.
 READERS = {
     "collect_batches": "collect_batches()",
     "iter_batches": "iter_batches()",
@@ -41,6 +42,7 @@ READERS = {
 
 
 def whole(name: str, value: int, least: int = 0, bits: int = 32) -> int:
+    """Checks that an argument is an integer, at least `least`, that fits an unsigned number of `bits` bits."""
     if not least <= operator.index(value) < 2**bits:
         raise InvalidArgumentError(f"{name} must be from {least} to {2**bits - 1}, not {value}")
     return operator.index(value)
@@ -85,7 +87,7 @@ def arrangement(
 def option_pairs(options: Options | None, memory: int | str | None, directory: StrPath | None) -> list[tuple[str, str]]:
     pairs = dict(options or {})
     path = None if directory is None else os.fsdecode(directory)
-    # The option is a list with commas, whose items are trimmed.
+    # `spark.local.dir` is split at commas and trimmed, which would change such a path.
     if path and ("," in path or path != path.strip()):
         raise InvalidOptionError(f"the directory {path!r} cannot have a comma, or white space at either end")
     for key, value in (("spark.cutdeck.memory.budget", memory), ("spark.local.dir", path)):
@@ -97,7 +99,7 @@ def option_pairs(options: Options | None, memory: int | str | None, directory: S
 
 
 def capsules(rows: Any) -> Iterator[object]:
-    """A capsule for each stream in `rows`, and a pair of them for each lone batch."""
+    """Yields a PyCapsule for each Arrow stream in `rows`, and a (schema, array) pair of them for each record batch."""
     for item in rows if isinstance(rows, Iterable) and not _is_arrow(rows) else [rows]:
         if not _is_arrow(item):
             found = type(rows).__name__ if item is rows else f"{type(rows).__name__} of {type(item).__name__}"
@@ -111,7 +113,10 @@ def capsules(rows: Any) -> Iterator[object]:
 
 
 def _with_named_index(item: Any) -> Any:
-    """Makes a named `RangeIndex` a column. pandas exports only its start and step, which would label other rows."""
+    """Makes pandas export a named `RangeIndex` as a column.
+
+    Otherwise it exports only the range's bounds, and the labels would not move with their rows.
+    """
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(item, pandas.DataFrame):
         index = item.index
@@ -125,7 +130,7 @@ def _is_arrow(item: object) -> bool:
 
 
 def partition_ids(ids: Any) -> bytes:
-    """As 32-bit numbers in the machine's byte order."""
+    """Packs the ids as unsigned 32-bit numbers in the machine's byte order."""
     if str(getattr(ids, "dtype", None)) == "uint32" and hasattr(ids, "tobytes"):
         return bytes(ids.tobytes())
     try:

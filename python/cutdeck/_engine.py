@@ -19,10 +19,10 @@ class Dependency:
     """What a shuffle does to its rows. Most arguments are those of `cutdeck.shuffle`.
 
     Args:
-        schema: That of the batches.
+        schema: The Arrow schema of the rows.
         partitioning: With "given", each write names the partition of each row.
-        samples: For "range": rows of the same schema, which the ranges split evenly.
-        deterministic: A promise that a map gives the same rows whenever it runs, which saves a digest of them.
+        samples: For "range": sample rows of that schema. The bounds are chosen to divide them evenly.
+        deterministic: A promise that a rerun of a map writes the same rows, so that writers need not hash them to tell.
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class _Writer:
         self._native = native
 
     def write(self, rows: Rows, partition_ids: Iterable[int] | None = None) -> None:
-        """Copies in an Arrow stream or batch, or an iterable of them. A failure part of the way aborts the writer.
+        """Writes an Arrow stream or batch, or an iterable of them. A failure after the first rows aborts the writer.
 
         If the partitioning is "given", `partition_ids` has one for each row. A NumPy array of `uint32` is fastest.
         """
@@ -84,15 +84,15 @@ class FileWriter(_Writer):
     """Writes a file that the engine moves and removes itself."""
 
     def finish(self) -> list[int]:
-        """Completes the file, and returns the size of each partition. They lie in it back to back."""
+        """Completes the file, and returns each partition's size in bytes. They are stored in order, with no gaps."""
         return self._native.finish()
 
 
 class Reader:
     """An Arrow stream that can be read once.
 
-    Its consumer learns only the text of a failure. Leaving `with` raises cutdeck's own exception in place of the
-    consumer's, and closes the reader.
+    A library that reads it, such as pyarrow, wraps a failure in its own exception class. Leaving `with` closes the
+    reader, and raises cutdeck's exception instead.
     """
 
     def __init__(self, native: _native.Reader) -> None:
@@ -122,7 +122,7 @@ class Reader:
 
 
 class Manager:
-    """A process's way into cutdeck, as driver, executor or both. Threads may share it.
+    """Registers shuffles and opens their writers and readers, for a driver, an executor or both. Threads may share it.
 
     Args:
         options: Options of the library, by key.
@@ -157,9 +157,10 @@ class Manager:
         return MapWriter(self._native.writer(handle, map_index, map_id))
 
     def commit(self, status: MapStatus) -> Literal["won", "superseded", "won-rerun-readers"]:
-        """On the driver: records a map's output. The first for a map wins, until it is reported lost.
+        """On the driver: records a map's output. A map's first status stands until that output is reported lost.
 
-        "won-rerun-readers" means that its rows differ from the lost ones, so whatever read those must run again.
+        "won-rerun-readers" means that this output replaces a lost one and has different rows, so every task that read
+        the lost one must run again.
         """
         return self._native.commit(status)
 
@@ -191,13 +192,13 @@ class Manager:
         return self._native.plan_read(handle, _ends("maps", maps), _ends("partitions", partitions))
 
     def reader(self, handle: Handle, blocks: BlockList | int | range, *, batch_rows: int = BATCH_ROWS) -> Reader:
-        """Opens the blocks that the driver listed, in the order of their maps. The driver may name partitions."""
+        """Reads the blocks from `plan_read`, in map order. On the driver, `blocks` may be a partition or a range."""
         if not isinstance(blocks, BlockList):
             blocks = self.plan_read(handle, blocks)
         return Reader(self._native.reader(handle, blocks, whole("batch_rows", batch_rows, 1)))
 
     def file_writer(self, dependency: Dependency, data: StrPath, spill: StrPath) -> FileWriter:
-        """Opens a writer of the file `data`, with no registration. It unlinks `spill` as soon as it makes it."""
+        """Opens a writer of the file `data`, outside any registered shuffle. `spill` is a path for a temporary file."""
         return FileWriter(self._native.file_writer(dependency._native, data, spill))
 
     def file_reader(
@@ -208,7 +209,7 @@ class Manager:
         *,
         batch_rows: int = BATCH_ROWS,
     ) -> Reader:
-        """Opens what file writers wrote for a partition. Each extent is a path, a start and an end."""
+        """Reads a partition from the files of `file_writer`. An extent is a path, and a start and end in bytes."""
         partition, batch_rows = whole("partition", partition), whole("batch_rows", batch_rows, 1)
         return Reader(self._native.file_reader(dependency._native, partition, list(extents), batch_rows))
 
@@ -219,11 +220,11 @@ class Manager:
 
     @property
     def server_url(self) -> str | None:
-        """That of the block server that serves its output, if there is one."""
+        """The URL of the block server that serves its output, if there is one."""
         return self._native.server_url()
 
     def close(self) -> None:
-        """Frees it, once its writers and readers have gone."""
+        """Closes the manager. Its resources are freed once its writers and readers have been freed too."""
         self._native.close()
 
     def __enter__(self) -> Manager:

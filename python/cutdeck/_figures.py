@@ -1,11 +1,11 @@
-"""What tasks count."""
+"""The counts and times of writers and readers."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 
 class Figures(NamedTuple):
-    """The figures of a task, or their sums over many. Each is the `CUTDECK_FIGURE_` of its name in `cutdeck.h`."""
+    """The figures of a task, or their sums over many. `cutdeck.h` defines each, as `CUTDECK_FIGURE_<NAME>`."""
 
     records_taken: int
     bytes_taken: int

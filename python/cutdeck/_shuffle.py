@@ -44,10 +44,10 @@ def shuffle(
         partitions: How many to make.
         partitioning: By Spark's hash of the key, in ranges of the key of about equal size, or in equal shares.
         sort: Whether each partition is sorted by the key. Otherwise, and among equal keys, rows keep their order.
-        descending: For all key columns, or for each.
-        nulls_last: Whether nulls follow every value, in either direction. For all key columns, or for each.
+        descending: One value for all key columns, or a list with one for each.
+        nulls_last: Whether nulls come last, whatever the direction. One value, or a list like `descending`.
         memory: In bytes, or as "512m" or "2g". By default a quarter of the machine's or container's.
-        directory: For temporary files. By default the system's.
+        directory: Where its temporary files go. By default the system's temporary directory.
         threads: By default one for each core.
         batch_rows: The most rows in a batch of the result.
         progress: Whether to show a progress bar. By default, on a terminal and in a notebook.
@@ -79,7 +79,7 @@ def _in_notebook() -> bool:
 
 @contextmanager
 def _progress_bar(wanted: bool | None, rows: int | None) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function that takes the numbers of rows that have been sampled and placed."""
+    """Yields a callback for the counts of rows sampled (only ranges sample) and rows written to their partitions."""
     in_notebook = _in_notebook()
     if wanted is None:
         wanted = in_notebook or bool(sys.stderr and sys.stderr.isatty())
@@ -107,7 +107,7 @@ class Partition:
     """One partition, for anything that takes an Arrow stream. It can be read any number of times.
 
     Attributes:
-        index: Its place among the partitions.
+        index: The partition's number, from 0.
     """
 
     def __init__(self, shuffled: _native.Shuffled, index: int, batch_rows: int) -> None:
@@ -126,7 +126,7 @@ class Partition:
 class Partitions:
     """A sequence of `Partition`, and also one Arrow stream of them all in order.
 
-    Its files go when it is closed, when nothing refers to it or its streams, or when Python exits.
+    Its files are removed when it is closed, when nothing refers to it or its streams, or when Python exits.
     """
 
     def __init__(self, shuffled: _native.Shuffled, count: int, batch_rows: int) -> None:
@@ -139,7 +139,7 @@ class Partitions:
 
     @property
     def figures(self) -> Figures:
-        """The sums over its writers and readers so far."""
+        """The bytes, spills and times of its writers and readers so far, summed."""
         return figures(self._shuffled.figures())
 
     def close(self) -> None:
@@ -172,7 +172,7 @@ class Partitions:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
-            # A stream's consumer learns only the text of a failure, and raises a class of its own.
+            # pyarrow or Polars wraps a failed read in its own exception class, so raise cutdeck's instead.
             if isinstance(error, Exception) and not isinstance(error, Error):
                 self._shuffled.check()
         finally:

@@ -1,4 +1,4 @@
-"""An exception for each kind of failure. Where Python has one of the same meaning, it is a base too."""
+"""An exception for each kind of failure. Each also derives from the built-in exception of the same meaning, if any."""
 
 
 class Error(Exception):
@@ -22,11 +22,11 @@ class NotFoundError(Error, LookupError):
 
 
 class MissingMapOutputError(Error):
-    """A map in the range has no output: run `Manager.missing_maps`."""
+    """A map in the range has no output. Run the maps that `Manager.missing_maps` lists."""
 
 
 class FetchFailedError(Error):
-    """A block is missing, cut or damaged: report its map lost, and run that again."""
+    """A block is missing, truncated or damaged. Report its map lost, and run that map again."""
 
     location: str
     shuffle_id: int
@@ -40,7 +40,7 @@ class CorruptError(Error):
 
 
 class UnsupportedError(Error):
-    """The data or request needs a newer or fuller build."""
+    """The data or request needs a newer build, or one with a feature that this build lacks."""
 
 
 class IoError(Error, OSError):

@@ -26,7 +26,7 @@ pub fn take_schema(capsule: &Bound<'_, PyAny>) -> PyResult<ForeignSchema> {
 }
 
 pub fn take_stream(capsule: &Bound<'_, PyAny>) -> PyResult<ForeignStream> {
-    // SAFETY: as for a schema.
+    // SAFETY: as in `take_schema`.
     Ok(unsafe { ForeignStream::take(content(capsule, STREAM)?) })
 }
 
@@ -38,7 +38,7 @@ pub fn stream_capsule(py: Python<'_>, stream: ForeignStream) -> PyResult<Bound<'
     capsule(py, stream, STREAM, |stream| stream.as_mut_ptr().cast())
 }
 
-/// A capsule that points to the struct inside `owner`, and drops `owner` when it goes.
+/// A capsule that points to the struct inside `owner`, and drops `owner` when Python frees it.
 fn capsule<'py, T>(
     py: Python<'py>,
     owner: T,
@@ -59,7 +59,7 @@ fn capsule<'py, T>(
     Ok(capsule)
 }
 
-/// The batches of an iterator that gives stream capsules, and pairs of a schema's and an array's.
+/// The batches of a Python iterator. Each item is a stream capsule, or a pair of schema and array capsules.
 pub struct Source {
     capsules: Py<PyIterator>,
     current: Option<Item>,
@@ -112,7 +112,7 @@ impl Item {
         }
         let (schema, array): (Bound<'_, PyAny>, Bound<'_, PyAny>) = capsules.extract()?;
         let schema = Arc::new(take_schema(&schema)?);
-        // SAFETY: as for a schema. `__arrow_c_array__` gives an array with its own schema.
+        // SAFETY: as in `take_schema`. `__arrow_c_array__` gives an array with its own schema.
         Ok(Self::Batch(unsafe { ForeignBatch::take(schema, content(&array, ARRAY)?) }))
     }
 }

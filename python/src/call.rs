@@ -39,7 +39,8 @@ pub fn initialize(py: Python<'_>) -> PyResult<()> {
     Ok(())
 }
 
-/// Only the main thread handles signals. Another must not take the GIL, which its owner may hold while it waits.
+/// Only the main thread handles signals. Other threads must not take the GIL to look for them: the library
+/// that started such a thread may be waiting for it with the GIL held.
 #[allow(unsafe_code)]
 pub fn on_main_thread() -> bool {
     // SAFETY: it takes no arguments, and cannot fail.
@@ -50,9 +51,9 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The way back into Python from a call that has released the GIL.
+/// Lets a call that has released the GIL run Python code, and keeps any exception from that.
 pub struct Caller {
-    /// It is raised in place of the crate's error.
+    /// The first such exception, which [`call`] raises in place of the crate's error.
     raised: Mutex<Option<PyErr>>,
     checked: Mutex<Instant>,
 }
@@ -86,7 +87,7 @@ pub fn call<T: Send>(
     py: Python<'_>,
     work: impl FnOnce(&Caller) -> Result<T> + Send,
 ) -> PyResult<T> {
-    // Not at import, since the command has a logger of its own.
+    // The logger is not set at import, since the `cutdeck` command sets its own.
     if log::set_logger(&LOG_LINES).is_ok() {
         log::set_max_level(LevelFilter::Info);
     }
@@ -102,8 +103,8 @@ pub fn call<T: Send>(
     raised.map_or_else(|| outcome.map_err(|error| exception(py, &error)), Err)
 }
 
-/// The interrupt of a stream that another library reads. That library will raise an error of its own, so
-/// Ctrl-C is signalled again, to be raised once it has returned.
+/// Looks for Ctrl-C while another library reads one of our streams. That library turns our error into an
+/// exception of its own, so the signal is set again, for Python to raise `KeyboardInterrupt` afterwards.
 #[allow(unsafe_code)]
 pub fn stream_interrupt() -> Result<()> {
     let check = |py: Python<'_>| {

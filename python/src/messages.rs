@@ -7,7 +7,8 @@ use pyo3::types::{PyBytes, PyType};
 use crate::arrow::{take_schema, take_stream};
 use crate::call::{call, exception};
 
-/// Partitions, the place of the partitioning in `cutdeck._arguments.PARTITIONINGS`, keys, and whether to sort.
+/// What `cutdeck._arguments.arrangement` returns: the number of partitions, an index into `PARTITIONINGS`,
+/// `(column, descending, nulls_last)` for each key, and whether to sort.
 #[derive(FromPyObject)]
 pub struct Arranged(u32, usize, Vec<(String, bool, bool)>, bool);
 

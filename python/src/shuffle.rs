@@ -12,7 +12,8 @@ use crate::call::{call, exception, lock, options};
 use crate::messages::Arranged;
 use crate::tasks::Reader;
 
-/// Python need not free its objects when it exits, and other libraries may still hold their streams.
+/// The shuffles that `close_all` closes at exit. Python need not free its objects then, and other libraries
+/// may still hold their streams, so their files would otherwise stay.
 static OPEN: Mutex<Vec<Weak<stream::Shuffled>>> = Mutex::new(Vec::new());
 
 #[pyclass(frozen, module = "cutdeck._native")]

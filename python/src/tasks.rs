@@ -14,7 +14,7 @@ use crate::messages::MapStatus;
 
 #[pyclass(frozen, module = "cutdeck._native")]
 pub struct Writer {
-    /// Locked only without the GIL, which its holder may be waiting for.
+    /// Locked only with the GIL released, since the thread that holds this lock may be waiting for the GIL.
     kind: Mutex<Kind>,
     canceller: Canceller,
 }
@@ -33,7 +33,7 @@ impl Writer {
         Self { canceller: writer.canceller(), kind: Mutex::new(Kind::File(writer)) }
     }
 
-    /// Joining spills and uploading can take minutes, in one call.
+    /// Runs `work` so that Ctrl-C cancels it: joining spills or uploading can take minutes.
     fn long<T: Send>(&self, caller: &Caller, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         if !on_main_thread() {
             return work();
@@ -66,7 +66,9 @@ impl Writer {
             Kind::Map(writer) => self.long(caller, || writer.commit()).map(Some),
             Kind::File(_) => Ok(None),
         })?;
-        status.map(MapStatus).ok_or_else(|| PyTypeError::new_err("a file is finished"))
+        status
+            .map(MapStatus)
+            .ok_or_else(|| PyTypeError::new_err("a file writer has `finish`, not `commit`"))
     }
 
     fn finish(&self, py: Python<'_>) -> PyResult<Vec<u64>> {
@@ -74,7 +76,9 @@ impl Writer {
             Kind::File(writer) => self.long(caller, || writer.finish()).map(Some),
             Kind::Map(_) => Ok(None),
         })?;
-        summary.map(|file| file.lengths).ok_or_else(|| PyTypeError::new_err("a map is committed"))
+        summary
+            .map(|file| file.lengths)
+            .ok_or_else(|| PyTypeError::new_err("a map writer has `commit`, not `finish`"))
     }
 
     fn abort(&self, py: Python<'_>) {

@@ -17,16 +17,17 @@ use crate::read::{Next, Reader};
 /// Gives a batch, the end, or [`Next::WouldBlock`] after a short wait.
 type Poll = Box<dyn FnMut(&mut Figures) -> Result<Next<Built>> + Send>;
 
-/// One pass over some rows. An Arrow stream can tell its consumer only an error's text, so the host keeps
-/// this, to learn the rest and to close the stream early.
+/// Rows that can be read once, as an Arrow stream. A stream passes only an error's text to its consumer, so
+/// the host keeps this object to get the whole error, and to close the stream early.
 pub struct Batches {
     shape: Arc<Shape>,
-    /// Gone at the end, and once it has failed or been closed.
+    /// `None` after the last batch, a failure or `close`.
     poll: Mutex<Option<Poll>>,
     figures: Mutex<Figures>,
-    /// Why `poll` is gone.
+    /// How reading ended. It stays unset if `close` came first.
     outcome: OnceLock<Result<()>>,
-    /// Set by the first batch that is asked for. A consumer may export streams just to see their schema.
+    /// Whether some stream has asked for a batch. Exporting alone claims nothing, since a consumer may
+    /// export a stream just to see its schema.
     claimed: AtomicBool,
 }
 
@@ -52,7 +53,8 @@ impl Batches {
         ForeignSchema::of(&self.shape)
     }
 
-    /// A stream of them. Only one stream can be read. `interrupt` runs on its consumer's threads.
+    /// An Arrow stream of them. Of several, only the first to be read works.
+    /// `interrupt` runs on its consumer's threads.
     pub fn export(
         self: &Arc<Self>,
         interrupt: impl FnMut() -> Result<()> + Send + 'static,
@@ -97,6 +99,7 @@ struct Stream<F> {
     interrupt: F,
     /// When the interrupt was last consulted.
     asked: Instant,
+    /// Whether this is the stream that claimed the batches.
     owner: bool,
 }
 

@@ -1,4 +1,4 @@
-//! A reader's batches, made on the consumer's thread or ahead of it on another.
+//! Runs a reader, either on the consumer's thread or on a thread that reads ahead.
 
 use crossbeam::channel::{Receiver, RecvTimeoutError, bounded};
 
@@ -17,7 +17,7 @@ pub(super) enum Feed {
 }
 
 pub(super) struct ReadAhead {
-    // Declared first, so that the thread finds it gone and ends before it is joined.
+    // Dropped before `_thread`, so that the thread's next send fails and joining it cannot hang.
     batches: Receiver<(Result<Next<Built>>, Figures)>,
     _thread: Thread,
     canceller: Canceller,
@@ -25,7 +25,7 @@ pub(super) struct ReadAhead {
 }
 
 impl Feed {
-    /// Starts a thread that reads batches of `rows` rows, of which `ahead` may wait.
+    /// Starts a thread that reads batches of `rows` rows, and queues up to `ahead` of them.
     pub fn start(mut reader: Reader, rows: usize, ahead: usize) -> Result<Self> {
         check_rows(rows)?;
         let ((sender, batches), canceller) = (bounded(ahead), reader.canceller());
@@ -41,7 +41,7 @@ impl Feed {
         Ok(Self::Ahead(ReadAhead { batches, _thread, canceller, process: Process::current() }))
     }
 
-    /// Waits a moment for the next batch, and then gives [`Next::WouldBlock`].
+    /// The next batch, or [`Next::WouldBlock`] if the thread has none within [`POLL_INTERVAL`].
     pub fn poll(&mut self, figures: &mut Figures) -> Result<Next<Built>> {
         match self {
             Self::Ahead(thread) => thread.poll(figures),

@@ -15,12 +15,12 @@ use crate::read::{Decoder, Next};
 
 const READ_BYTES: u64 = 128 << 10;
 
-/// The place in a file of what one map wrote for a partition.
+/// The bytes of a file that hold one map's rows for one partition.
 #[derive(Clone, Debug)]
 pub struct Extent {
     /// The file.
     pub path: PathBuf,
-    /// Its bytes, which may be none.
+    /// Their offsets in it. The range may be empty.
     pub bytes: Range<u64>,
 }
 

@@ -15,9 +15,9 @@ use crate::write::Writer;
 /// How far a shuffle has come, in rows.
 #[derive(Clone, Copy, Debug)]
 pub struct Progress {
-    /// Those seen by the first pass, which only ranges need.
+    /// The rows that the sampling pass has seen. Only range partitioning has that pass.
     pub sampled: u64,
-    /// Those in their partitions.
+    /// The rows that have been written to their final partitions.
     pub placed: u64,
 }
 
@@ -45,7 +45,8 @@ impl Job {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// Numbers what `next` gives on this thread, and has the workers do `work` on each. Returns how many.
+    /// Pulls items from `next` on this thread, and runs `work(number, item)` for each on a worker thread.
+    /// Items are numbered from 0. Returns how many there were.
     pub fn for_each<T: Send>(
         &self,
         mut next: impl FnMut(Interrupt) -> Result<Option<T>>,
@@ -56,6 +57,7 @@ impl Job {
         let interrupt = &mut || self.check().and_then(|()| interrupt());
         let fail = |error| drop(self.failure.set(error));
         std::thread::scope(|scope| {
+            // Nothing is sent on `alive`: `ended` disconnects once every worker has dropped its clone.
             let ((sender, items), (alive, ended)) = (bounded(0), bounded::<()>(0));
             let hand_out = || {
                 while let Some(item) = next(interrupt)? {
@@ -87,7 +89,7 @@ impl Job {
         self.check().map(|()| number)
     }
 
-    /// Has the workers do `work` on each map index below `maps`.
+    /// Runs `work` for each map index below `maps`, on the worker threads.
     pub fn for_each_map(
         &self,
         maps: u32,

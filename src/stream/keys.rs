@@ -45,7 +45,8 @@ pub struct Arrangement {
 }
 
 impl Arrangement {
-    /// The shuffle of batches of `schema`. Ranges split `samples` evenly; with none, there is one range.
+    /// The dependency for batches of `schema`. Range bounds are chosen to divide `samples` evenly; without
+    /// samples there are no bounds yet.
     pub fn dependency(
         &self,
         schema: &ForeignSchema,

@@ -1,7 +1,7 @@
 //! Runs a stream's maps on every core.
 //!
-//! The caller's thread pulls batches, since some sources work on no other, and hands a split of them to each
-//! worker. Splits are numbered in order, so a partition keeps the order of the input.
+//! Only the caller's thread pulls batches, since some sources are tied to it. It hands them to the workers
+//! in splits. Splits are numbered in order, so a partition keeps the order of the input.
 
 use std::sync::Arc;
 
@@ -16,9 +16,9 @@ use crate::manager::Manager;
 use crate::memory::default_budget;
 use crate::options::{MEMORY_BUDGET, MEMORY_STRICT, Options, THREADS};
 
-/// Longer splits of a stream would leave cores idle at its end.
+/// The most bytes in a split of a stream. Longer ones would leave cores idle at the stream's end.
 const LONGEST_SPLIT: usize = 64 << 20;
-/// A table of known size is shared out evenly, and longer splits give larger blocks.
+/// The same for a table in memory. Its splits are equal, so they can be longer, which gives larger blocks.
 const LONGEST_IN_MEMORY: usize = 512 << 20;
 /// With less memory for each, more threads only make smaller blocks and more spills.
 const MEMORY_PER_THREAD: usize = 16 << 20;
@@ -47,7 +47,7 @@ pub fn shuffle(
     let memory = options.optional(MEMORY_BUDGET).map_or_else(default_budget, |size| size as usize);
     let cores = || std::thread::available_parallelism().map_or(1, usize::from);
     let threads = threads.unwrap_or_else(cores).min(memory / MEMORY_PER_THREAD).max(1);
-    // A quarter of the memory is for batches: waiting splits now, and those read ahead later.
+    // A quarter of the memory is for batches: splits while writing, and read-ahead while reading.
     let (for_batches, manager) = (memory / 4, manager(options, memory - memory / 4)?);
     // `room` is for the splits that range partitioning holds while it samples.
     let (longest, room) = if input.rows_in_memory.is_some() {
@@ -81,7 +81,8 @@ pub fn shuffle(
 fn manager(options: &Options, budget: usize) -> Result<Arc<Manager>> {
     let mut options = options.clone();
     options.set(MEMORY_BUDGET.key, &budget.max(LEAST_BUDGET).to_string())?;
-    // The workers fill every core, and a large row should cost memory rather than the job.
+    // No background pool, since the workers fill every core. A row too large for the budget exceeds it,
+    // instead of failing the shuffle.
     for (setting, value) in [(THREADS, "0"), (MEMORY_STRICT, "false")] {
         if !options.is_set(setting) {
             options.set(setting.key, value)?;

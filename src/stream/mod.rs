@@ -1,10 +1,11 @@
 //! Shuffles of whole Arrow streams, for hosts that hold streams and run no tasks of their own.
 //!
 //! [`shuffle`] cuts its input into splits of rows, writes each as a map on some core, and returns the
-//! partitions as streams. The rest lets a host feed a writer from a stream, and take a reader as one.
+//! partitions as streams. [`Destination`] writes a stream to any writer, and [`Batches`] makes a stream of
+//! any reader.
 //!
-//! Calls that wait take an *interrupt*: a function that they call now and then on the caller's thread,
-//! and whose error ends them.
+//! Calls that wait take an *interrupt*: a callback that they run now and then on the caller's thread. If it
+//! returns an error, the call stops with that error. Python uses it for Ctrl-C.
 
 mod batches;
 mod feed;

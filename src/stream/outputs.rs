@@ -18,7 +18,7 @@ pub(super) struct Outputs {
     /// Allows any map index, since the number of maps is not known yet.
     pub handle: Handle,
     statuses: Mutex<Vec<MapStatus>>,
-    /// Takes the place of the manager's tracker, from `seal` on.
+    /// Used instead of the manager's tracker, which needs the number of maps at registration. `seal` fills it.
     tracker: Tracker,
     /// The same shuffle with no ordering, for reading rows as they were stored.
     unsorted: Handle,
@@ -56,7 +56,7 @@ impl Outputs {
         lock(&self.statuses).len() as u32
     }
 
-    /// Ends the writing of a shuffle that has turned out to have so many maps.
+    /// Ends writing and allows reading, now that the number of maps is known.
     pub fn seal(&self, maps: u32) -> Result<()> {
         self.tracker.register(&Handle { maps, ..self.handle.clone() })?;
         self.tracker.with(self.handle.key, |outputs| {

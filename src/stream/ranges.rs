@@ -21,14 +21,15 @@ use crate::read::Next;
 
 const STORED_BATCH_ROWS: usize = 8192;
 
-/// The splits after the first pass, by map index. One that is in `stored` has no pieces here.
+/// The input as the first pass left it, by map index. A split's rows are either in memory, in its `pieces`,
+/// or on disk, in `stored`.
 struct Kept {
     splits: Mutex<HashMap<u32, Arc<Split>>>,
     stored: Outputs,
 }
 
 impl Kept {
-    /// Gives `take` a split again, in one part or many.
+    /// Passes a split's rows to `take`: all at once from memory, or a batch at a time from disk.
     fn replay(&self, map: u32, mut take: impl FnMut(&Split) -> Result<()>) -> Result<()> {
         let split = Arc::clone(&lock(&self.splits)[&map]);
         if !split.pieces.is_empty() {
@@ -57,9 +58,10 @@ impl Kept {
     }
 }
 
-/// The orders of the ordered dictionaries in the key, as far as the stream has shown them.
+/// Passes splits through, and records in `dependency` the order of each ordered dictionary in the key.
 struct KeyOrders {
     dependency: Dependency,
+    /// Whether the key has such a dictionary.
     any: bool,
 }
 
@@ -74,7 +76,7 @@ impl KeyOrders {
     }
 }
 
-/// Holds splits in memory until they have `room` bytes.
+/// Writes all splits to their ranges. The first `room` bytes of them wait in memory for the bounds.
 pub(super) fn place_in_ranges(
     job: &Job,
     manager: &Arc<Manager>,
@@ -96,8 +98,9 @@ pub(super) fn place_in_ranges(
     })?;
     let held_rows = job.progress().sampled;
 
-    // Reading a map back from several ranges keeps the order of equal keys only, which is enough for a sort.
-    // The key of an ordered dictionary is a rank, which is known only once every dictionary has been seen.
+    // In two cases the rest is stored in one partition instead of estimated ranges. Without a sort, rows must
+    // keep their input order, which reading a map back range by range would lose. And an ordered dictionary's
+    // key is its rank, which is known only once every dictionary has been seen.
     let is_estimated = dependency.ordering.is_some() && !orders.any;
     let mut estimate = sample.ranges();
     if !is_estimated {

@@ -13,14 +13,15 @@ use crate::error::Result;
 use crate::lock::lock;
 use crate::model::{Dependency, Partitioner};
 
-/// With this many keys for each, a partition's size is typically within 6% of the mean.
+/// With this many sampled keys for each partition, a partition's size is typically within 6% of the mean.
 const KEYS_PER_PARTITION: usize = 256;
 const LEAST_KEYS: usize = 4096;
 /// The sample grows past this size only to give each partition eight keys.
 const AMPLE_KEYS: usize = 1 << 17;
-/// Keys sort as bytes, so the start of one is a bound too.
+/// Longer keys are cut to this many bytes. Keys compare as bytes, so a prefix is still a valid bound.
 const LONGEST_BOUND: usize = 1024;
-/// In standard deviations. With 256 keys for each partition, this lets one pass the mean by 35%.
+/// How many standard deviations above the mean an estimated range may be. With 256 keys for each partition,
+/// that is 35%.
 const TOLERATED_DEVIATIONS: f64 = 4.0;
 
 pub(super) struct Sample<'a> {
@@ -37,7 +38,7 @@ impl<'a> Sample<'a> {
         Self { dependency, size: size.max(8 * partitions), kept: Mutex::default() }
     }
 
-    /// Offers a split's rows, and returns how many it has.
+    /// Samples a split's rows, and returns how many rows it has.
     pub fn add_split(&self, split: &Split) -> Result<u64> {
         split.pieces.iter().try_fold(0, |before, (batch, rows)| {
             self.add(batch, rows.clone(), split.first_row + before)?;
@@ -45,7 +46,7 @@ impl<'a> Sample<'a> {
         })
     }
 
-    /// Offers some rows of a batch, the first of which has the number `first_row` in its stream.
+    /// Samples some rows of a batch. `first_row` is the first one's number in the whole stream.
     pub fn add(&self, batch: &ForeignBatch, rows: Range<usize>, first_row: u64) -> Result<()> {
         let highest = {
             let kept = lock(&self.kept);

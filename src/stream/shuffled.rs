@@ -16,12 +16,13 @@ use crate::metrics::task::{Figure, Figures};
 use crate::read::Next;
 use crate::read::check_rows;
 
-/// More batches than this in a queue no longer smooth anything out.
+/// The most batches that a reader queues. A longer queue gains nothing.
 const MOST_AHEAD: usize = 64;
-/// Starting a thread takes about as long as reading this much.
+/// Less than this is read on the consumer's thread, since starting another takes as long as reading it.
 const SMALL_BYTES: u64 = 256 << 10;
 
-/// What [`super::shuffle`] gives. Its files go when it is closed, or dropped along with its streams.
+/// What [`super::shuffle`] gives. Its files are removed when it is closed, or when it and all its streams
+/// have been dropped.
 pub struct Shuffled {
     outputs: Outputs,
     rows: u64,
@@ -34,9 +35,9 @@ pub struct Shuffled {
 
 #[derive(Default)]
 struct Reading {
-    /// Readers that were started ahead of the consumer, by partition and size of batch.
+    /// Readers that were started ahead of the consumer, by partition and rows in a batch.
     early: BTreeMap<(u32, usize), Feed>,
-    /// The partition that would continue a pass in order.
+    /// The partition after the last one opened. Reading ahead goes on only while the consumer keeps this order.
     expected: u32,
     streams: Vec<Weak<Batches>>,
     closed: bool,
@@ -108,7 +109,8 @@ impl Shuffled {
         let feed = early.map_or_else(|| self.start(partition, rows), Ok)?;
         let in_order = partition == 0 || partition == reading.expected;
         reading.expected = partition + 1;
-        // A sorter spends part of its time waiting for the consumer, so one more keeps the cores full.
+        // One reader for each thread, counting this one. Sorting readers get one extra, since a reader that
+        // has finished its sort mostly waits for the consumer.
         let dependency = &self.outputs.handle.dependency;
         let count = self.threads - usize::from(dependency.ordering.is_none() || self.threads == 1);
         let upcoming = partition + 1..dependency.partitions.min(partition + 1 + count as u32);
@@ -151,7 +153,7 @@ impl Reading {
 
 impl Drop for Shuffled {
     fn drop(&mut self) {
-        // Readers stop before their files go.
+        // Stop the readers before dropping `outputs` removes their files.
         lock(&self.reading).early.clear();
     }
 }

@@ -8,11 +8,13 @@ use super::{ForeignBatch, Input};
 use crate::error::Result;
 use crate::layout::arrow::Shape;
 
-/// Splits of a stream of unknown length start at this size and grow, so that a small one uses every core too.
+/// Splits of a stream of unknown length start at this many bytes and grow, so that a short stream uses every
+/// core too.
 const SHORTEST_SPLIT: usize = 4 << 20;
-/// No piece of a batch is cut smaller: a slice of large buffers makes its rows seem far larger than they are.
+/// The fewest rows to take from a batch at once. A batch that is a slice of a large table is charged the
+/// table's buffers, so its rows seem huge, and it would otherwise be cut into tiny splits.
 const LEAST_PIECE_ROWS: usize = 8192;
-/// What a batch costs for each of its buffers, however short they are.
+/// The bytes that a batch is charged for each of its buffers, on top of their lengths.
 const BUFFER_OVERHEAD: usize = 128;
 
 #[derive(Default)]
@@ -83,8 +85,8 @@ impl<'a, 'i> Splits<'a, 'i> {
         Ok((!split.pieces.is_empty()).then_some(split))
     }
 
-    /// The rows in a split of a table of `rows`, such that every thread gets as many splits. The size of a row
-    /// is estimated from the `bytes` of those taken so far.
+    /// How many rows a split of a table of `rows` rows should have, for all threads to get equally many splits.
+    /// `bytes` is the size of the rows taken so far, from which a row's size is estimated.
     fn even_share(&self, rows: usize, bytes: usize) -> usize {
         let row_bytes = bytes.checked_div(self.rows as usize).unwrap_or(self.row_bytes).max(1);
         let (share, most) = (rows.div_ceil(self.threads), self.longest / row_bytes);
@@ -97,8 +99,8 @@ impl<'a, 'i> Splits<'a, 'i> {
             (self.ended, self.current) = (true, None);
             return Ok(());
         };
-        // Slices of one table, and batches with one dictionary, share buffers. Only what is new counts.
-        // The batch before is still alive, so an equal address is the same buffer.
+        // Slices of one table, and batches with one dictionary, share buffers. Count only new bytes.
+        // The previous batch is still alive, so an equal address is the same buffer.
         let buffers = batch.buffers(self.shape)?;
         let added = |(address, len): (&usize, &usize)| {
             len.saturating_sub(self.buffers.get(address).copied().unwrap_or(0)) + BUFFER_OVERHEAD

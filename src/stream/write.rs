@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::task::Canceller;
 use crate::write::{OutputWriter, Writer};
 
-/// A writer checks a longer batch in a pass of its own.
+/// Batches are written in slices of this many rows. A writer needs an extra pass to validate a longer one.
 const ROWS_AT_ONCE: usize = 8192;
 
 /// Either kind of writer.
@@ -64,7 +64,7 @@ impl Destination<'_> {
     }
 }
 
-/// `rows`, in the pieces in which they are best written.
+/// Cuts `rows` into slices of at most [`ROWS_AT_ONCE`].
 pub(super) fn slices(rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     rows.clone().step_by(ROWS_AT_ONCE).map(move |start| start..rows.end.min(start + ROWS_AT_ONCE))
 }

@@ -1,7 +1,7 @@
 """Writes a shuffle's input partitions to files, and reads its output partitions from them.
 
-A *chunk* is such a file, or the share of it that one worker was sent. Each row carries the number of its input
-partition, by which a reader restores their order and drops what a task that ran twice has repeated.
+A *chunk* is such a file, or the part of it that was sent to one worker. An *input* is an input partition. Each row
+carries its input's number, so that a reader can restore the input order, and drop duplicates if a task ran twice.
 """
 
 from __future__ import annotations
@@ -26,16 +26,16 @@ from .._engine import Dependency, FileWriter, Manager
 from ..errors import CorruptError
 from ._frames import Column, Layout, join_categoricals, same_categories, take_apart, why_not_arrow
 
-# Inputs share a file until it has this many rows for each output partition: smaller blocks are slow and large.
+# Inputs share a file until it averages this many rows for each output partition: small blocks compress and read badly.
 BLOCK_ROWS = 512
-# Or until it has taken this many bytes, since it is sent whole.
+# A file also ends at this many bytes of input, since sending it loads all of it into memory.
 CHUNK_BYTES = 64 * 2**20
 # A batch is read with about this many values, since each batch costs some calls that hold the GIL.
 BATCH_VALUES = 2**19
 
 _logger = logging.getLogger(__package__)
 
-# Some rows of an output partition, and the number of the input from which each came.
+# Some rows of an output partition, and each row's input number.
 Piece = tuple[pd.DataFrame, np.ndarray]
 
 
@@ -44,10 +44,10 @@ class Chunk:
     # `None` if each row is a pickled frame.
     layout: Layout | None
     path: str
-    # For each of its partitions: the number of rows, and the start in the file, with the end of the last.
+    # Its partition `n` has `rows[n]` rows, in the file's bytes from `offsets[n]` to `offsets[n + 1]`.
     rows: np.ndarray
     offsets: np.ndarray
-    # For each of its inputs: the dtypes of the categorical columns, by place.
+    # By input number and then column position: the dtypes of the categorical columns.
     inputs: dict[int, dict[int, Any]] = field(default_factory=dict)
 
 
@@ -67,7 +67,7 @@ def _dependency(layout: Layout | None, partitions: int) -> Dependency:
 
 
 class ChunkWriter:
-    """Takes input partitions on any threads. `column` has each row's output partition."""
+    """Writes input partitions to chunks, from any threads. The frames' `column` has each row's output partition."""
 
     def __init__(self, manager: Manager, directory: str, partitions: int, column: str, keep_column: bool) -> None:
         self._manager, self._directory, self._partitions = manager, directory, partitions
@@ -91,7 +91,7 @@ class ChunkWriter:
 
         with self._lock:
             idle = self._idle[layout]
-            # A task that runs again adds nothing: a reader can drop repeated rows only if they are in another chunk.
+            # Skip an input that an open chunk has already: a reader can drop duplicates only between chunks.
             if any(number in chunk.inputs for chunk, _ in idle):
                 return []
             opened = idle.pop() if idle else None
@@ -106,7 +106,7 @@ class ChunkWriter:
         return []
 
     def flush(self) -> list[Chunk]:
-        """Completes the other chunks. No `add` may be running."""
+        """Completes and returns the chunks that are still open. No `add` may be running."""
         return [self._finish(*each) for each in self._take_idle()]
 
     def abort(self) -> None:
@@ -129,7 +129,7 @@ class ChunkWriter:
         return chunk
 
     def _pickled(self, frame: pd.DataFrame, ids: np.ndarray) -> tuple[list[Column], np.ndarray]:
-        """One pickled frame for each partition: for an input that turns out not to fit Arrow after it was planned."""
+        """Makes a row with a pickled frame for each output partition, for an input that Arrow turns out not to hold."""
         if not self._has_warned:
             self._has_warned = True
             reason = why_not_arrow(frame) or "Arrow refuses a time zone, or a value such as text that is not Unicode"
@@ -140,19 +140,19 @@ class ChunkWriter:
 
 
 class ChunkReader:
-    """The chunks that hold some of a shuffle's `partitions`, which are those in `held`, in that order."""
+    """Reads output partitions. Of the shuffle's `partitions`, each chunk has those listed in `held`, in that order."""
 
     def __init__(self, partitions: int, held: Sequence[int]) -> None:
         self._partitions = partitions
         self._places = {partition: place for place, partition in enumerate(held)}
-        # By layout: each chunk, and the inputs in it that an earlier chunk has too, whose rows are dropped.
+        # By layout: each chunk, with the inputs to skip in it because an earlier chunk has them too.
         self._chunks: dict[Layout | None, list[tuple[Chunk, list[int]]]] = {}
-        # By input and then by column: the dtypes of the categorical columns.
+        # By input number and then column position: the dtypes of the categorical columns.
         self._categories: dict[int, dict[int, Any]] = {}
         self._latest: dict[int, Any] = {}
 
     def add(self, chunk: Chunk) -> None:
-        """Takes in a chunk. Calls must not overlap."""
+        """Makes a chunk available to `read`. Calls must not overlap."""
         repeated = [number for number in chunk.inputs if number in self._categories]
         if len(repeated) == len(chunk.inputs):
             return
@@ -166,7 +166,7 @@ class ChunkReader:
         self._chunks.setdefault(chunk.layout, []).append((chunk, repeated))
 
     def read(self, manager: Manager, partition: int, join: Callable[[list[Piece]], pd.DataFrame]) -> Any:
-        """Has `join` make a partition of its pieces. There are several only if the inputs' types differ."""
+        """Returns `join` of a partition's pieces. There are several only if the inputs' types differ."""
         place, pieces = self._places[partition], []
         for layout, all_chunks in list(self._chunks.items()):
             chunks = [each for each in all_chunks if each[0].rows[place]]
@@ -201,16 +201,16 @@ class ChunkReader:
                 runs = np.split(columns[place], [starts[at] for at in changes[1:]])
                 joined[place] = join_categoricals(zip(runs, (dtypes[at] for at in changes), strict=True))
         except TypeError:
-            # Categories that have no union are for Dask's own code to reconcile or refuse, an input at a time.
+            # pandas cannot unite these categories. Return a piece for each input, for Dask to reconcile or refuse.
             spans = map(slice, starts, [*starts[1:], len(inputs)])
             return [self._pieces(layout, [column[span] for column in columns], inputs[span])[0] for span in spans]
         return [(layout.build(joined), inputs)]
 
 
 def _collect(batches: pa.RecordBatchReader, layout: Layout | None, rows: int) -> list[Column]:
-    """Copies each batch out while it is in cache, so that the reader can use its memory again.
+    """Joins batches into whole columns, copying each batch while it is in cache.
 
-    The copies are also writable, and keep no other column alive.
+    The reader can then reuse the batch's memory. The copies are also writable, and none keeps another column alive.
     """
     numpy_types = [*(layout.numpy_types if layout else [None]), np.dtype(np.int32)]
     # Arrow's allocator keeps freed pages for the next partition, where NumPy's would fault them in again.
@@ -232,7 +232,7 @@ def _collect(batches: pa.RecordBatchReader, layout: Layout | None, rows: int) ->
 
 
 def _order(inputs: np.ndarray, counts: list[int], repeated: list[list[int]]) -> np.ndarray | None:
-    """The positions of the rows to keep, in the order of their inputs. `None` if that is every row, as it lies."""
+    """The positions of the rows to keep, in the order of their inputs. `None` if no row is dropped or moved."""
     if not any(repeated):
         return None if (inputs[1:] >= inputs[:-1]).all() else np.argsort(inputs, kind="stable")
     by_chunk = np.split(inputs, np.cumsum(counts[:-1]))

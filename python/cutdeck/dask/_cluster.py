@@ -33,7 +33,7 @@ from .._engine import Manager
 from ._chunks import Chunk, ChunkReader, ChunkWriter, Piece, new_path
 from ._frames import kind_of
 
-# Of a worker's memory limit: for cutdeck's writers and readers, and again for bytes that wait to be sent.
+# The share of a worker's memory limit for cutdeck's writers and readers. Bytes that wait to be sent get as much again.
 MEMORY_SHARE = 1 / 16
 LEAST_MEMORY = 16 * 2**20
 
@@ -44,7 +44,7 @@ _resources: weakref.WeakKeyDictionary[Any, tuple[Manager, ResourceLimiter]] = we
 
 
 def take_over(layer: dict[Any, Any]) -> dict[Any, Any]:
-    """Makes the P2P shuffles among these tasks cutdeck's."""
+    """Switches the P2P shuffles in a task graph to cutdeck. A barrier task's spec decides what runs on the workers."""
     for task in layer.values():
         if isinstance(task, P2PBarrierTask):
             task.spec = CutdeckShuffleSpec(**vars(task.spec))
@@ -58,7 +58,7 @@ class CutdeckShuffleSpec(DataFrameShuffleSpec):
 
 
 def _resources_of(plugin: Any) -> tuple[Manager, ResourceLimiter]:
-    """What all of a worker's shuffles share."""
+    """The manager, and the limit on unsent bytes, that all of a worker's shuffles share."""
     if plugin not in _resources:
         limit, limiter = plugin.worker.memory_manager.memory_limit, plugin.memory_limiter_comms
         memory = max(int(limit * MEMORY_SHARE), LEAST_MEMORY) if limit else None
@@ -108,7 +108,7 @@ class CutdeckShuffleRun(ShuffleRun):
         self._held = {address: np.array(partitions) for address, partitions in held.items()}
         self._writer = ChunkWriter(self._manager, self._directory, spec.npartitions, spec.column, keep_column=False)
         self._reader = ChunkReader(spec.npartitions, held[worker.address])
-        # Shared by the tasks that are writing, and taken alone to wait for them.
+        # Tasks that write hold its read side. Flushing and closing take its write side, to wait for those tasks.
         self._writing = ReadWriteLock()
         self._flushing = asyncio.Lock()
 
@@ -189,7 +189,7 @@ class CutdeckShuffleRun(ShuffleRun):
         await self._write_to_comm(shards)
 
     async def _receive(self, data: list[Shard]) -> None:
-        # As in Dask, the event loop writes: that is quick, and cannot meet the removal of the directory.
+        # As in Dask, files are written on the event loop: that is quick, and cannot race with removing the directory.
         self.raise_if_closed()
         with self._failing_the_run():
             for header, content in data:
@@ -209,7 +209,7 @@ class CutdeckShuffleRun(ShuffleRun):
         try:
             return self._reader.read(self._manager, partition_id, self._join)
         except Exception:
-            # A restart removes the files.
+            # If a restart has removed the files, report the restart, so that Dask runs the task again.
             self.raise_if_closed()
             raise
 

@@ -18,7 +18,7 @@ Column = Any
 
 MASKED_ARRAYS = (pd.arrays.BooleanArray, pd.arrays.FloatingArray, pd.arrays.IntegerArray)
 ARROW_DTYPES = (pd.ArrowDtype, pd.DatetimeTZDtype, pd.IntervalDtype, pd.PeriodDtype, pd.StringDtype)
-# pandas warns about a frame of 100 separate arrays, so a wide one is copied into a few.
+# pandas warns that a frame of 100 separate arrays is fragmented, so a wider frame than this is consolidated.
 MOST_SEPARATE_COLUMNS = 48
 
 
@@ -34,7 +34,7 @@ def why_not_arrow(frame: Any) -> str | None:
 
 
 def dtypes_of(frame: pd.DataFrame) -> list[Any]:
-    """Those of its columns, and then of its index's levels."""
+    """The dtypes of its columns, and then of its index's levels."""
     index = frame.index
     return [*frame.dtypes, *(index.dtypes if isinstance(index, pd.MultiIndex) else [index.dtype])]
 
@@ -46,7 +46,7 @@ def _fits_arrow(dtype: Any) -> bool:
 
 
 def kind_of(dtype: Any) -> tuple[type, Any]:
-    """What tells dtypes apart, leaving categories aside."""
+    """A key for comparing dtypes, under which all categoricals are equal."""
     return type(dtype), None if isinstance(dtype, pd.CategoricalDtype) else dtype
 
 
@@ -69,13 +69,13 @@ class Layout:
 
     @functools.cached_property
     def numpy_types(self) -> list[np.dtype | None]:
-        """For each column that `build` takes as a NumPy array, the type of its bits."""
+        """For each column, the NumPy type in which `build` takes it, or `None` if `build` takes it as Arrow."""
         takes_numpy = (dtype is None or isinstance(dtype, np.dtype) for _, dtype in self.kinds)
         pairs = zip(self.types, takes_numpy, strict=True)
         return [np.dtype(each.to_pandas_dtype()) if numpy else None for each, numpy in pairs]
 
     def build(self, columns: Sequence[Column]) -> pd.DataFrame:
-        """The frame of these columns and levels, of which the categorical ones are `pd.Categorical` already."""
+        """Makes a frame of columns followed by index levels. Categoricals must be `pd.Categorical` already."""
         arrays = [_to_pandas(column, dtype) for column, (_, dtype) in zip(columns, self.kinds, strict=True)]
         width = len(self.columns)
         if self.multi_index:
@@ -88,9 +88,9 @@ class Layout:
 
 
 def take_apart(frame: pd.DataFrame, without: str | None) -> tuple[Layout, list[Column], dict[int, Any]] | None:
-    """A frame's layout, its columns and levels in Arrow, and the dtypes of the categorical ones by place.
+    """A frame's layout, its columns and index levels in Arrow, and the dtypes of the categorical ones by position.
 
-    Gives `None` if Arrow cannot hold it exactly.
+    The column named `without` is left out. Returns `None` if Arrow cannot hold it exactly.
     """
     if type(frame) is not pd.DataFrame:
         return None
@@ -114,7 +114,7 @@ def _to_arrow(part: pd.Series | pd.Index) -> Column:
         return pa.array(part.array.codes.astype(np.int32))
     if not isinstance(dtype, np.dtype):
         return pa.array(part.array)
-    # The codec finds the decimals in wide floats, and treats the rest as integers.
+    # 32- and 64-bit floats stay floats, since the codec packs those with few decimals. All else travels as integers.
     is_wide_float = dtype.kind == "f" and dtype.itemsize >= 4
     return pa.array(part.to_numpy().view(dtype if is_wide_float else f"i{dtype.itemsize}"))
 

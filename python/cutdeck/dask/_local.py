@@ -24,7 +24,7 @@ COLUMN = "_partitions"
 
 
 def local_layer(shuffle: Any, like_tasks: bool) -> dict[Any, Any]:
-    """The tasks of a lowered shuffle expression, whose results are those of Dask's method "tasks" or "disk"."""
+    """The task graph of a lowered shuffle. Its results match Dask's method "tasks" if `like_tasks`, else "disk"."""
     parent = dask.config.get("temporary_directory", None) or tempfile.gettempdir()
     token, partitions = uuid.uuid4().hex, shuffle.npartitions_out
     root = Directory(os.path.join(os.path.abspath(parent), f"dask-cutdeck-{token}"), owned=True)
@@ -36,7 +36,7 @@ def local_layer(shuffle: Any, like_tasks: bool) -> dict[Any, Any]:
         for at in range(shuffle.frame.npartitions)
     ]
     barrier = Task(f"cutdeck-barrier-{token}", Outputs, start.ref(), *(write.ref() for write in writes))
-    # An empty partition of "tasks" has an input's real categories, where the meta may have only a placeholder.
+    # Under "tasks", an empty output partition has an input's real categories. The meta may have only a placeholder.
     model = TaskRef((shuffle.frame._name, 0)) if like_tasks else DataNode(None, shuffle._meta)
     empty = Task(f"cutdeck-empty-{token}", _without_rows, model)
     ignore_index = like_tasks and shuffle.ignore_index
@@ -83,7 +83,7 @@ def _remove(path: str, owner: int) -> None:
 
 
 class Inputs:
-    """The writing of one run of a shuffle. Threads share its files, and processes each complete their own."""
+    """The write side of one run of a shuffle. Threads share open files; under processes, each task writes its own."""
 
     def __init__(self, root: Directory, partitions: int) -> None:
         self.directory, self.partitions = root.make_child(), partitions
@@ -100,7 +100,7 @@ class Inputs:
 
 
 class Outputs:
-    """The reading of one run of a shuffle. Its files are removed when it is freed."""
+    """The read side of one run of a shuffle. Its files are removed when it is freed."""
 
     def __init__(self, inputs: Inputs, *written: list[Chunk]) -> None:
         self._directory = inputs.directory

@@ -47,10 +47,10 @@ class CutdeckTaskShuffle(TaskShuffle):
 
 
 class _AnyOrdered(str):
-    """The method "tasks", where Dask chose it only because "disk" loses the order of rows."""
+    """Marks the method "tasks" where Dask chose it only because "disk" loses row order. cutdeck may replace that."""
 
     def __repr__(self) -> str:
-        # This keeps its expressions apart from those for which the user chose "tasks".
+        # Dask names and caches an expression by its operands, so this must differ from a "tasks" that the user chose.
         return f"{super().__repr__()} or any that keeps order"
 
 
@@ -109,6 +109,6 @@ def _takes(expression: Any, reason_not_to: str | None) -> bool:
 
 
 def _has_client() -> bool:
-    """Counts clients that are not the default too, which Dask disregards when it chooses a method."""
+    """Whether any distributed client is open. Dask looks only for a default client when it chooses a method."""
     distributed = sys.modules.get("distributed")
     return distributed is not None and any(each.status != "closed" for each in list(distributed.Client._instances))
