@@ -49,6 +49,15 @@ def test_a_local_scheduler_leaves_no_files(tmp_path, scheduler):
     assert not list((tmp_path / "temporary").iterdir())
 
 
+def test_a_local_shuffle_has_no_more_tasks_than_dasks_own():
+    def tasks():
+        return len(dd.from_pandas(orders(), 3).shuffle("key").optimize().dask)
+
+    ours = tasks()
+    cutdeck.dask.disable()
+    assert ours <= tasks()
+
+
 def test_local_results_keep_what_dasks_own_keep():
     zone = timezone(timedelta(seconds=61))
     frame = orders(60).assign(time=pd.date_range("2020", periods=60, tz=zone))

@@ -36,15 +36,17 @@ def local_layer(shuffle: Any, like_tasks: bool) -> dict[Any, Any]:
         for at in range(shuffle.frame.npartitions)
     ]
     barrier = Task(f"cutdeck-barrier-{token}", Outputs, start.ref(), *(write.ref() for write in writes))
-    # Under "tasks", an empty output partition has an input's real categories. The meta may have only a placeholder.
-    model = TaskRef((shuffle.frame._name, 0)) if like_tasks else DataNode(None, shuffle._meta)
-    empty = Task(f"cutdeck-empty-{token}", _without_rows, model)
+    tasks, empty = [start, *writes, barrier], DataNode(None, shuffle._meta)
+    if like_tasks:
+        # An empty output partition then has an input's real categories. The meta may have only a placeholder.
+        tasks.append(Task(f"cutdeck-empty-{token}", _without_rows, TaskRef((shuffle.frame._name, 0))))
+        empty = tasks[-1].ref()
     ignore_index = like_tasks and shuffle.ignore_index
     reads = [
-        Task((shuffle._name, at), Outputs.read, barrier.ref(), partition, empty.ref(), ignore_index)
+        Task((shuffle._name, at), Outputs.read, barrier.ref(), partition, empty, ignore_index)
         for at, partition in enumerate(shuffle._partitions)
     ]
-    return {task.key: task for task in (start, *writes, barrier, empty, *reads)}
+    return {task.key: task for task in (*tasks, *reads)}
 
 
 def _without_rows(frame: pd.DataFrame) -> pd.DataFrame:
