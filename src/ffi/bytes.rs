@@ -35,7 +35,7 @@ pub(super) unsafe fn view<'a>(bytes: Option<&'a cutdeck_bytes>, name: &str) -> R
     unsafe { slice(bytes.data, bytes.len, name) }
 }
 
-/// Parsed handles, each with a hash of its bytes.
+/// Parsed handles, each with the [`fingerprint`] of its bytes.
 type Handles = Vec<(u64, Arc<Handle>)>;
 
 /// The handles that were parsed last. Range bounds make a handle large, so tasks share one parsed copy. A few
@@ -53,12 +53,20 @@ fn recent_handles() -> Option<MutexGuard<'static, Handles>> {
     }
 }
 
+/// A hash of a handle's length and of both ends, which hold the shuffle's key and a checksum of the rest. Every task
+/// passes the handle in, so hashing all of its range bounds would take time quadratic in the partitions.
+fn fingerprint(bytes: &[u8]) -> u64 {
+    let (start, rest) = bytes.split_at(bytes.len().min(4096));
+    let end = &rest[rest.len().saturating_sub(4096)..];
+    rapidhash_v3(start) ^ rapidhash_v3(end).rotate_left(1) ^ bytes.len() as u64
+}
+
 /// # Safety
 /// As for [`view`].
 pub(super) unsafe fn parse_handle(handle: Option<&cutdeck_bytes>) -> Result<Arc<Handle>> {
     // SAFETY: the caller's promise.
     let bytes = unsafe { view(handle, "handle") }?;
-    let (hash, parse) = (rapidhash_v3(bytes), || Handle::from_bytes(bytes).map(Arc::new));
+    let (hash, parse) = (fingerprint(bytes), || Handle::from_bytes(bytes).map(Arc::new));
     let Some(mut recent) = recent_handles() else { return parse() };
     let handle = match recent.iter().position(|(known, _)| *known == hash) {
         Some(at) => recent.remove(at).1,
