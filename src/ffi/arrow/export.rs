@@ -36,7 +36,7 @@ pub(super) fn next_of_decoder(
 }
 
 struct Stream {
-    /// Taken only to be freed.
+    /// It is `None` only while the stream is dropped.
     reader: Option<Box<cutdeck_reader>>,
     rows: usize,
 }

@@ -106,7 +106,7 @@ impl ForeignBatch {
         Ok(())
     }
 
-    /// Its buffers, once it is known to fit `shape`.
+    /// Borrows its buffers, or fails if its schema does not fit `shape`.
     pub(crate) fn borrow(&self, shape: &Shape) -> Result<Array<'_>> {
         // SAFETY: the promise made to `take`.
         unsafe { import::checked(shape, &self.schema.0, &self.array) }

@@ -9,20 +9,19 @@ use super::{ArrowArray, ArrowSchema};
 use crate::error::{Error, Result};
 use crate::ffi::args::{CUTDECK_NUL_TERMINATED, Out, required, slice, text};
 use crate::ffi::error::{CUTDECK_NEED_MEMORY, CUTDECK_OK};
-use crate::layout::arrow::{Array, Encoding, Entry, Extent, Kind, Node, Shape};
+use crate::layout::arrow::{Array, Encoding, Extent, Kind, Node, SchemaNode, Shape};
 use crate::memory::prefetch_address;
 use crate::model::Dependency;
 use crate::write::OutputWriter;
 
-/// No array comes near this many items, and below it no size overflows.
+/// A limit on lengths and offsets, far above any real array's, which keeps sizes from overflowing.
 const MOST_ITEMS: i64 = 1 << 56;
 
-/// Lists `schema` and all inside it, with all their metadata if that is `wanted`, or else with
-/// only their extension types.
+/// Lists `schema` and its descendants. Unless all metadata is `wanted`, they keep only their extension types.
 ///
 /// # Safety
 /// `schema` is NULL, or its pointers are NULL or keep the rules of the C data interface during `'a`.
-unsafe fn flatten<'a>(schema: *const ArrowSchema, wanted: bool) -> Result<Vec<Entry<'a>>> {
+unsafe fn flatten<'a>(schema: *const ArrowSchema, wanted: bool) -> Result<Vec<SchemaNode<'a>>> {
     // SAFETY: the caller's promise.
     crate::layout::arrow::flatten(schema, |schema| unsafe {
         let schema = &slice(schema, 1, "an Arrow schema")?[0];
@@ -33,7 +32,7 @@ unsafe fn flatten<'a>(schema: *const ArrowSchema, wanted: bool) -> Result<Vec<En
         let children =
             slice(schema.children, schema.n_children as usize, "an Arrow schema's children")?;
         let dictionary = Some(&schema.dictionary).filter(|values| !values.is_null());
-        let entry = Entry {
+        let node = SchemaNode {
             format: text(schema.format, CUTDECK_NUL_TERMINATED, "an Arrow schema's format")?.into(),
             name: text(name, CUTDECK_NUL_TERMINATED, "an Arrow schema's name")?.into(),
             flags: schema.flags,
@@ -41,34 +40,37 @@ unsafe fn flatten<'a>(schema: *const ArrowSchema, wanted: bool) -> Result<Vec<En
             children: children.len() as u32,
             dictionary: dictionary.is_some(),
         };
-        Ok((entry, children.iter().chain(dictionary).copied()))
+        Ok((node, children.iter().chain(dictionary).copied()))
     })
 }
 
-/// Whether `schema` has the formats, names and extension types of the next of `entries`, and so on for all
-/// inside it. Nearly every batch's does, and this finds that out without allocating.
+/// Whether `schema` and its descendants have exactly the formats, names and extension types of `nodes`.
+/// Nearly every batch's schema does, and this checks it without allocating.
 ///
 /// # Safety
 /// As for [`flatten`].
-unsafe fn is_spelled_as(schema: *const ArrowSchema, entries: &mut std::slice::Iter<Entry>) -> bool {
+unsafe fn is_spelled_as(
+    schema: *const ArrowSchema,
+    nodes: &mut std::slice::Iter<SchemaNode>,
+) -> bool {
     // SAFETY: the caller's promise.
     unsafe {
-        let Some((schema, entry)) = schema.as_ref().zip(entries.next()) else { return false };
+        let Some((schema, node)) = schema.as_ref().zip(nodes.next()) else { return false };
         let alike = schema.release.is_some()
-            && is_c_string(schema.format, &entry.format)
-            && (is_c_string(schema.name, &entry.name)
-                || schema.name.is_null() && entry.name.is_empty())
-            && schema.n_children == i64::from(entry.children)
-            && schema.dictionary.is_null() != entry.dictionary
-            && (schema.flags ^ entry.flags) & Flags::MAP_KEYS_SORTED.bits() == 0
-            && (schema.metadata.is_null() && entry.metadata.is_empty()
+            && is_c_string(schema.format, &node.format)
+            && (is_c_string(schema.name, &node.name)
+                || schema.name.is_null() && node.name.is_empty())
+            && schema.n_children == i64::from(node.children)
+            && schema.dictionary.is_null() != node.dictionary
+            && (schema.flags ^ node.flags) & Flags::MAP_KEYS_SORTED.bits() == 0
+            && (schema.metadata.is_null() && node.metadata.is_empty()
                 || metadata(schema.metadata.cast(), false)
-                    .is_ok_and(|pairs| entry.has_extension_of(&pairs)));
-        let dictionary = entry.dictionary.then_some(&schema.dictionary);
+                    .is_ok_and(|pairs| node.has_extension_of(&pairs)));
+        let dictionary = node.dictionary.then_some(&schema.dictionary);
         alike
-            && (entry.inner() == 0
-                || slice(schema.children, entry.children as usize, "").is_ok_and(|children| {
-                    children.iter().chain(dictionary).all(|inner| is_spelled_as(*inner, entries))
+            && (node.inner() == 0
+                || slice(schema.children, node.children as usize, "").is_ok_and(|children| {
+                    children.iter().chain(dictionary).all(|inner| is_spelled_as(*inner, nodes))
                 }))
     }
 }
@@ -115,6 +117,8 @@ unsafe fn metadata(mut next: *const u8, all: bool) -> Result<Vec<[Vec<u8>; 2]>> 
     Ok(kept)
 }
 
+/// Borrows an array of the field `node`, once its counts of buffers and children fit that type.
+///
 /// # Safety
 /// `array` is NULL, or its pointers are NULL or keep the rules of the C data interface during `'a`.
 unsafe fn borrow<'a>(node: &Node, array: *const ArrowArray) -> Result<Array<'a>> {
@@ -194,8 +198,8 @@ unsafe fn borrow<'a>(node: &Node, array: *const ArrowArray) -> Result<Array<'a>>
     }
 }
 
-/// Starts loading the arrays, their lists of buffers and the first bytes of those, a step at a time for
-/// all of them. A small batch would otherwise spend most of its time on one cache miss after another.
+/// Prefetches every array's list of buffers, and then the first bytes of those buffers. A small batch would
+/// otherwise spend most of its time on one cache miss after another.
 ///
 /// # Safety
 /// As for [`borrow`], for each.
@@ -222,7 +226,8 @@ fn size(bytes: &[u8]) -> Option<usize> {
     positive.then(|| bytes.iter().rfold(0, |size, &byte| size << 8 | usize::from(byte)))
 }
 
-/// The sizes of the buffers after the bitmap, as far as they follow from the number of items, and how many do.
+/// The sizes of the buffers after the bitmap that follow from the number of items, and how many such buffers
+/// there are. The size of a buffer of text does not follow from it.
 fn buffer_sizes(kind: &Kind, items: usize) -> ([usize; 2], usize) {
     let one = |size| ([size, 0], 1);
     match *kind {
@@ -250,8 +255,8 @@ pub(in crate::ffi) unsafe fn dependency(
 ) -> Result<Dependency> {
     required((!schema.is_null()).then_some(()), "arrow_schema")?;
     // SAFETY: the caller's promise.
-    let entries = unsafe { flatten(schema, true) }?;
-    Dependency::of_entries(partitions, &entries)
+    let nodes = unsafe { flatten(schema, true) }?;
+    Dependency::of_nodes(partitions, &nodes)
 }
 
 /// # Safety
@@ -285,11 +290,11 @@ pub(super) unsafe fn checked<'a>(
                 .take(shape.root.children.len())
                 .for_each(|column| prefetch_struct(*column));
         }
-        if is_spelled_as(schema, &mut shape.entries.iter()) {
+        if is_spelled_as(schema, &mut shape.nodes.iter()) {
             return borrow(&shape.root, batch);
         }
-        let entries = flatten(schema, false)?;
-        borrow(&shape.check_entries(&entries)?.root, batch)
+        let nodes = flatten(schema, false)?;
+        borrow(&shape.check_nodes(&nodes)?.root, batch)
     }
 }
 

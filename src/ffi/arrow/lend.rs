@@ -40,7 +40,7 @@ struct Exporter {
     privates: *mut Private,
     arrays: *mut ArrowArray,
     pointers: *mut *const ArrowArray,
-    /// The items that have been given to an array.
+    /// How many items of each list are taken.
     used: usize,
 }
 

@@ -1,11 +1,11 @@
-//! Gives a schema to a host. arrow-schema cannot, since it takes metadata only as text.
+//! Exports a schema to a host. arrow-schema's own export would lose metadata that is not UTF-8.
 
 use std::ffi::CString;
 use std::ptr;
 
 use super::ArrowSchema;
 use crate::ffi::error::c_text;
-use crate::layout::arrow::{Entry, Shape};
+use crate::layout::arrow::{SchemaNode, Shape};
 
 /// What an exported schema points into.
 struct Private {
@@ -19,16 +19,16 @@ struct Private {
 
 /// The schema as it was registered.
 pub(super) fn export(shape: &Shape) -> ArrowSchema {
-    nest(&mut shape.entries.iter())
+    nest(&mut shape.nodes.iter())
 }
 
-fn nest(entries: &mut std::slice::Iter<Entry>) -> ArrowSchema {
-    let entry = entries.next().expect("the schema was parsed");
-    let inner = (0..entry.inner()).map(|_| nest(entries)).collect();
+fn nest(nodes: &mut std::slice::Iter<SchemaNode>) -> ArrowSchema {
+    let node = nodes.next().expect("the schema was parsed");
+    let inner = (0..node.inner()).map(|_| nest(nodes)).collect();
     let private_data = Box::into_raw(Box::new(Private {
-        format: c_text(&entry.format),
-        name: c_text(&entry.name),
-        metadata: metadata(&entry.metadata),
+        format: c_text(&node.format),
+        name: c_text(&node.name),
+        metadata: metadata(&node.metadata),
         inner,
         inner_list: Vec::new(),
     }));
@@ -38,11 +38,11 @@ fn nest(entries: &mut std::slice::Iter<Entry>) -> ArrowSchema {
     ArrowSchema {
         format: format.as_ptr(),
         name: name.as_ptr(),
-        metadata: if entry.metadata.is_empty() { ptr::null() } else { metadata.as_ptr().cast() },
-        flags: entry.flags,
-        n_children: entry.children.into(),
-        dictionary: if entry.dictionary { inner_list[entry.inner() - 1] } else { ptr::null() },
-        children: if entry.children == 0 { ptr::null() } else { inner_list.as_mut_ptr() },
+        metadata: if node.metadata.is_empty() { ptr::null() } else { metadata.as_ptr().cast() },
+        flags: node.flags,
+        n_children: node.children.into(),
+        dictionary: if node.dictionary { inner_list[node.inner() - 1] } else { ptr::null() },
+        children: if node.children == 0 { ptr::null() } else { inner_list.as_mut_ptr() },
         release: Some(release),
         private_data: private_data.cast(),
     }

@@ -1,4 +1,7 @@
-//! A borrowed view of a host's array, and selections of its items. A *pick* is one index in a selection.
+//! A borrowed view of a host's array, and selections of its items.
+//!
+//! A *pick* is one index in a selection. For the lists `[[a, b], null, [c]]`, shredding rows 1 and 2 picks
+//! `1..3` of the list array, and then `2..3` of its child.
 
 use std::ops::Range;
 
@@ -54,7 +57,7 @@ pub(crate) struct Array<'a> {
     pub offset: usize,
     /// The validity bitmap, and the index of the first item's bit.
     pub validity: Option<(&'a [u8], usize)>,
-    /// The first two after the bitmap, which are empty if it lacks them.
+    /// The first two buffers after the bitmap. One that the type lacks is empty.
     pub buffers: [&'a [u8]; 2],
     /// The others, which only views have.
     pub more_buffers: Vec<&'a [u8]>,
@@ -85,7 +88,7 @@ impl Array<'_> {
         if matches!(self.encoding, Encoding::Null) { self } else { &self.children[at] }
     }
 
-    /// How it says where its strings or lists lie. For the null type, that is the shuffle's `own` way.
+    /// The layout of its strings or lists. An array of the null type has none, and takes the shuffle's `own`.
     pub(super) fn extent(&self, own: Extent) -> Extent {
         if let Encoding::Extents(extent) = self.encoding { extent } else { own }
     }
@@ -104,7 +107,7 @@ impl Array<'_> {
         }
     }
 
-    /// A hash of the addresses of its buffers, which suggests whether the host has given it before.
+    /// A hash of the addresses of its buffers. An equal one hints that the host has passed this array before.
     pub(super) fn address(&self, seed: u64) -> u64 {
         let validity = self.validity.map(|(bitmap, _)| bitmap);
         let buffers = validity.iter().chain(&self.buffers).filter(|buffer| !buffer.is_empty());
@@ -131,21 +134,21 @@ pub(super) const ABSENT: usize = usize::MAX;
 /// Some items of an array or of a level, by index.
 #[derive(Clone)]
 pub(super) enum Selection {
-    Run(Range<usize>),
-    /// The start and length of each run, and the sum of the lengths. A run that starts at [`ABSENT`] is all absent.
-    Runs(Vec<(usize, usize)>, usize),
+    Range(Range<usize>),
+    /// The start and length of each range, and the sum of the lengths. One that starts at [`ABSENT`] is all absent.
+    Ranges(Vec<(usize, usize)>, usize),
     Each(Vec<usize>),
 }
 
 impl Selection {
     pub fn absent(len: usize) -> Self {
-        Self::Runs(vec![(ABSENT, len)], len)
+        Self::Ranges(vec![(ABSENT, len)], len)
     }
 
     pub fn len(&self) -> usize {
         match self {
-            Self::Run(run) => run.len(),
-            Self::Runs(_, len) => *len,
+            Self::Range(run) => run.len(),
+            Self::Ranges(_, len) => *len,
             Self::Each(each) => each.len(),
         }
     }
@@ -154,8 +157,8 @@ impl Selection {
     pub fn iter(&self) -> impl ExactSizeIterator<Item = usize> {
         let (mut run, mut first) = (0, 0);
         (0..self.len()).map(move |at| match self {
-            Self::Run(run) => run.start + at,
-            Self::Runs(runs, _) => {
+            Self::Range(run) => run.start + at,
+            Self::Ranges(runs, _) => {
                 while at >= first + runs[run].1 {
                     (first, run) = (first + runs[run].1, run + 1);
                 }
@@ -168,17 +171,19 @@ impl Selection {
     /// The picks at the positions in `range`.
     pub fn slice(&self, range: Range<usize>) -> Self {
         match self {
-            Self::Run(run) => Self::Run(run.start + range.start..run.start + range.end),
+            Self::Range(run) => Self::Range(run.start + range.start..run.start + range.end),
             Self::Each(each) => Self::Each(each[range].to_vec()),
-            Self::Runs(..) => Self::Each(self.iter().skip(range.start).take(range.len()).collect()),
+            Self::Ranges(..) => {
+                Self::Each(self.iter().skip(range.start).take(range.len()).collect())
+            }
         }
     }
 
     /// Whether an array of `len` items has them all.
     pub fn within(&self, len: usize) -> bool {
         match self {
-            Self::Run(run) => run.end <= len || run.is_empty(),
-            Self::Runs(runs, _) => {
+            Self::Range(run) => run.end <= len || run.is_empty(),
+            Self::Ranges(runs, _) => {
                 runs.iter().all(|&(start, count)| start == ABSENT || start + count <= len)
             }
             Self::Each(each) => each.iter().all(|&pick| pick < len || pick == ABSENT),
@@ -188,11 +193,11 @@ impl Selection {
     /// The same picks, each plus `offset`.
     pub fn moved(&self, offset: usize) -> Self {
         match self {
-            _ if self.len() == 0 => Self::Run(0..0),
-            Self::Run(run) => Self::Run(offset + run.start..offset + run.end),
-            Self::Runs(runs, len) => {
+            _ if self.len() == 0 => Self::Range(0..0),
+            Self::Range(run) => Self::Range(offset + run.start..offset + run.end),
+            Self::Ranges(runs, len) => {
                 let runs = runs.iter().map(|&(start, count)| (start.saturating_add(offset), count));
-                Self::Runs(runs.collect(), *len)
+                Self::Ranges(runs.collect(), *len)
             }
             Self::Each(each) => {
                 Self::Each(each.iter().map(|pick| pick.saturating_add(offset)).collect())

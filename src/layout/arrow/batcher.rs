@@ -27,14 +27,15 @@ pub(super) struct ArrowBatcher {
     bytes: usize,
     /// The size at which a batch is cut short, unless more memory can be had.
     limit: usize,
-    /// Set until a sorter has every row. Meanwhile, the collector's rows are not for the host.
+    /// Set while rows are on their way to a sorter, and not to the host.
     sort: Option<Sort>,
 }
 
-/// An ordered dictionary sorts by the ranks of its entries, and a later map may bring an entry that goes
-/// between two others. If that has happened, the rows are sorted again, by their final keys.
+/// An ordered dictionary's sort key is the rank of the entry. Ranks are first given in order of arrival, but a
+/// later map may bring an entry that goes between two others. The rows are then sorted again, by final ranks.
 struct Sort {
     key: Vec<KeyField>,
+    /// Whether equal keys must only be adjacent, in any order.
     only_groups: bool,
     keys_are_final: bool,
 }
@@ -76,9 +77,10 @@ impl ArrowBatcher {
         self.collect_records().map(|()| (self.count, self.bytes) = (0, 0))
     }
 
+    /// Whether the batch may grow. It doubles the limit if the budget can spare that.
     fn has_room(&mut self, task: &mut Task) -> bool {
         while self.collector.rows() > 0 && self.collector.bytes() >= self.limit {
-            // Pages may be half empty.
+            // A page may be half empty, so each byte counts twice.
             if self.limit >= MOST_BATCH_BYTES || !task.memory.require_if_plentiful(2 * self.limit) {
                 return false;
             }

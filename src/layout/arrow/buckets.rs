@@ -1,4 +1,7 @@
 //! A row group for each partition. A value is copied once, to the stream in which it will be encoded.
+//!
+//! Rows are taken in *passes*. A pass first gives each of its rows a [`Slot`] in its partition's bucket, and then
+//! copies one stream at a time to those slots.
 
 use std::sync::Arc;
 
@@ -23,8 +26,9 @@ pub(super) struct ColumnBuckets {
     /// Where each partition's next row goes.
     next: Vec<Slot>,
     slots: Vec<Slot>,
-    /// For each partition. They are zero between plans.
+    /// Scratch for [`Self::plan`], with an item for each partition. It leaves them zero.
     arrivals: Vec<Arrivals>,
+    /// The partitions whose buckets must be emptied before the next pass.
     overfull: Vec<u32>,
     /// The most bytes in a bucket.
     limit: usize,
@@ -38,7 +42,7 @@ struct Arrivals {
     tails: u32,
 }
 
-/// The frames since the buckets' fit was last judged.
+/// Totals of the frames made since `is_outgrown` last compared the geometry with the rows that come.
 #[derive(Default)]
 struct Recent {
     frames: usize,
@@ -86,9 +90,9 @@ impl ColumnBuckets {
 
     /// Returns how many rows make the next pass, and notes the buckets that lack room for it.
     ///
-    /// A *pass* scatters some rows one stream at a time. A long one uses each cache line several times, so buckets
-    /// are emptied before it and not during it. It brings no bucket more than a quarter of its capacity, so
-    /// a bucket that is emptied is at least three quarters full.
+    /// A long pass is faster, since it writes to each cache line several times. So buckets are emptied before
+    /// a pass, and never cut it short. It brings no bucket more than a quarter of its capacity, so a bucket
+    /// that is emptied is at least three quarters full.
     fn plan(&mut self, tails: &[u32], ids: &[u32]) -> usize {
         let Self { geometry, next, arrivals, overfull, .. } = self;
         let most = Arrivals {

@@ -1,4 +1,4 @@
-//! An array that a reader has made, before it takes the form that its host wants.
+//! An array that a reader has assembled, before it is exported to C or converted for arrow-rs.
 
 use std::sync::{Arc, OnceLock};
 
@@ -7,7 +7,6 @@ use arrow_data::ArrayData;
 use bytes::Bytes;
 
 use super::array::{Array, Encoding};
-
 use super::node::{Kind, Node};
 use crate::error::{Error, Result};
 
@@ -29,9 +28,11 @@ pub(crate) struct Built {
 pub(crate) enum Form {
     #[default]
     Usual,
+    /// Nulls, unions and runs have no validity bitmap.
     NoBitmap,
     /// Its child is its dictionary.
     Dictionary,
+    /// An extra buffer gives the size of its text.
     Views,
 }
 

@@ -3,7 +3,7 @@
 use arrow_schema::{DataType, Field};
 
 use super::Shape;
-use super::schema::{Entry, entries_of, inner_fields, inner_path, parse, take_subtree};
+use super::schema::{SchemaNode, inner_fields, inner_path, nodes_of, parse, take_subtree};
 use crate::error::{Error, Result};
 
 /// The metadata that makes an extension type.
@@ -25,32 +25,34 @@ impl Shape {
             )));
         }
         compare("", &self.root.data_type, batch, true)?;
-        compare_extensions("", &mut &self.entries[..], &mut &entries_of(batch)?[..])
+        compare_extensions("", &mut &self.nodes[..], &mut &nodes_of(batch)?[..])
     }
 
-    /// As [`Self::check`], for a C host's schema. Gives the batch's own shape.
-    pub fn check_entries(&self, entries: &[Entry]) -> Result<Self> {
-        let batch = Self::new(parse(entries)?)?;
+    /// As [`Self::check`], for a C host's schema. Returns the shape of the batch's own types, by which its
+    /// buffers must be read.
+    pub fn check_nodes(&self, nodes: &[SchemaNode]) -> Result<Self> {
+        let batch = Self::new(parse(nodes)?)?;
         compare("", &self.root.data_type, &batch.root.data_type, true)?;
-        compare_extensions("", &mut &self.entries[..], &mut &entries[..])?;
+        compare_extensions("", &mut &self.nodes[..], &mut &nodes[..])?;
         Ok(batch)
     }
 }
 
-impl Entry<'_> {
+impl SchemaNode<'_> {
     /// Whether `metadata` names the same extension type as its own, or both name none.
     pub fn has_extension_of(&self, metadata: &[[Vec<u8>; 2]]) -> bool {
         extension(&self.metadata) == extension(metadata)
     }
 }
 
-/// Nullability and metadata may differ, and so may the names that producers make up for the insides
-/// of lists, maps and runs. So may the way in which the same values are laid out.
+/// Refuses a `found` type whose values could change in the `expected` one. The layout, nullability and metadata
+/// may differ, and so may the names that producers make up for the children of lists, maps and runs.
+/// `named` is false only for a map's struct of key and value, whose field names are made up too.
 fn compare(path: &str, expected: &DataType, found: &DataType, named: bool) -> Result<()> {
     use DataType::*;
     let alike = match (expected, found) {
         _ if expected == found => return Ok(()),
-        // Only a map's struct of entries is not `named`, and it cannot be null.
+        // A map's struct of key and value cannot be null.
         (_, Null) if named => return Ok(()),
         (Dictionary(_, values), Dictionary(_, other)) => return compare(path, values, other, true),
         (Dictionary(_, values), plain) => return compare(path, values, plain, true),
@@ -109,25 +111,25 @@ fn extension(metadata: &[[Vec<u8>; 2]]) -> [&[u8]; 2] {
     })
 }
 
-/// Takes a field off the front of `entries`, up to the values of any dictionaries, and gives those
-/// values' entry and the extension types on the way.
-fn take_field<'a>(entries: &mut &'a [Entry<'a>]) -> (&'a Entry<'a>, Vec<[&'a [u8]; 2]>) {
+/// Takes a field's node off the front of `nodes`. For a dictionary, it goes on to the node of the values.
+/// Returns the last node taken, and the extension types of all.
+fn take_field<'a>(nodes: &mut &'a [SchemaNode<'a>]) -> (&'a SchemaNode<'a>, Vec<[&'a [u8]; 2]>) {
     let mut extensions = Vec::new();
     loop {
-        let entry = entries.split_off_first().expect("the schema was parsed");
-        extensions.extend(Some(extension(&entry.metadata)).filter(|[name, _]| !name.is_empty()));
-        if !entry.dictionary {
-            return (entry, extensions);
+        let node = nodes.split_off_first().expect("the schema was parsed");
+        extensions.extend(Some(extension(&node.metadata)).filter(|[name, _]| !name.is_empty()));
+        if !node.dictionary {
+            return (node, extensions);
         }
     }
 }
 
-/// Takes a field off the front of two schemas that have passed [`compare`]. This looks at entries,
-/// since parameters may be any bytes, and a `DataType` has no place for those of a dictionary's values.
+/// Compares the extension types of the next field of two schemas that have passed [`compare`], and consumes it.
+/// A `DataType` would not do: it holds neither binary parameters nor the metadata of a dictionary's values.
 fn compare_extensions<'a>(
     path: &str,
-    expected: &mut &'a [Entry<'a>],
-    found: &mut &'a [Entry<'a>],
+    expected: &mut &'a [SchemaNode<'a>],
+    found: &mut &'a [SchemaNode<'a>],
 ) -> Result<()> {
     let ((own, wanted), (other, given)) = (take_field(expected), take_field(found));
     if other.format == "n" {

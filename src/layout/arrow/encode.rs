@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::layout::rows::{HAS_IDS, MAX_FRAME_BYTES, PayloadEncoder, SegmentState};
 use crate::layout::{Arrangement, Digest, Encoder, Purpose, RawFrame};
 
-/// Fewer short rows are stored as records, since a header for each stream would cost more than it saves.
+/// A frame with fewer rows is stored as records unless they are long: the streams' headers would outweigh the gain.
 const FEWEST_ROWS: usize = 8;
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ pub(super) struct RowGroupEncoder {
     /// Notes which entries each partition's rows name, if they have ids.
     usage: Option<Arc<Usage>>,
     payload: PayloadEncoder,
-    /// Packed records, as a row group.
+    /// Scratch for turning packed records into a row group.
     transposed: Vec<u8>,
     streams: StreamEncoder,
 }
@@ -148,7 +148,7 @@ fn as_row_group<'a>(
     RowGroup { shape, bytes, room: rows, rows }
 }
 
-/// Packed records as they are stored. Rows with ids start with a hash, which would not compress.
+/// Packed records with their row hashes set to zero. Readers ignore those, and they would not compress.
 fn without_hashes<'a>(shape: &Shape, packed: &'a [u8], copy: &'a mut Vec<u8>) -> &'a [u8] {
     if !shape.has_ids() || packed.len() > MAX_FRAME_BYTES {
         return packed;
@@ -163,7 +163,7 @@ fn without_hashes<'a>(shape: &Shape, packed: &'a [u8], copy: &'a mut Vec<u8>) ->
 }
 
 impl StreamEncoder {
-    /// Records the entries that a row group of `partition` names. Ordered dictionaries go to every segment.
+    /// Records which entries a row group of `partition` names. Ordered dictionaries are always sent whole.
     pub fn mark_entries(&mut self, row_group: RowGroup, partition: u32, usage: &Usage) {
         let shape = row_group.shape;
         let (mut passed, mut starts) = (0, None);

@@ -8,6 +8,7 @@ use crate::layout::{FrameConsumer, FrameInfo};
 use crate::model::Layout;
 use crate::task::Task;
 
+/// Passes frames of rows on to `file`. Before each, it puts the entries that the segment still lacks.
 pub(super) struct WithEntries<'a> {
     file: &'a mut dyn FrameConsumer,
     interner: &'a Interner,
@@ -51,7 +52,7 @@ impl FrameConsumer for WithEntries<'_> {
     }
 }
 
-/// Cuts bytes into frames.
+/// Cuts the bytes of entries into frames.
 struct EntryFramer {
     payload: PayloadEncoder,
     writer: FrameWriter,

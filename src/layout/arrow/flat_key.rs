@@ -1,4 +1,4 @@
-//! The keys of plain numbers and strings, made a column at a time. The bytes are those of `key.rs`.
+//! The fast path for keys of plain numbers and strings, which makes the bytes of `key.rs` a column at a time.
 
 use std::ops::Range;
 
@@ -38,7 +38,7 @@ impl Table<'_> {
         Ok(true)
     }
 
-    /// A zero byte in a string would need an escape.
+    /// Whether the fast path serves. It does not for a string with a zero byte, which needs an escape.
     fn is_flat(&self, node: &Node, rows: &Range<usize>) -> bool {
         match node.kind {
             Kind::Number { .. } => true,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, IntervalUnit, Schema, UnionMode};
 
-use super::node::{Extent, Kind, Node, Sort};
+use super::node::{Extent, Kind, Node, NumberKind};
 use super::schema::{MAX_DEPTH, inner_fields, inner_path};
 use super::shape::{Level, Role, Shape, Stream};
 use super::shared::SharedField;
@@ -15,7 +15,8 @@ use crate::layout::rows::stream_tag;
 const SHORT_BINARY: i32 = 32;
 
 impl Shape {
-    /// `depth` is that of the struct of columns, which is above 0 in the shape of a field's entries.
+    /// `ids` says whether fields may get ids. `depth` counts towards the limit on nesting: the shape of a field's
+    /// entries starts at the depth of that field.
     pub(super) fn build(schema: Schema, ids: bool, depth: usize) -> Result<Self> {
         let (levels, shared) = (vec![Level::default()], ids.then(Vec::new));
         let mut builder =
@@ -45,10 +46,10 @@ impl Shape {
         }
         rebuilt.sort_unstable();
         rebuilt.dedup();
-        let (entries, by_value) = Default::default();
+        let (nodes, by_value) = Default::default();
         Ok(Self {
             schema,
-            entries,
+            nodes,
             root,
             streams,
             levels,
@@ -79,7 +80,7 @@ struct Within {
 #[derive(Clone, Copy)]
 enum Sharing {
     Dictionary,
-    /// Views, or strings that are repeated.
+    /// Views, or strings inside runs.
     Strings(Extent),
     ListViews,
     /// See [`Kind::Interned`].
@@ -138,7 +139,7 @@ struct Builder {
     /// The fields with ids so far, or `None` for a shape without ids.
     shared: Option<Vec<SharedField>>,
     columns: usize,
-    /// The columns that have begun since the last stream with tags.
+    /// The columns that have begun since the last stream was tagged. The next one's tags announce them.
     new_columns: usize,
 }
 
@@ -161,6 +162,7 @@ impl Builder {
         self.streams.len() - 1
     }
 
+    /// Opens a level under `parent`, whose stream of counts has this role.
     fn level(&mut self, parent: usize, role: Role) -> usize {
         let (counts, level) = (self.stream(role, parent, 4), self.levels.len());
         let row_counts =
@@ -169,6 +171,7 @@ impl Builder {
         level
     }
 
+    /// Claims the level's next null bit, and gives its mask stream and its position there.
     fn null_bit(&mut self, level: usize) -> (usize, usize) {
         let last = self.levels[level].masks.last().map(|&mask| (mask, self.streams[mask].role));
         let (mask, bit) = match last {
@@ -221,7 +224,7 @@ impl Builder {
         Ok(node)
     }
 
-    /// A field's own streams. Its children are left to the caller, unless they belong to its entries.
+    /// Makes a field's node and its own streams. The caller adds the children, unless they describe its entries.
     #[inline(never)]
     fn own_streams(
         &mut self,
@@ -277,7 +280,7 @@ impl Builder {
             level,
             bytes,
             dictionary: matches!(node.kind, Kind::Dictionary { .. }),
-            nullable_strings: node.children.first().is_some_and(|values| {
+            string_dictionary: node.children.first().is_some_and(|values| {
                 matches!(values.kind, Kind::Text { extent: Extent::Offsets(_) | Extent::Views, .. })
             }),
             list_view: None,
@@ -334,13 +337,13 @@ impl Builder {
             | Decimal128(digits, _)
             | Decimal256(digits, _) => {
                 stored = if *digits <= 18 { 1 } else { stored };
-                Sort::Decimal
+                NumberKind::Decimal
             }
-            Interval(IntervalUnit::DayTime) => Sort::DayTime,
-            Interval(IntervalUnit::MonthDayNano) => Sort::MonthDayNano,
-            _ if data_type.is_floating() => Sort::Float,
-            _ if data_type.is_unsigned_integer() => Sort::Unsigned,
-            _ => Sort::Signed,
+            Interval(IntervalUnit::DayTime) => NumberKind::DayTime,
+            Interval(IntervalUnit::MonthDayNano) => NumberKind::MonthDayNano,
+            _ if data_type.is_floating() => NumberKind::Float,
+            _ if data_type.is_unsigned_integer() => NumberKind::Unsigned,
+            _ => NumberKind::Signed,
         };
         let first = self.stream(Role::Numbers, level, width.min(8));
         if width <= 8 {

@@ -3,7 +3,7 @@
 use rapidhash::RapidHashMap;
 
 use super::array::{sign_extend, unsigned, widen, with_width};
-use super::node::{Kind, Node, Sort};
+use super::node::{Kind, Node, NumberKind};
 use super::shared::{SHORT_ENTRY, SharedField, string_value};
 use super::table::Table;
 use crate::codec::simd::vectorized;
@@ -20,11 +20,19 @@ impl Table<'_> {
         let known = &mut Known::default();
         for node in key.iter().map(|field| &self.shape.root.children[field.position as usize]) {
             match node.kind {
-                Kind::Number { values, width: 8, sort: Sort::Signed | Sort::Unsigned } => {
+                Kind::Number {
+                    values,
+                    width: 8,
+                    sort: NumberKind::Signed | NumberKind::Unsigned,
+                } => {
                     let items = self.streams[values].as_chunks::<8>().0;
                     self.hash_unless_null(node, items, out, |item, seed| Int64.hash(item, seed));
                 }
-                Kind::Number { values, width: 4, sort: Sort::Signed | Sort::Unsigned } => {
+                Kind::Number {
+                    values,
+                    width: 4,
+                    sort: NumberKind::Signed | NumberKind::Unsigned,
+                } => {
                     let items = self.streams[values].as_chunks::<4>().0;
                     self.hash_unless_null(node, items, out, |item, seed| Int32.hash(item, seed));
                 }
@@ -88,7 +96,7 @@ impl Table<'_> {
             }
             Kind::Wide { first, stored, sort, .. } => {
                 let words = self.wide(first, stored, at);
-                if sort == Sort::MonthDayNano {
+                if sort == NumberKind::MonthDayNano {
                     let micros = Int64.hash(&(words[1] as i64 / 1000).to_le_bytes(), seed);
                     let months_and_days = words[0].to_le_bytes();
                     Int32.hash(&months_and_days, Int32.hash(&months_and_days[4..], micros))
@@ -117,13 +125,15 @@ impl Table<'_> {
 }
 
 #[inline(always)]
-fn hash_number(value: u64, width: usize, sort: Sort, seed: u32) -> u32 {
+fn hash_number(value: u64, width: usize, sort: NumberKind, seed: u32) -> u32 {
     let (kind, value) = match (sort, width) {
-        (Sort::Float, 2) => (Float32, half::f16::from_bits(value as u16).to_f32().to_bits().into()),
-        (Sort::Float, 4) => (Float32, value),
-        (Sort::Float, _) => (Float64, value),
-        (Sort::Decimal, _) | (_, 8) => (Int64, sign_extend(value, width) as u64),
-        (Sort::Unsigned, _) => (Int32, value),
+        (NumberKind::Float, 2) => {
+            (Float32, half::f16::from_bits(value as u16).to_f32().to_bits().into())
+        }
+        (NumberKind::Float, 4) => (Float32, value),
+        (NumberKind::Float, _) => (Float64, value),
+        (NumberKind::Decimal, _) | (_, 8) => (Int64, sign_extend(value, width) as u64),
+        (NumberKind::Unsigned, _) => (Int32, value),
         _ => (Int32, sign_extend(value, width) as u64),
     };
     kind.hash(&value.to_le_bytes(), seed)
@@ -134,7 +144,7 @@ fn hash_entry(field: &SharedField, entry: &[u8], seed: u32) -> u32 {
     let values = field.entry_shape();
     let node = &values.root.children[0];
     match node.kind {
-        _ if field.nullable_strings => Bytes.hash(string_value(entry).unwrap_or_default(), seed),
+        _ if field.string_dictionary => Bytes.hash(string_value(entry).unwrap_or_default(), seed),
         Kind::Text { .. } => Bytes.hash(&entry[values.head_bytes..], seed),
         Kind::Number { width, sort, .. } => {
             hash_number(unsigned(&entry[1..], width, 0), width, sort, seed)

@@ -20,9 +20,9 @@ use crate::model::{
 };
 use crate::task::Task;
 
-/// The most rows that are stored at once, and that are shredded at once unless memory is plentiful.
+/// A batch is shredded and stored in *chunks* of up to this many rows.
 const CHUNK_ROWS: usize = 8192;
-/// A longer batch is never shredded whole.
+/// Where memory is plentiful, a batch of up to this many rows is shredded as one chunk.
 const MOST_WHOLE_ROWS: usize = 16 * CHUNK_ROWS;
 /// The memory for shredding: at least the first, and the second where memory is plentiful.
 const LEAST_SCRATCH: usize = 128 << 10;
@@ -37,11 +37,13 @@ pub(super) struct ArrowIntake {
     interner: Interner,
     /// Whether rows with ids need their hashes, for the digest or for round-robin.
     hashed: bool,
+    /// Whether rows are placed by range, for which their keys are made.
     ranged: bool,
     /// Rows on their way to the store as records.
     records: BatchBuf,
     /// The partitions of a chunk's rows.
     ids: Vec<u32>,
+    /// The memory reserved for shredding one chunk.
     scratch: usize,
     /// The rows in a chunk, which halves whenever they do not fit the scratch memory.
     chunk_rows: usize,
@@ -82,8 +84,8 @@ impl ArrowIntake {
         })
     }
 
-    /// Takes the memory to shred a batch of `rows` rows whole, if that is plentiful. A batch is checked
-    /// before any of it is stored, so one that takes several chunks is shredded twice.
+    /// Reserves enough memory to shred a batch of `rows` rows as one chunk, if memory is plentiful. That saves
+    /// time: a batch of several chunks is shredded twice, since all of it is checked before any is stored.
     fn widen(&mut self, task: &mut Task, rows: usize) {
         if self.whole_rows > 0 && (self.whole_rows + 1..=MOST_WHOLE_ROWS).contains(&rows) {
             let chunks = rows.div_ceil(CHUNK_ROWS);
@@ -126,10 +128,10 @@ impl ArrowIntake {
             match self.shredder.shred(&self.shape, batch, rows.start..end, memory, sharing) {
                 Ok(Some(table)) => {
                     let mut rows = Rows::new(&table);
-                    // Rows may get smaller again.
+                    // Chunks grow back slowly, in case the rows get smaller again.
                     self.chunk_rows =
                         CHUNK_ROWS.min(self.chunk_rows + self.chunk_rows.div_ceil(16));
-                    // A large row is copied as a key, or as a record.
+                    // Making a key or a record copies a row, so the largest must fit.
                     let largest = rows.largest();
                     let named = (0..table.rows).filter(|_| self.ranged && self.shape.has_ids());
                     let named =
@@ -206,8 +208,8 @@ impl Intake for ArrowIntake {
             return Ok(Err(refusal));
         }
         self.widen(task, batch.len);
-        // Every chunk is checked before the first is written. A batch of one chunk needs only one pass.
-        // One that is resumed was checked by the call that began it.
+        // Every chunk is checked before the first is written. A batch of one chunk needs only one pass,
+        // and one that is resumed after a grant of memory was checked by the first call.
         let (mut checked, mut at) = (if first == 0 { 0 } else { batch.len }, first);
         while at < batch.len && task.memory_needed == 0 {
             let writing = checked == batch.len;
@@ -277,7 +279,7 @@ impl Keyed for KeyedRows<'_> {
     }
 }
 
-/// Returns how many rows it took: all, unless the host must first grant memory.
+/// Stores rows in the partitions `ids`. Returns how many it took: all, unless the host must first grant memory.
 fn insert(
     task: &mut Task,
     store: &mut dyn RecordStore,

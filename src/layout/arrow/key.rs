@@ -1,9 +1,18 @@
 //! Keys as bytes that sort the way their columns do, so that ranges and the sorter need no types.
+//!
+//! ```text
+//! (int16, string)   key
+//! (null, "a")       01         02 61 00 00   a null is its mark alone; a string ends with two zeros
+//! (-1, "")          02 7f ff   02 00 00      a number is big-endian, with its sign bit flipped
+//! (5, null)         02 80 05   01
+//! ```
+//!
+//! A descending field has the bytes after its mark inverted.
 
 use std::ops::Range;
 
 use super::array::unsigned;
-use super::node::{Kind, Node, Sort};
+use super::node::{Kind, Node, NumberKind};
 use super::shared::{SharedField, place, string_value};
 use super::table::Table;
 use crate::error::Result;
@@ -13,11 +22,11 @@ use crate::model::{BatchBuf, KeyField, float_rank};
 pub(super) const VALUE: u8 = 2;
 const NULL_FIRST: u8 = 1;
 const NULL_LAST: u8 = 3;
-/// Ends a list, which thus sorts before any longer one that it starts.
+/// Ends a list. It is below every mark, so a list sorts before any longer one that begins with it.
 const END: u8 = 0;
 
 impl Table<'_> {
-    /// Appends the key of each of `rows` to the keys of `batch`, whose count is the caller's to raise.
+    /// Appends the key of each of `rows` to the keys of `batch`. The caller updates the batch's count.
     pub fn append_keys(
         &self,
         key: &[KeyField],
@@ -51,7 +60,8 @@ impl Table<'_> {
         Ok(())
     }
 
-    /// Appends a value or a null. Unless it is `EXACT`, both zeros are one value, and so are all NaNs.
+    /// Appends a value or a null. For sorting, 0.0 equals -0.0 and all NaNs are equal. With `EXACT`, which is
+    /// for deduplicating, only identical values get the same bytes.
     #[inline]
     pub(super) fn item_key<const EXACT: bool>(&self, node: &Node, at: usize, out: &mut Vec<u8>) {
         // Nulls of different children of a union are equal as keys, but are not the same value.
@@ -78,7 +88,7 @@ impl Table<'_> {
                     _ => entry_key::<EXACT>(&self.shape.shared[field], self.entry(field, at), out),
                 }
             }
-            Kind::Wide { first, stored, sort: Sort::MonthDayNano, .. } => {
+            Kind::Wide { first, stored, sort: NumberKind::MonthDayNano, .. } => {
                 let [dates, nanos, ..] = self.wide(first, stored, at);
                 [(dates, 4), (dates >> 32, 4), (nanos, 8)]
                     .into_iter()
@@ -121,7 +131,7 @@ pub(super) fn entry_key<const EXACT: bool>(field: &SharedField, entry: &[u8], ou
     let values = field.entry_shape();
     let node = &values.root.children[0];
     match node.kind {
-        _ if field.nullable_strings => text_key(string_value(entry).unwrap_or_default(), out),
+        _ if field.string_dictionary => text_key(string_value(entry).unwrap_or_default(), out),
         _ if entry.len() < values.head_bytes => {}
         Kind::Text { .. } => text_key(&entry[values.head_bytes..], out),
         Kind::Number { width, sort, .. } => {
@@ -134,17 +144,17 @@ pub(super) fn entry_key<const EXACT: bool>(field: &SharedField, entry: &[u8], ou
 }
 
 #[inline(always)]
-fn number_key<const EXACT: bool>(value: u64, width: usize, sort: Sort, out: &mut Vec<u8>) {
+fn number_key<const EXACT: bool>(value: u64, width: usize, sort: NumberKind, out: &mut Vec<u8>) {
     put(out, number_rank::<EXACT>(value, width, sort), width)
 }
 
 /// An unsigned number of the same width that sorts as the value does.
 #[inline(always)]
-pub(super) fn number_rank<const EXACT: bool>(value: u64, width: usize, sort: Sort) -> u64 {
+pub(super) fn number_rank<const EXACT: bool>(value: u64, width: usize, sort: NumberKind) -> u64 {
     match sort {
-        Sort::Unsigned => value,
-        Sort::Float if !EXACT => float_rank(value, width),
-        Sort::DayTime => value.rotate_left(32) ^ (1 << 63 | 1 << 31),
+        NumberKind::Unsigned => value,
+        NumberKind::Float if !EXACT => float_rank(value, width),
+        NumberKind::DayTime => value.rotate_left(32) ^ (1 << 63 | 1 << 31),
         _ => value ^ 1 << (8 * width - 1),
     }
 }

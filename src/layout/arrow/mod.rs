@@ -85,7 +85,7 @@ use collect::Collector;
 pub(crate) use intake::row_fingerprint;
 pub(crate) use node::{Extent, Kind, Node};
 use scatter::Rows;
-pub(crate) use schema::{Entry, flatten};
+pub(crate) use schema::{SchemaNode, flatten};
 pub(crate) use shape::Shape;
 pub(crate) use shared::Interner;
 pub(crate) use shred::Shredder;

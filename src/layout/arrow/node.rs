@@ -6,7 +6,7 @@ use super::schema::inner_fields;
 
 /// How a number compares and hashes.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Sort {
+pub(crate) enum NumberKind {
     Signed,
     Unsigned,
     Float,
@@ -26,7 +26,8 @@ pub(crate) enum Extent {
     Fixed(usize),
 }
 
-/// How a field is stored. Each number that is not a width names a stream or a level.
+/// How a field is stored. `values`, `first`, `bytes`, `choices` and `ranks` are indexes into the shape's streams,
+/// and `level` is the index of the level that the field opens.
 #[derive(Clone)]
 pub(crate) enum Kind {
     Null,
@@ -36,15 +37,15 @@ pub(crate) enum Kind {
     Number {
         values: usize,
         width: usize,
-        sort: Sort,
+        sort: NumberKind,
     },
-    /// A number of several 64-bit words, with a stream for each of the lowest `stored`. Each word is
-    /// inverted if the one below is negative, so that sign extension becomes zeros.
+    /// A number of two or four 64-bit `words`. The lowest `stored` of them have a stream each, from `first` on.
+    /// A word is stored inverted if the one below is negative, so the upper words of -1 are stored as zeros.
     Wide {
         first: usize,
         stored: usize,
         words: usize,
-        sort: Sort,
+        sort: NumberKind,
     },
     Text {
         level: usize,
@@ -62,18 +63,20 @@ pub(crate) enum Kind {
         ids: Vec<i8>,
         dense: bool,
     },
-    /// With ids, its child belongs to the shape of its entries. Without, the child has the value of
-    /// each item. An ordered one without ids also has the stream `ranks`: a hash of the dictionary in
-    /// the high 32 bits, and 1 plus the item's index in the low.
+    /// Usually it has ids, and its child describes the entries, which have a shape of their own.
+    ///
+    /// Without ids, as cutdeck 1.0 stored it, the child's streams repeat the value for every item. If it is
+    /// ordered, the stream `ranks` then has a hash of the dictionary in its high 32 bits, and the item's
+    /// index plus 1 in the low.
     Dictionary {
         width: usize,
         signed: bool,
         ranks: Option<usize>,
     },
-    /// A list or a fixed-size binary that many items may share, because it lies in runs. It is stored as a
-    /// dictionary with ids is. Its one child is the field as the schema declares it.
+    /// A list or fixed-size binary inside a run-end encoded field. One value may cover millions of items, so it
+    /// gets ids, like a dictionary. Its one child is the field as the schema declares it.
     Interned,
-    /// The child has the value of each item.
+    /// Run-end encoding. Runs are expanded: the child's streams have a value for every item.
     Runs {
         width: usize,
     },
@@ -91,18 +94,18 @@ pub(crate) struct Node {
     /// The mask stream that has its null bit, and which bit that is.
     pub(super) mask: usize,
     pub(super) bit: usize,
-    /// Its index among the fields that have ids.
+    /// If it has ids: its index in `Shape::shared`.
     pub(super) shared: Option<usize>,
 }
 
 impl Node {
-    /// Whether a reader builds its children from some of their items, and not from whole streams.
+    /// Whether its child arrays hold only some of the items in their streams, such as one for each run.
     pub(super) fn picks_items(&self) -> bool {
         use Kind::*;
         matches!(self.kind, Dictionary { .. } | Interned | Runs { .. } | Union { dense: true, .. })
     }
 
-    /// Whether its children belong to the shape of its entries, and not to its own.
+    /// Whether its children's streams are those of its entries' shape, and not of the shape that it is in.
     pub(super) fn has_children_in_entries(&self) -> bool {
         self.shared.is_some() && !matches!(self.kind, Kind::List { .. })
     }
@@ -122,7 +125,7 @@ impl Node {
     #[inline]
     pub fn run_ends(&self) -> Option<Self> {
         let Kind::Runs { width } = self.kind else { return None };
-        let kind = Kind::Number { values: 0, width, sort: Sort::Signed };
+        let kind = Kind::Number { values: 0, width, sort: NumberKind::Signed };
         Some(Self {
             path: self.path.clone(),
             data_type: inner_fields(&self.data_type)[0].data_type().clone(),

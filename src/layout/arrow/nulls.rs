@@ -4,7 +4,7 @@ use arrow_buffer::bit_chunk_iterator::BitChunks;
 
 use super::array::{ABSENT, Array, Encoding, Selection, bit};
 
-/// A bit for each pick, or none at all if no pick is null.
+/// A bit for each pick, set for null. It is empty if no pick is null.
 #[derive(Default)]
 pub(super) struct Nulls(Vec<u64>);
 
@@ -14,7 +14,7 @@ impl Nulls {
         match (picks, array.validity) {
             _ if matches!(array.encoding, Encoding::Null) => Self::each(picks, |at| at != ABSENT),
             (_, None) => Self::default(),
-            (Selection::Run(run), Some((bitmap, offset))) if !run.is_empty() => {
+            (Selection::Range(run), Some((bitmap, offset))) if !run.is_empty() => {
                 if run.len() == 1 && bit(bitmap, offset + run.start) {
                     return Self::default();
                 }

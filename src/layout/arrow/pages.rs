@@ -19,7 +19,7 @@ const LARGEST_CUT: usize = 2048;
 /// Slabs double from the first size to the second, so that a small batch keeps little memory alive.
 const SMALLEST_SLAB: usize = 1024;
 const LARGEST_SLAB: usize = 32 << 10;
-/// The most by which a queue's page grows at once.
+/// The largest factor by which a queue's page grows at once.
 const LARGEST_STEP: usize = 64;
 
 /// Where one reader's buffers come from.
@@ -117,7 +117,8 @@ impl Drop for Page {
     }
 }
 
-/// A stream that is written at its end and delivered from its start. Batches share its page.
+/// A stream that is written at its end and delivered from its start. A batch gets a slice of its page without
+/// a copy. If the host still holds that batch when more bytes come, the queue moves to a new page.
 #[derive(Default)]
 pub(super) struct Queue {
     storage: Storage,
@@ -141,8 +142,8 @@ impl Default for Storage {
 }
 
 impl Queue {
-    /// Says how many bytes are likely to come, unless that is known from an earlier batch, and how many
-    /// make a full batch.
+    /// Gives two hints: how many bytes are `likely` to come, which counts only for the first batch, and how
+    /// many make a `full` batch.
     pub fn expect(&mut self, likely: usize, full: usize) {
         self.full = full;
         if self.end == 0 {
@@ -163,7 +164,7 @@ impl Queue {
         }
     }
 
-    /// All of the storage, of which no batch may have a part.
+    /// All of the storage, for writing. No batch may share it.
     #[inline]
     fn storage_mut(&mut self) -> &mut [u8] {
         match &mut self.storage {
@@ -177,7 +178,8 @@ impl Queue {
     pub fn room(&mut self, size: usize, allocator: &Allocator) -> Result<&mut [u8]> {
         let usable = match &self.storage {
             Storage::Cut(bytes) => self.end + size <= bytes.len(),
-            // A short remainder moves to the start of a page, so that the next batch fills most of that.
+            // Once most of the page has been delivered, the rest moves to a page's start. The next batch
+            // then fills most of its page, and so can share it.
             Storage::Page(page) => {
                 Arc::strong_count(page) == 1
                     && self.start <= self.len()
@@ -237,7 +239,7 @@ impl Queue {
         Ok(())
     }
 
-    /// The content from `start` on, which has been written since the last batch.
+    /// The content from `start` on, for changing. It must have been written since the last batch.
     pub fn written_since(&mut self, start: usize) -> &mut [u8] {
         let written = self.start + start..self.end;
         if written.is_empty() { &mut [] } else { &mut self.storage_mut()[written] }

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::memory::{Budget, Reservation};
 use crate::model::{BatchBuf, Callbacks, Dependency, Layout, Partitioner};
 
-/// Shreds samples, which belong to no task.
+/// Shreds samples. They belong to no task, so it has a budget of its own, with no limit.
 struct Sampler<'a> {
     shape: &'a Shape,
     shredder: Shredder,
@@ -77,7 +77,7 @@ impl Dependency {
     }
 
     /// Merges the ordered dictionaries in a batch's key into the orders by which ranges are split. Says
-    /// whether that changed them, which outdates the keys and bounds made so far.
+    /// whether that changed them. If so, the keys and bounds made so far must be made again.
     pub(crate) fn add_key_orders(&mut self, batch: &Array) -> Result<bool> {
         let shape = self.shape()?.clone();
         let in_key = |column: usize| self.key.iter().any(|key| key.position as usize == column);

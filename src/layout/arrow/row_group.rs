@@ -14,12 +14,13 @@ use crate::codec::column::MAX_ITEMS;
 use crate::codec::simd::vectorized;
 use crate::model::packed::copy_short;
 
-/// The length that a record has before it when packed.
+/// The size of the length that precedes a packed record.
 pub(crate) const PACKED_HEADER: usize = 4;
 
 /// The sizes of the buckets in which row groups are filled.
 #[derive(Clone, Copy)]
 pub(crate) struct Geometry {
+    /// The rows that a bucket has room for.
     pub rows: usize,
     /// Where the tails start, and where they must end.
     pub tails: usize,
@@ -53,12 +54,14 @@ impl Geometry {
 pub(crate) struct RowGroup<'a> {
     pub(super) shape: &'a Shape,
     pub(super) bytes: &'a [u8],
+    /// The rows that each stream of level 0 has room for, of which `rows` are filled.
     pub(super) room: usize,
     pub(super) rows: usize,
 }
 
 impl<'a> RowGroup<'a> {
-    /// Copies `record` to row `at` of a row group with `room` for rows, and its tail to `tail`.
+    /// Copies the head of `record` to row `at` of a row group that has room for `room` rows, and its tail to
+    /// the offset `tail`.
     #[inline]
     pub fn put(
         shape: &Shape,

@@ -24,7 +24,7 @@ pub(crate) struct Rows<'a> {
     pub table: &'a Table<'a>,
     /// The size of each row's tail.
     pub tails: Vec<u32>,
-    /// For each level but the first: zero, then where each row ends.
+    /// For each level but 0: the offsets of the rows' items there, with one more at the end.
     ends: Vec<Cow<'a, [u32]>>,
     /// For a shape with ids: each row's hash, or zero until they are computed.
     hashes: Vec<u64>,
@@ -103,7 +103,7 @@ impl<'a> Rows<'a> {
         first..first + self.tails[first..].iter().take_while(fits).count().max(1)
     }
 
-    /// The bytes of the entries that a row's ids name, in the columns of `key`.
+    /// The size of the entries that will be copied into a row's key.
     pub fn named_bytes(&self, key: &[KeyField], row: usize) -> usize {
         let Table { shape, entry_sets, .. } = self.table;
         let fields = shape.shared.iter().enumerate().filter(|(at, field)| {
@@ -216,7 +216,7 @@ impl Columns for Rows<'_> {
 }
 
 impl Slot {
-    /// Where its item of a stream with this width goes, from the start of that stream in the first row group.
+    /// The offset of its item in a stream of this width, counted from that stream's start in the first bucket.
     #[inline(always)]
     fn offset(&self, width: usize) -> usize {
         self.row_group as usize + self.row as usize * width

@@ -1,4 +1,4 @@
-//! Schemas as they travel in a handle.
+//! Schemas in the form that a handle stores: a flat list of nodes, in preorder.
 
 use std::any::Any;
 use std::borrow::Cow;
@@ -19,7 +19,7 @@ pub(crate) const MAX_DEPTH: usize = 64;
 /// A node of a schema in the terms of the C data interface, which never change and so can be stored. In a list
 /// of these, each is followed by its children, and then by its dictionary's values.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Entry<'a> {
+pub(crate) struct SchemaNode<'a> {
     pub format: Cow<'a, str>,
     pub name: Cow<'a, str>,
     pub flags: i64,
@@ -29,37 +29,37 @@ pub(crate) struct Entry<'a> {
     pub dictionary: bool,
 }
 
-impl Entry<'_> {
-    /// The number of its children, with its dictionary.
+impl SchemaNode<'_> {
+    /// The number of its children, counting a dictionary's values as one.
     pub fn inner(&self) -> usize {
         self.children as usize + usize::from(self.dictionary)
     }
 }
 
-/// Ordered dictionaries, each as its place among the fields with ids, and its entries.
+/// The orders that range bounds follow. Each is an ordered field's index among the fields with ids, and its entries.
 type RangeOrders = Vec<(usize, Vec<Vec<u8>>)>;
 
 fn invalid(cause: impl std::fmt::Display) -> Error {
     Error::argument(format_args!("the Arrow schema is not valid: {cause}"))
 }
 
-/// Reads a record batch's schema, less the metadata that is not UTF-8.
-pub(super) fn parse(entries: &[Entry]) -> Result<Schema> {
-    let schema = nest(&mut entries.iter(), 0)?;
+/// Reads a record batch's schema. Metadata that is not UTF-8 is left out.
+pub(super) fn parse(nodes: &[SchemaNode]) -> Result<Schema> {
+    let schema = nest(&mut nodes.iter(), 0)?;
     if schema.format() != "+s" {
         return Err(invalid("a record batch is a struct of its columns, with the format \"+s\""));
     }
     Schema::try_from(&schema).map_err(invalid)
 }
 
-/// Lists a schema's nodes in the order in which they are stored. `read` gives a node's entry, and
+/// Lists a schema's nodes in the order in which they are stored. `read` gives a node's description, and
 /// then its children followed by its dictionary.
 pub(crate) fn flatten<'a, N, I: Iterator<Item = N>>(
     root: N,
-    read: impl Fn(N) -> Result<(Entry<'a>, I)>,
-) -> Result<Vec<Entry<'a>>> {
+    read: impl Fn(N) -> Result<(SchemaNode<'a>, I)>,
+) -> Result<Vec<SchemaNode<'a>>> {
     let (entry, inner) = read(root)?;
-    let (mut entries, mut open) = (vec![entry], vec![inner]);
+    let (mut nodes, mut open) = (vec![entry], vec![inner]);
     while let Some(inner) = open.last_mut() {
         let Some(node) = inner.next() else {
             open.pop();
@@ -67,19 +67,19 @@ pub(crate) fn flatten<'a, N, I: Iterator<Item = N>>(
         };
         Error::check_limit("levels of nesting", open.len(), MAX_DEPTH)?;
         let (entry, inner) = read(node)?;
-        entries.push(entry);
+        nodes.push(entry);
         open.push(inner);
     }
-    Ok(entries)
+    Ok(nodes)
 }
 
-/// The entries of a Rust host's schema, or of its struct of columns.
-pub(super) fn entries_of(
+/// The nodes of a Rust host's schema, or of its struct of columns.
+pub(super) fn nodes_of(
     schema: impl TryInto<FFI_ArrowSchema, Error = ArrowError>,
-) -> Result<Vec<Entry<'static>>> {
+) -> Result<Vec<SchemaNode<'static>>> {
     flatten(&schema.try_into().map_err(invalid)?, |node| {
         let sorted = BTreeMap::from_iter(node.metadata().map_err(invalid)?).into_iter();
-        let entry = Entry {
+        let entry = SchemaNode {
             format: node.format().to_owned().into(),
             name: node.name().unwrap_or_default().to_owned().into(),
             flags: node.flags().map_or(0, |flags| flags.bits()),
@@ -91,11 +91,11 @@ pub(super) fn entries_of(
     })
 }
 
-/// Makes a tree of `entries`, with the metadata that is UTF-8. Refuses what would make arrow-schema panic.
-fn nest(entries: &mut std::slice::Iter<Entry>, depth: usize) -> Result<FFI_ArrowSchema> {
+/// Makes a tree of `nodes`, with the metadata that is UTF-8. Refuses what would make arrow-schema panic.
+fn nest(nodes: &mut std::slice::Iter<SchemaNode>, depth: usize) -> Result<FFI_ArrowSchema> {
     Error::check_limit("levels of nesting", depth, MAX_DEPTH)?;
-    let Entry { format, name, flags, metadata, children, dictionary } =
-        entries.next().ok_or_else(|| invalid("it ends early"))?;
+    let SchemaNode { format, name, flags, metadata, children, dictionary } =
+        nodes.next().ok_or_else(|| invalid("it ends early"))?;
     let due = match format.split(':').next() {
         Some("+s" | "+ud" | "+us") => *children,
         Some("+r") => 2,
@@ -104,8 +104,8 @@ fn nest(entries: &mut std::slice::Iter<Entry>, depth: usize) -> Result<FFI_Arrow
     if *children != due || *dictionary && due > 0 {
         return Err(invalid(format_args!("a type of format \"{format}\" has {children} children")));
     }
-    let children = (0..due).map(|_| nest(entries, depth + 1)).collect::<Result<_>>()?;
-    let dictionary = dictionary.then(|| nest(entries, depth + 1)).transpose()?;
+    let children = (0..due).map(|_| nest(nodes, depth + 1)).collect::<Result<_>>()?;
+    let dictionary = dictionary.then(|| nest(nodes, depth + 1)).transpose()?;
     let node = FFI_ArrowSchema::try_new(format, children, dictionary)
         .and_then(|node| node.with_name(name))
         .and_then(|node| node.with_flags(Flags::from_bits_retain(*flags)))
@@ -124,13 +124,13 @@ impl Dependency {
     /// If the schema is malformed, or nests too deep.
     pub fn arrow(partitions: u32, schema: &Schema) -> Result<Self> {
         Shape::new(schema.clone())?;
-        Self::of_entries(partitions, &entries_of(schema)?)
+        Self::of_nodes(partitions, &nodes_of(schema)?)
     }
 
-    pub(crate) fn of_entries(partitions: u32, entries: &[Entry]) -> Result<Self> {
-        let columns = Shape::new(parse(entries)?)?.root.children.len() as u32;
+    pub(crate) fn of_nodes(partitions: u32, nodes: &[SchemaNode]) -> Result<Self> {
+        let columns = Shape::new(parse(nodes)?)?.root.children.len() as u32;
         let mut dependency = Self::new(partitions, Layout::Arrow { columns });
-        dependency.schema.bytes = postcard::to_stdvec(entries).map_err(invalid)?;
+        dependency.schema.bytes = postcard::to_stdvec(nodes).map_err(invalid)?;
         Ok(dependency)
     }
 
@@ -144,7 +144,7 @@ impl Dependency {
 
     /// Stores the orders by which range bounds are ranked, after the schema.
     pub(super) fn set_range_orders(&mut self, orders: RangeOrders) -> Result<()> {
-        let mut bytes = postcard::to_stdvec(&self.shape()?.entries).map_err(invalid)?;
+        let mut bytes = postcard::to_stdvec(&self.shape()?.nodes).map_err(invalid)?;
         if !orders.is_empty() {
             bytes.extend(postcard::to_stdvec(&orders).map_err(invalid)?);
         }
@@ -159,10 +159,10 @@ impl Dependency {
         let parsed: &dyn Any = &**match self.schema.parsed.get() {
             Some(parsed) => parsed,
             None => {
-                let (entries, rest): (Vec<_>, _) =
+                let (nodes, rest): (Vec<_>, _) =
                     postcard::take_from_bytes(&self.schema.bytes).map_err(invalid)?;
-                let mut shape = Shape::new(parse(&entries)?)?;
-                shape.entries = entries;
+                let mut shape = Shape::new(parse(&nodes)?)?;
+                shape.nodes = nodes;
                 let orders: RangeOrders = if rest.is_empty() {
                     Vec::new()
                 } else {
@@ -183,7 +183,7 @@ impl Dependency {
         }
         let ranged = matches!(self.partitioner, Partitioner::Range(_));
         if ranged || self.ordering.is_some() {
-            self.key.iter().try_for_each(|field| check_sortable(&shape.entries, field.position))?;
+            self.key.iter().try_for_each(|field| check_sortable(&shape.nodes, field.position))?;
         }
         Ok(shape)
     }
@@ -191,15 +191,15 @@ impl Dependency {
 
 /// Refuses a key column in which the values of a dictionary that is not ordered are themselves an ordered
 /// dictionary. A `DataType` has no place for that flag, so the column could only sort by value.
-fn check_sortable(entries: &[Entry], column: u32) -> Result<()> {
-    let is_ordered = |entry: &Entry| entry.flags & Flags::DICTIONARY_ORDERED.bits() != 0;
-    let hides_order = |pair: &[Entry]| {
+fn check_sortable(nodes: &[SchemaNode], column: u32) -> Result<()> {
+    let is_ordered = |node: &SchemaNode| node.flags & Flags::DICTIONARY_ORDERED.bits() != 0;
+    let hides_order = |pair: &[SchemaNode]| {
         pair[0].dictionary && pair[1].dictionary && !is_ordered(&pair[0]) && is_ordered(&pair[1])
     };
-    if !entries.windows(2).any(hides_order) {
+    if !nodes.windows(2).any(hides_order) {
         return Ok(());
     }
-    let mut rest = &entries[1..];
+    let mut rest = &nodes[1..];
     let field = (0..=column).map(|_| take_subtree(&mut rest)).last().unwrap_or_default();
     if field.windows(2).any(hides_order) {
         return Err(Error::argument(format_args!(
@@ -211,16 +211,16 @@ fn check_sortable(entries: &[Entry], column: u32) -> Result<()> {
     Ok(())
 }
 
-/// Takes a field, and all inside it, off the front of `entries`.
-pub(super) fn take_subtree<'s, 'a>(entries: &mut &'s [Entry<'a>]) -> &'s [Entry<'a>] {
+/// Takes a field, and all inside it, off the front of `nodes`.
+pub(super) fn take_subtree<'s, 'a>(nodes: &mut &'s [SchemaNode<'a>]) -> &'s [SchemaNode<'a>] {
     let (mut len, mut left) = (0, 1);
-    while let Some(entry) = entries.get(len).filter(|_| left > 0) {
-        (len, left) = (len + 1, left - 1 + entry.inner());
+    while let Some(node) = nodes.get(len).filter(|_| left > 0) {
+        (len, left) = (len + 1, left - 1 + node.inner());
     }
-    entries.split_off(..len).unwrap_or_default()
+    nodes.split_off(..len).unwrap_or_default()
 }
 
-/// The fields inside a type.
+/// The fields directly inside a type. A dictionary has none.
 pub(super) fn inner_fields(data_type: &DataType) -> Vec<&Field> {
     use DataType::*;
     match data_type {

@@ -1,8 +1,8 @@
 //! A schema as flat streams.
 //!
-//! A *level* is a set of streams with equally many items. Level 0 has an item for each row. Each list
-//! and each string opens a level, whose items a stream of counts in the level above shares out. So
-//! `list<string>` is a stream of list sizes, one of string lengths and one of bytes, on three levels.
+//! A *level* is a set of streams with equally many items. Level 0 has an item for each row. Each list and each
+//! string opens a new level, and a stream of *counts* in the parent level says how many items each has there.
+//! So `list<string>` has three levels: one with the list sizes, one with the string lengths, and one with the bytes.
 //! Every field also owns a bit, set for null, in a mask stream of its level.
 
 use std::sync::{Arc, OnceLock};
@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use arrow_schema::Schema;
 
 use super::node::Node;
-use super::schema::Entry;
+use super::schema::SchemaNode;
 use super::shared::SharedField;
 use crate::error::Result;
 
@@ -23,11 +23,11 @@ pub(super) enum Role {
     /// The lengths of strings, which are encoded together with their bytes.
     Lengths,
     Text,
-    /// How many items each row has on this level, which lies inside a list. The counts imply it, so it
-    /// is not stored.
+    /// How many items each row has on this level, which is two or more down. It lets a tail be split without
+    /// walking it. A frame of streams leaves it out, since the counts imply it.
     RowCounts(usize),
-    /// In a shape with ids: a hash of each row's values. Ids differ between attempts of a task, so digests
-    /// and round-robin cannot hash the row's bytes. It is not stored.
+    /// In a shape with ids: a hash of each row's values, for digests and round-robin. They cannot hash the
+    /// row's bytes, since ids may differ between attempts of a task. It is not stored.
     RowHash,
 }
 
@@ -48,7 +48,7 @@ pub(super) struct Stream {
     pub tags: Vec<u8>,
     /// Whether it lies inside a list, so that a frame must state its number of items.
     pub nested: bool,
-    /// The field with ids that it belongs to. If those are nested, the outermost.
+    /// The outermost field with ids that it belongs to.
     pub shared: Option<usize>,
 }
 
@@ -64,8 +64,8 @@ pub(super) struct Level {
 
 pub(crate) struct Shape {
     pub schema: Schema,
-    /// The schema as the host gave it. That has metadata for which `schema` has no place.
-    pub entries: Vec<Entry<'static>>,
+    /// The schema exactly as the host gave it, with the metadata that `schema` cannot hold.
+    pub nodes: Vec<SchemaNode<'static>>,
     /// The struct of all columns.
     pub root: Node,
     pub(super) streams: Vec<Stream>,
@@ -78,7 +78,8 @@ pub(crate) struct Shape {
     pub head_bytes: usize,
     /// The fields that have ids.
     pub(super) shared: Vec<SharedField>,
-    /// A mask stream of each level for which a reader needs scratch memory, to deduplicate or gather items.
+    /// The levels whose items a reader must deduplicate or gather, which takes scratch memory. Each is given as
+    /// one of its mask streams, whose length tells the number of items.
     pub(super) rebuilt: Vec<usize>,
     pub(super) by_value: OnceLock<Arc<Shape>>,
 }
@@ -110,7 +111,7 @@ impl Shape {
         !self.tails.is_empty()
     }
 
-    /// The memory that it holds, about.
+    /// An estimate of the memory that it holds.
     pub fn memory(&self) -> usize {
         self.streams.len() * 2 * size_of::<Node>()
     }

@@ -1,4 +1,4 @@
-//! Some rows, as streams.
+//! A run of rows as one slice of each stream, with the offsets that give random access to them.
 
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ pub(crate) struct Table<'a> {
     pub shape: &'a Shape,
     pub rows: usize,
     pub(super) streams: Vec<&'a [u8]>,
-    /// For each level but the first: zero, then where each of its parent's items ends.
+    /// For each level but 0: the running sum of its counts, starting with zero, as Arrow's offsets are.
     pub(super) offsets: Vec<Vec<u32>>,
     /// For each mask stream: the bits that are set in any item.
     null_bits: Vec<u64>,
@@ -44,7 +44,6 @@ impl<'a> Table<'a> {
                 end as u32
             }));
             require(end <= u32::MAX.into(), "its lists are too long")?;
-
             offsets.push(ends);
         }
         for (bytes, stream) in streams.iter_mut().zip(&shape.streams) {
@@ -89,7 +88,7 @@ impl<'a> Table<'a> {
         unsigned(self.streams[self.shape.shared[field].ids], 8, at)
     }
 
-    /// The entry of item `at` of a field that has ids, wherever it is held.
+    /// The entry of item `at` of a field that has ids, whether the id names it or it is inline.
     #[inline(always)]
     pub(super) fn entry(&self, field: usize, at: usize) -> &'a [u8] {
         let shared = &self.shape.shared[field];
@@ -115,7 +114,7 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// The items on `level` of its parent's item `at`.
+    /// The items on `level` that belong to item `at` of the parent level.
     #[inline(always)]
     pub(super) fn range(&self, level: usize, at: usize) -> Range<usize> {
         self.offsets[level][at] as usize..self.offsets[level][at + 1] as usize

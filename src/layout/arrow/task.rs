@@ -14,7 +14,7 @@ use crate::layout::{Batcher, Buckets, ColumnLayout, DigestKind, Encoder, Intake,
 use crate::model::{Dependency, Layout, Rule};
 use crate::task::Task;
 
-/// Buckets of columns are larger than buckets of rows only while all together stay within this.
+/// Columns encode better in larger buckets than rows need. They get those while all buckets fit in this much.
 const LARGE_BUCKETS_BYTES: usize = 32 << 20;
 
 struct ArrowLayout {

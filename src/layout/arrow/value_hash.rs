@@ -23,7 +23,7 @@ impl Table<'_> {
         self.entry_sets[field].groups[group].hashes[index]
     }
 
-    /// It is zero only for an item whose own null bit is set. No dictionary in `node` may have ids.
+    /// The hash of item `at`, which is zero only if its own null bit is set. No dictionary in `node` may have ids.
     pub(super) fn hash_value(&self, node: &Node, at: usize) -> u64 {
         const SEED: u64 = DEFAULT_RAPID_SECRETS.seed;
         if self.is_masked(node, at) {

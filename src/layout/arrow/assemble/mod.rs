@@ -18,8 +18,8 @@ use crate::error::{Error, Result};
 use crate::model::packed::copy_short;
 
 enum Stop {
-    /// An offset, a run end or a dictionary index is too narrow for so many rows, or they come
-    /// from ordered dictionaries that contradict each other.
+    /// The rows do not fit one batch, so the caller tries fewer. An offset, a run end or a dictionary index is
+    /// too narrow, too much would be copied, or ordered dictionaries contradict each other.
     Overflow,
     Failed(Error),
 }
@@ -48,7 +48,7 @@ pub(super) struct Assembler<'a> {
 impl Assembler<'_> {
     /// The table as a struct of columns, or `None` if its types cannot hold so many rows in one batch.
     pub fn batch(&self) -> Result<Option<Built>> {
-        match self.array(&self.table.shape.root, &Selection::Run(0..self.table.rows)) {
+        match self.array(&self.table.shape.root, &Selection::Range(0..self.table.rows)) {
             Ok(batch) => Ok(Some(batch)),
             Err(Stop::Overflow) => Ok(None),
             Err(Stop::Failed(error)) => Err(error),
@@ -61,7 +61,7 @@ impl Assembler<'_> {
         self.allocator.buffer(values.len() * width, |items| fill(items, width, values))
     }
 
-    /// A bitmap of whether `bit` is `wanted` in each picked item of a stream.
+    /// A bitmap with a bit for each picked item of a stream, which is set if the item's `bit` equals `wanted`.
     fn bitmap(&self, stream: usize, bit: usize, wanted: bool, picks: &Selection) -> Result<Bytes> {
         let (items, width) = (self.table.streams[stream], self.table.shape.streams[stream].width);
         self.allocator.buffer(8 * picks.len().div_ceil(64), |bytes| {
@@ -96,7 +96,7 @@ impl Assembler<'_> {
             Kind::Number { values, width, .. } => {
                 let picked = picks.iter().map(|at| unsigned(table.streams[values], width, at));
                 array.buffers[0] = Some(match picks {
-                    Selection::Run(run) => {
+                    Selection::Range(run) => {
                         self.queues[values].front(run.end * width, self.allocator)?
                     }
                     _ => self.numbers(width, picked)?,
@@ -141,7 +141,7 @@ impl Assembler<'_> {
         let ([offsets, _], items) = self.extents(level, extent, picks)?;
         let strings = || picks.iter().map(|at| self.table.string(level, bytes, at));
         let text = match items {
-            Selection::Run(run) => self.queues[bytes].front(run.end, self.allocator)?,
+            Selection::Range(run) => self.queues[bytes].front(run.end, self.allocator)?,
             _ => self.joined(strings(), strings().map(<[u8]>::len).sum())?,
         };
         let Some(mut places) = offsets else { return Ok([Some(text), None]) };
@@ -183,7 +183,7 @@ impl Assembler<'_> {
     fn wide(&self, first: usize, stored: usize, words: usize, picks: &Selection) -> Result<Bytes> {
         self.allocator.buffer(picks.len() * 8 * words, |bytes| {
             let wide = bytemuck::cast_slice_mut::<_, u64>(bytes);
-            if let (Selection::Run(_), 1, 2) = (picks, stored, words) {
+            if let (Selection::Range(_), 1, 2) = (picks, stored, words) {
                 let each = wide
                     .as_chunks_mut()
                     .0
@@ -200,7 +200,7 @@ impl Assembler<'_> {
     }
 
     /// The buffers that say where each picked string or list lies. Views get offsets, for the caller to convert.
-    /// Also gives their items if those are one range, and otherwise an empty list for the caller to fill.
+    /// Also gives the selection of their items. Unless `picks` is one range, that is empty, for the caller to fill.
     fn extents(
         &self,
         level: usize,
@@ -209,7 +209,7 @@ impl Assembler<'_> {
     ) -> Step<(Buffers, Selection)> {
         let (all, mut packed) = (&self.table.offsets[level], Vec::new());
         let (offsets, items) = match picks {
-            Selection::Run(run) => (&all[..=run.end], Selection::Run(0..all[run.end] as usize)),
+            Selection::Range(run) => (&all[..=run.end], Selection::Range(0..all[run.end] as usize)),
             _ => {
                 packed.push(0);
                 picks
@@ -271,7 +271,7 @@ fn fill_bits<const W: usize>(
 ) {
     let test = move |item: &[u8; W]| u64::from((widen(item) >> bit & 1 == 1) == wanted);
     match picks {
-        Selection::Run(run) => {
+        Selection::Range(run) => {
             let word = move |items: &[[u8; W]]| {
                 items.iter().enumerate().fold(0, |word, (at, item)| word | test(item) << at)
             };

@@ -1,5 +1,5 @@
 //! Unions, runs, and dictionaries without ids. Their child streams have a value for every item, of which the
-//! child arrays keep only some.
+//! child arrays keep only some: the items `a a b` become the run ends `2 3` and the values `a b`.
 
 use std::hash::BuildHasher;
 
@@ -11,8 +11,8 @@ use crate::codec::bytes::require;
 use crate::layout::arrow::array::{Selection, unsigned};
 use crate::layout::arrow::{Built, Kind, Node, Table};
 
-/// The most that picking takes for an item: its index, its slot in a hash table, its place in a list
-/// that has just doubled, and its rank.
+/// The most scratch memory that rebuilding takes for an item: its index, its slot in a hash table, its place
+/// in a list that has just doubled, and its rank.
 pub(crate) const SCRATCH_PER_ITEM: usize = 64;
 
 impl Assembler<'_> {
@@ -101,7 +101,7 @@ impl Assembler<'_> {
     }
 }
 
-/// Whether two items have the same value. It does not read an entry that both name.
+/// Whether two items have the same value. Equal ids settle it without reading the entry.
 fn same(table: &Table, node: &Node, [a, b]: [usize; 2], scratch: &mut [Vec<u8>; 2]) -> bool {
     if table.is_masked(node, a) || table.is_masked(node, b) {
         return table.is_masked(node, a) == table.is_masked(node, b);
@@ -148,7 +148,7 @@ fn distinct(table: &Table, node: &Node, picks: &Selection) -> (Vec<u32>, Vec<usi
     (indexes.collect(), entries)
 }
 
-/// Bytes that only equal values share, or `None` for a null.
+/// Bytes that are equal exactly when two items' values are, or `None` for a null.
 #[inline(always)]
 fn identity<'a>(
     table: &'a Table,

@@ -41,7 +41,7 @@ impl Assembler<'_> {
         let fits = |index: usize| check_fits(index >> u32::from(!signed), width);
         let all = table.streams[field.ids].as_chunks::<8>().0;
         let ids: Cow<[_]> = match picks {
-            Selection::Run(run) => all[run.clone()].into(),
+            Selection::Range(run) => all[run.clone()].into(),
             _ => picks.iter().map(|item| all[item]).collect(),
         };
         let (ids, mut groups) = (&*ids, Vec::new());
@@ -61,6 +61,7 @@ impl Assembler<'_> {
         groups.sort_unstable();
         groups.dedup();
 
+        // The last merge serves again if it covers this batch's groups. In a sort, it covers all.
         let mut merged = lock(&entry_set.merged);
         let covered = groups.iter().all(|group| merged.0.binary_search(group).is_ok());
         let mut usable = field.ordered && covered && merged.1.is_some();
@@ -126,7 +127,7 @@ impl Assembler<'_> {
         }
         fits(used.len().saturating_sub(1))?;
         array.buffers[0] = Some(self.numbers(width, indexes.into_iter().map(u64::from))?);
-        // Even under a null, the indexes of a field without nulls must point at something.
+        // A field that is not nullable has index 0 under a null parent, which needs an entry to point at.
         let spare =
             (used.is_empty() && !node.nullable).then(|| filler(field, false)).transpose()?;
         let built = self.entries(field, used.iter().copied().chain(spare.as_deref()))?;
@@ -140,7 +141,7 @@ impl Assembler<'_> {
             return Ok(built.clone());
         }
         let entries = &group.entries;
-        let unescaped = |bytes: &&Bytes| field.nullable_strings && !has_escapes(bytes, entries);
+        let unescaped = |bytes: &&Bytes| field.string_dictionary && !has_escapes(bytes, entries);
         let built = match entries.shared_bytes().filter(unescaped) {
             Some(text) => self.strings(field, text.clone(), entries.ends().iter().copied())?,
             None => self.entries(field, entries.iter())?,
@@ -155,7 +156,7 @@ impl Assembler<'_> {
         field: &SharedField,
         entries: impl Iterator<Item = &'e [u8]> + Clone,
     ) -> Result<Option<Built>> {
-        if !field.nullable_strings {
+        if !field.string_dictionary {
             return Collector::column(field.entry_shape(), entries, self.allocator);
         }
         let values = entries.map(string_value);
@@ -246,7 +247,8 @@ impl Assembler<'_> {
             return Ok(());
         }
 
-        // The child so far goes first, as the record of one long list, so that its offsets still hold.
+        // A new child is assembled from entries. The old child goes first, disguised as the entry of one long
+        // list, so that the offsets of the lists that are not shared stay right.
         let (field, size) = (&table.shape.shared[at], (array.children[0].len as u64).to_le_bytes());
         let buffers = [&[0; 8][..width], &size[..width]];
         let own = Array { len: 1, validity: None, buffers, ..array.as_array(node) };
@@ -266,7 +268,7 @@ impl Assembler<'_> {
         Ok(())
     }
 
-    /// Strings of which some have ids. Views of one entry share its bytes.
+    /// The buffers of strings of which some have ids. Views of one entry share its bytes.
     #[inline(never)]
     pub(super) fn shared_text(
         &self,
@@ -312,7 +314,7 @@ impl Assembler<'_> {
 /// The entry that stands in where an array needs a value and no row gives one: a null, or else the type's
 /// empty value.
 fn filler(field: &SharedField, null: bool) -> Step<Vec<u8>> {
-    if field.nullable_strings {
+    if field.string_dictionary {
         return Ok(string_entry((!null).then_some(&[])).concat());
     }
     let (one_null, pick) = (Array { len: 1, ..Array::nulls() }, if null { 0 } else { ABSENT });

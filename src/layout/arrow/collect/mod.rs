@@ -22,7 +22,7 @@ use crate::memory::{Budget, Reservation};
 use crate::model::packed::copy_short;
 use crate::model::{Batch, BatchBuf, KeyField};
 
-/// The most bytes that are set aside for rows that may never come.
+/// The most bytes that are allocated ahead for a batch, since the input may end long before it is full.
 const MOST_EXPECTED: usize = 512 << 10;
 
 /// The most bytes of entries that are copied into the records of one piece, unless it has a single row.
@@ -40,10 +40,11 @@ pub(crate) struct Collector {
     lane: Vec<u64>,
     /// The entries, if its shape has ids.
     receiver: Option<Box<Receiver>>,
-    /// For each field with ids: the offset in its stream from which they are still the writer's.
+    /// For each field with ids: the offset in its stream from which they still need translating to the reader's.
     untranslated: Vec<usize>,
-    /// Collects the frame being read, if that is from cutdeck 1.0 and lacks the ids that the shape has.
+    /// A collector for the frame being read, if cutdeck 1.0 stored that without ids.
     by_value: Option<Box<Self>>,
+    /// The rows delivered so far.
     delivered: u64,
 }
 
@@ -99,7 +100,7 @@ impl Collector {
         self.rows
     }
 
-    /// Their size, with the entries that only they keep in memory.
+    /// The size of those rows, and of the entries that can be freed once they are delivered.
     pub fn bytes(&self) -> usize {
         self.stream_bytes() + self.receiver.as_ref().map_or(0, |receiver| receiver.retired)
     }
@@ -181,7 +182,7 @@ impl Collector {
         }
     }
 
-    /// Returns how many there were.
+    /// Splits records into the streams, and returns how many there were.
     fn append_rows<'r>(&mut self, rows: impl Iterator<Item = &'r [u8]>) -> Result<usize> {
         let (shape, wrong) = (&*self.shape, || malformed("a row was written with another schema"));
         let rows: Vec<_> = rows
@@ -217,7 +218,7 @@ impl Collector {
         if tails.iter().all(|tail| tail.is_empty()) { Ok(heads.len()) } else { Err(wrong()) }
     }
 
-    /// Has `convert` take the first `rows` rows, unless it answers `None`.
+    /// Passes the first `rows` rows to `convert`, and removes them unless it returns `None`.
     fn deliver<T>(
         &mut self,
         rows: usize,
@@ -241,7 +242,7 @@ impl Collector {
         Ok(Some(result))
     }
 
-    /// Has `convert` take up to `rows` rows, and half as many whenever it answers `None`.
+    /// As [`Self::deliver`], but whenever `convert` returns `None`, it tries again with half the rows.
     fn deliver_most<T>(
         &mut self,
         rows: usize,

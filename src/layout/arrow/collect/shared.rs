@@ -18,7 +18,7 @@ impl Collector {
         self.receiver.as_mut().ok_or_else(wrong)?.extend(piece, &self.allocator)
     }
 
-    /// Comes before a frame of rows, which says whether they have ids.
+    /// Call it before decoding a frame of rows. The frame's tag says whether they have ids.
     pub fn start_frame(&mut self, has_ids: bool) -> Result<()> {
         require(!has_ids || self.shape.has_ids(), "it was written with another schema")?;
         self.untranslated.clear();
@@ -31,7 +31,7 @@ impl Collector {
         Ok(())
     }
 
-    /// Comes after every frame, and returns the memory of the entries that came with its `rows`.
+    /// Call it after every frame, with its number of rows. Returns the memory of the entries that preceded them.
     #[inline]
     pub fn end_frame(&mut self, rows: usize, memory: &mut Reservation) -> Result<usize> {
         let Some(receiver) = &mut self.receiver else { return Ok(0) };
@@ -69,7 +69,7 @@ impl Collector {
             let (batch, mut shredder) =
                 (frame.take_batch(frame.rows, memory)?, Shredder::default());
             let (array, mut interner) = (batch.as_array(&shape.root), Interner::new(&shape, None));
-            interner.stored = true;
+            interner.lenient = true;
             let sharing = Some((&mut interner, &mut *memory));
             let table = shredder.shred(&shape, &array, 0..batch.len, usize::MAX / 4, sharing)?;
             let table = table.ok_or_else(|| malformed("its rows are too long"))?;
@@ -119,8 +119,8 @@ impl Receiver {
         (0..self.entry_sets.len()).map(field).sum()
     }
 
-    /// Moves inline the entries that will not stay until the sort ends. Gives each stream that this
-    /// changes, after its number.
+    /// Copies into their rows the entries that are not pinned, since those are freed before the sort ends.
+    /// Returns the index and the new content of each stream that this changes.
     pub(super) fn take_unpinned(&self, table: &Table) -> Vec<(usize, Vec<u8>)> {
         let mut changed = Vec::new();
         for (at, field) in table.shape.shared.iter().enumerate() {

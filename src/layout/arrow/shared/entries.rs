@@ -26,7 +26,7 @@ impl Default for Buffer {
 }
 
 impl Entries {
-    /// `ends` rise, and the last is the length of `bytes`.
+    /// `ends` are in ascending order, and the last is the length of `bytes`.
     pub fn received(bytes: Bytes, ends: Vec<usize>) -> Self {
         Self { buffer: Buffer::Received(bytes), ends }
     }
@@ -61,6 +61,7 @@ impl Entries {
         (0..self.len()).map(|at| self.get(at))
     }
 
+    /// Whether entry `at` equals these parts, joined.
     #[inline(always)]
     pub fn holds(&self, at: usize, [head, tail]: Parts) -> bool {
         match head {

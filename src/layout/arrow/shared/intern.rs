@@ -28,7 +28,7 @@ pub(crate) struct Interner {
     pub(super) usage: Option<Arc<Usage>>,
     pub(in crate::layout::arrow) lookups: Vec<Lookup>,
     /// Set when a reader converts rows that cutdeck 1.0 stored. They were accepted then, so none is refused.
-    pub(in crate::layout::arrow) stored: bool,
+    pub(in crate::layout::arrow) lenient: bool,
     /// A direct-mapped cache that spots repeats across batches. A slot has the high 32 bits of a value's
     /// hash, and then the low 32 bits of the address of the item that first had it.
     recent: Vec<u64>,
@@ -86,7 +86,7 @@ impl Interner {
             entry_sets,
             usage,
             lookups: shape.shared.iter().map(|_| Lookup::default()).collect(),
-            stored: false,
+            lenient: false,
             recent: Vec::new(),
             reserved: 0,
             used: 0,

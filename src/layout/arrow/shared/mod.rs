@@ -2,7 +2,7 @@
 //!
 //! Such a field has a stream of *ids*, each of which names an *entry* that the task holds once. An id of
 //! zero means a null, or that the row holds the entry *inline*, in the field's own column of strings.
-//! That is so when the value does not repeat, or when memory is short.
+//! It does that when sharing the value would save nothing, or when memory is short.
 //!
 //! Entries are numbered within *groups*. A *whole* group is a dictionary exactly as the host wrote it, and
 //! every segment is sent all of it. Other entries are *loose*: a segment is sent those that its rows name.
@@ -29,19 +29,19 @@
 //! own groups, or finds that an earlier map sent the same, and rewrites the ids to match. Every batch then
 //! shares one array `["S", "M", "L"]`, although no row uses `"M"`.
 //!
-//! Suppose instead that a second batch has the dictionary `["XL", "S"]` and the indexes `[0, 1]`. The map has
-//! no one dictionary any more, so group 0 becomes loose. `"S"` is found there by value, and `"XL"`, seen once,
-//! stays in its row:
+//! Suppose instead that the shuffle has one partition, and a second batch has the dictionary `["XL", "S"]` and the
+//! indexes `[0, 1, 1]`. The map no longer has one dictionary, so group 0 becomes loose. `"S"` is found there by
+//! value, and `"XL"`, seen once, stays in its row:
 //!
 //! ```text
-//! row      3     4
-//! ids      0     1
-//! inline   "XL"  ""
+//! row      3     4     5
+//! ids      0     1     1
+//! inline   "XL"  ""    ""
 //! ```
 //!
-//! A segment with just these two rows is sent only `"S"`, and its reader builds the dictionary `["XL", "S"]`
-//! from the values that it meets. Had the field been ordered, the second dictionary would have become
-//! the whole group 1, and the reader would have [merged](order::merge) the two orders.
+//! The segment is sent only `"S"` and `"L"`, and its reader builds the dictionary `["L", "S", "XL"]` from the values
+//! that it meets. Had the field been ordered, the second dictionary would have become the whole group 1, and the
+//! reader would have [merged](order::merge) the two orders.
 
 mod entries;
 mod intern;
@@ -66,8 +66,8 @@ use crate::codec::simd::vectorized;
 
 /// A field whose items have ids.
 ///
-/// The entry of a view or of a repeated string is its bytes. That of a dictionary of strings is too, but
-/// for the [`ESCAPE`]. Any other entry is a record of the shape `values`.
+/// An entry that is a string is just its bytes, except that a dictionary's may start with an [`ESCAPE`].
+/// Any other entry is a record of the shape `values`.
 pub(super) struct SharedField {
     pub path: String,
     /// The index of the column that holds it.
@@ -77,11 +77,11 @@ pub(super) struct SharedField {
     /// The level and the stream of the inline entries.
     pub level: usize,
     pub bytes: usize,
-    /// A shape whose one column has the type of the entries, unless the field is itself one of strings.
+    /// A shape whose one column has the type of the entries, unless the field is a plain string or a view.
     pub values: Option<Arc<Shape>>,
     pub dictionary: bool,
     /// Whether it is a dictionary of strings or binaries of variable size.
-    pub nullable_strings: bool,
+    pub string_dictionary: bool,
     /// The field itself, if it is a list view. A list that is not shared has no entry: its items lie in
     /// the child's streams, as those of any list do.
     pub list_view: Option<Node>,
@@ -90,8 +90,8 @@ pub(super) struct SharedField {
     pub range_order: Option<IndexSet<Vec<u8>>>,
 }
 
-/// In a dictionary of strings, this byte alone is a null entry, and a value that starts with it gets a second.
-/// UTF-8 never has it, so the entries of most dictionaries, back to back, are their Arrow buffer as they are.
+/// In a dictionary of strings, this byte alone is a null entry, and a value that starts with it gets another in
+/// front. It never occurs in UTF-8, so most dictionaries have no escapes, and their entries are an Arrow buffer as is.
 pub(super) const ESCAPE: u8 = 0xff;
 
 /// An entry of up to this many bytes is copied, hashed or compared faster than it is looked up.
@@ -130,7 +130,7 @@ impl SharedField {
     pub fn hash_inline(&self, entry: &[u8]) -> u64 {
         match &self.values {
             None => self.hash([&[], entry]),
-            Some(_) if self.nullable_strings => self.hash(string_entry(string_value(entry))),
+            Some(_) if self.string_dictionary => self.hash(string_entry(string_value(entry))),
             Some(values) => {
                 entry.split_at_checked(values.head_bytes).map_or(0, |parts| self.hash(parts.into()))
             }
@@ -141,7 +141,7 @@ impl SharedField {
     #[inline(always)]
     pub fn hash(&self, [head, tail]: Parts) -> u64 {
         match &self.values {
-            Some(values) if !self.nullable_strings => self.hash_record(values, [head, tail]),
+            Some(values) if !self.string_dictionary => self.hash_record(values, [head, tail]),
             _ if tail.is_empty() && !head.is_empty() => 0,
             _ => hash_string(tail),
         }
@@ -155,7 +155,8 @@ impl SharedField {
         if self.dictionary && !node.needs_rebuilding() {
             return (rapidhash_v3(head).rotate_left(1) ^ rapidhash_v3(tail)) | 1;
         }
-        // Equal values can have different records here, or be stored as streams and not as a record.
+        // The hash must go by value: a list view may be in streams in another attempt, and nested
+        // dictionaries or runs can give equal values different records.
         let entry = [head, tail].concat();
         let table = Table::of_record(values, &entry).expect("a shredder made it");
         if !matches!(node.kind, Kind::Union { .. }) && table.is_null(node, 0) {
@@ -187,10 +188,10 @@ pub(super) struct EntrySet {
     pub groups: Vec<Group>,
     /// Whether sort keys hold an entry's rank in its dictionary's order, and not its value.
     pub ranked: bool,
-    /// In a reader: the last whole dictionary to arrive, which a batch of nulls is given.
+    /// In a reader: the last whole dictionary to arrive. A batch whose items are all null gets it.
     pub latest: Option<usize>,
-    /// In a reader: the numbers of the groups that were last merged, rising, and the result unless their
-    /// orders contradict each other.
+    /// In a reader: a cache of the last merge. It has the groups' numbers in ascending order, and the result,
+    /// which is `None` if their orders contradict each other.
     pub merged: Mutex<(Vec<usize>, Option<Merged>)>,
 }
 

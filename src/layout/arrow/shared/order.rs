@@ -1,4 +1,7 @@
 //! Merges several ordered dictionaries into one, by a topological sort.
+//!
+//! `[low, high]` and `[low, medium, high]` give `[low, medium, high]`. `[a, z]` and `[a, b]` give `[a, b, z]`, since
+//! neither orders `b` and `z`. `[a, b]` and `[b, a]` contradict each other.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -77,7 +80,7 @@ impl SharedField {
     }
 }
 
-/// Ranks a dictionary's entries by `order`, or gives `None` if it contradicts that. Entry `i` of `order` has rank
+/// Ranks a dictionary's entries by `order`, or gives `None` if it contradicts that. SchemaNode `i` of `order` has rank
 /// `2i + 1`. An entry that `order` lacks gets the even rank between its neighbours if those are adjacent in
 /// `order`, and is otherwise [`UNRANKED`]. Among `[a, b, c]`, the dictionary `[a, x, b]` ranks as `[1, 2, 3]`,
 /// while `x` in `[a, x, c]` could lie on either side of `b`.

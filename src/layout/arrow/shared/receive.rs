@@ -1,4 +1,8 @@
 //! Keeps the entries that a reader is sent, and gives rows the reader's own ids for them.
+//!
+//! A writer's ids hold only within one segment, but a batch mixes rows of many. So each group that arrives gets
+//! one of the reader's numbers, and the segment's ids are translated. A group is freed once its segment has ended
+//! and its rows are delivered. A sort delivers nothing until its end, so it *pins* the groups that fit.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -21,19 +25,19 @@ use crate::model::KeyField;
 const ENTRY_MEMORY: usize = 48;
 /// The further memory for an entry while ordered dictionaries are merged.
 const MERGE_MEMORY: usize = 96;
-/// The value of [`Lease::until`] while the group's segment is still being read.
+/// The value of [`Retention::until`] while the group's segment is still being read.
 const OPEN: u64 = u64::MAX;
 
 pub(in crate::layout::arrow) struct Receiver {
     shape: Arc<Shape>,
     pub entry_sets: Vec<EntrySet>,
     fields: Vec<Field>,
-    /// The bodies of the frames of entries since the last frame of rows, and the memory reserved for them.
+    /// The joined bodies of the frames of entries since the last frame of rows, and the memory reserved for them.
     message: Queue,
     message_memory: usize,
-    /// In a sort: the memory of the groups that stay to its end.
+    /// The memory of the pinned groups, or `None` if the reader does not sort.
     pinned: Option<usize>,
-    /// The memory of the groups that will go once the rows collected are delivered.
+    /// The memory of the groups of ended segments, which is freed once their rows are delivered.
     pub retired: usize,
 }
 
@@ -43,19 +47,21 @@ struct Field {
     /// reader's id for each loose id.
     whole: RapidHashMap<usize, usize>,
     loose: RapidHashMap<u64, u64>,
+    /// The groups by a hash of their entries, to find one that another segment has sent already.
     by_content: RapidHashMap<u64, usize>,
     /// One for each group, or `None` where its number is free.
-    leases: Vec<Option<Lease>>,
+    retentions: Vec<Option<Retention>>,
     free: Vec<usize>,
     /// The groups that are not pinned. A long sort may pin a great many.
     unpinned: Vec<usize>,
-    /// In a sort: whether it is part of the key, and the first id of each value that has been ranked.
+    /// Whether it is part of a sort's key.
     in_key: bool,
+    /// For each distinct value that has a rank: the id of its first entry.
     ranked: HashTable<u64>,
 }
 
 /// How long a group stays in memory.
-struct Lease {
+struct Retention {
     /// The group is needed until this many rows have been delivered.
     until: u64,
     /// Rows in the sorter name it, so it stays until the sort ends.
@@ -198,9 +204,9 @@ impl Receiver {
             known = field.by_content.get(&hash).copied().filter(same);
         }
         if let Some(known) = known
-            && let Some(lease) = &mut field.leases[known]
+            && let Some(retention) = &mut field.retentions[known]
         {
-            lease.until = OPEN;
+            retention.until = OPEN;
             return Ok(known);
         }
         let first = whole && entry_set.latest.is_none();
@@ -218,10 +224,10 @@ impl Receiver {
         let number = field.free.pop().unwrap_or(entry_set.groups.len());
         if number == entry_set.groups.len() {
             entry_set.groups.push(Group::default());
-            field.leases.push(None);
+            field.retentions.push(None);
         }
         entry_set.groups[number] = Group { entries, whole, ..Group::default() };
-        field.leases[number] = Some(Lease { until: OPEN, pinned, memory: size, hash });
+        field.retentions[number] = Some(Retention { until: OPEN, pinned, memory: size, hash });
         field.by_content.insert(hash, number);
         field.unpinned.extend((!pinned).then_some(number));
         if entry_set.ranked {
@@ -242,7 +248,7 @@ impl Receiver {
             return Ok(());
         }
         let unknown = || malformed("a row names an entry that its segment lacks");
-        // The last whole dictionary named: its number there, its number here and its length.
+        // A cache of the last whole group: the writer's number for it, the reader's, and its length.
         let mut last = (usize::MAX, 0, 0);
         for item in ids.iter_mut().filter(|item| **item != [0; 8]) {
             let given = u64::from_le_bytes(*item);
@@ -261,16 +267,16 @@ impl Receiver {
         Ok(())
     }
 
-    /// Forgets the ids of a segment, whose last row is the reader's `rows`th.
+    /// Forgets a segment's ids. Its groups are needed until `rows` rows have been delivered in all.
     pub fn end_segment(&mut self, rows: u64) {
         self.retired = 0;
         for (field, entry_set) in self.fields.iter_mut().zip(&self.entry_sets) {
             field.whole.clear();
             field.loose.clear();
             for &number in &field.unpinned {
-                let lease = field.leases[number].as_mut().expect("the group is held");
-                lease.until = lease.until.min(rows);
-                self.retired += if entry_set.latest == Some(number) { 0 } else { lease.memory };
+                let retention = field.retentions[number].as_mut().expect("the group is held");
+                retention.until = retention.until.min(rows);
+                self.retired += if entry_set.latest == Some(number) { 0 } else { retention.memory };
             }
         }
     }
@@ -282,15 +288,16 @@ impl Receiver {
         }
         for (field, entry_set) in self.fields.iter_mut().zip(&mut self.entry_sets) {
             field.unpinned.retain(|&number| {
-                let done =
-                    |lease: &mut Lease| lease.until <= rows && entry_set.latest != Some(number);
-                let Some(lease) = field.leases[number].take_if(done) else { return true };
+                let done = |retention: &mut Retention| {
+                    retention.until <= rows && entry_set.latest != Some(number)
+                };
+                let Some(retention) = field.retentions[number].take_if(done) else { return true };
                 (entry_set.groups[number], entry_set.merged) = Default::default();
-                field.by_content.remove(&lease.hash);
+                field.by_content.remove(&retention.hash);
                 field.free.push(number);
                 // Once its input has ended, a reader's reservation is already empty.
-                memory.lower_floor(lease.memory.min(memory.reserved()));
-                self.retired = self.retired.saturating_sub(lease.memory);
+                memory.lower_floor(retention.memory.min(memory.reserved()));
+                self.retired = self.retired.saturating_sub(retention.memory);
                 false
             });
         }
@@ -319,7 +326,9 @@ impl Receiver {
 
     /// Whether the entry that `id` names stays until a sort ends.
     pub fn is_pinned(&self, field: usize, id: u64) -> bool {
-        self.fields[field].leases[place(id).0].as_ref().is_some_and(|lease| lease.pinned)
+        self.fields[field].retentions[place(id).0]
+            .as_ref()
+            .is_some_and(|retention| retention.pinned)
     }
 
     /// Whether the keys of a sort hold a field's values.
@@ -354,7 +363,7 @@ impl Receiver {
     }
 }
 
-/// Ranks a new group's entries after all earlier ones, but equal entries alike.
+/// Gives provisional ranks to a new group. An entry seen before keeps its rank, and any other gets the next.
 fn rank_by_arrival(
     entry_set: &mut EntrySet,
     group: usize,

@@ -16,7 +16,8 @@ use crate::layout::arrow::{Array, Encoding, Extent, Interner, Rows, Shape};
 use crate::memory::{Reservation, prefetch};
 use crate::model::{BatchBuf, Layout, MAX_RECORD_BYTES};
 
-/// A dictionary of up to this many bytes, and as many more for each item, is compared in full with every chunk.
+/// A dictionary that comes again is compared in full if it has at most this many bytes, plus the second figure
+/// for each item of the chunk. A larger one gets a spot check.
 const COMPARED_BYTES: usize = 16 << 10;
 const COMPARED_BYTES_PER_ITEM: usize = 64;
 /// The most values that become records at once.
@@ -48,7 +49,8 @@ impl Items {
 }
 
 impl EntrySource<'_> {
-    /// The whole group that has all these values at their indexes, unless the field's entries are loose.
+    /// Finds or makes the whole group that holds these values at the same indexes. Returns `None` if the field's
+    /// entries are loose, or have just become so.
     pub fn whole(&mut self, indexes: &[usize]) -> Step<Option<usize>> {
         let (at, len) = (self.field.0, self.values.len);
         if !self.interner.entry_sets[at].groups[0].whole {
@@ -81,7 +83,7 @@ impl EntrySource<'_> {
     fn still_matches(&mut self, group: usize, len: usize, indexes: &[usize]) -> Step<bool> {
         let at = self.field.0;
         let size = self.interner.entry_sets[at].groups[group].entries.bytes().len();
-        let mut picks = Selection::Run(0..len);
+        let mut picks = Selection::Range(0..len);
         if len > indexes.len() && size > COMPARED_BYTES + COMPARED_BYTES_PER_ITEM * indexes.len() {
             let next = &mut self.interner.lookups[at].next_checked;
             let others = *next % len..len.min(*next % len + indexes.len().div_ceil(8));
@@ -105,14 +107,14 @@ impl EntrySource<'_> {
         })
     }
 
-    /// Reads the values from `first` on into the field's last group, as long as one starts as the other does.
-    /// Where they part, an ordered field starts a new group, and any other becomes loose.
+    /// Compares the values from `first` on with the field's last group, and appends those past its end. At the
+    /// first difference, an ordered field starts a new group, and any other becomes loose.
     fn read(&mut self, first: usize) -> Step<Option<usize>> {
         let (field, at) = (self.field, self.field.0);
         let mut group = self.interner.entry_sets[at].groups.len() - 1;
         let mut held = self.interner.entry_sets[at].groups[group].entries.len();
         let mut new = held == 0;
-        let picks = Selection::Run(first..self.values.len);
+        let picks = Selection::Range(first..self.values.len);
         let whole = self.each_entry(&picks, |interner, memory, index, parts| {
             if index < held {
                 if interner.holds(at, group, index, parts) {
@@ -148,7 +150,7 @@ impl EntrySource<'_> {
             *id = if index == ABSENT { 0 } else { first + index as u64 }
         }));
         let group = &self.interner.entry_sets[self.field.0].groups[group];
-        if group.may_have_nulls && !self.interner.stored {
+        if group.may_have_nulls && !self.interner.lenient {
             // A null entry is the same value as a null index.
             let each = ids.iter_mut().zip(indexes);
             each.filter(|(_, index)| group.hashes.get(**index) == Some(&0))
@@ -169,7 +171,7 @@ impl EntrySource<'_> {
         let enough = values.len.saturating_mul(self.interner.partitions());
         let items = &mut self.interner.lookups[at].loose_items;
         *items += indexes.len();
-        if *items > enough || !field.nullable_strings || values.validity.is_some() {
+        if *items > enough || !field.string_dictionary || values.validity.is_some() {
             return None;
         }
         let mut strings = Vec::with_capacity(indexes.len());
@@ -195,7 +197,7 @@ impl EntrySource<'_> {
         let Distinct { used, only_use, slots } = Distinct::of(indexes, addresses, self.values.len);
         let (mut found, mut inline) = (Vec::with_capacity(used.len()), Entries::default());
         // While values hardly repeat, only a sample of them is looked up.
-        let sampling = field.1.nullable_strings && self.interner.lookups[field.0].mostly_unique;
+        let sampling = field.1.string_dictionary && self.interner.lookups[field.0].mostly_unique;
         let (mut probed, mut hits) = (0, 0);
         self.each_entry(&Selection::Each(used), |interner, memory, _, parts| {
             let (only_use, mut id) = (only_use[found.len()], 0);
@@ -206,7 +208,7 @@ impl EntrySource<'_> {
                 });
             if !skipped {
                 let hash = field.1.hash(parts);
-                if hash == 0 && !interner.stored {
+                if hash == 0 && !interner.lenient {
                     found.push((0, ABSENT));
                     return Ok(true);
                 }
@@ -240,7 +242,7 @@ impl EntrySource<'_> {
     ) -> Step<bool> {
         let (field, values) = (self.field.1, self.values);
         let (true, Encoding::Extents(extent @ (Extent::Offsets(_) | Extent::Views))) =
-            (field.nullable_strings, values.encoding)
+            (field.string_dictionary, values.encoding)
         else {
             let mut loan = 0;
             let outcome = self.each_record(picks, &mut loan, &mut visit);
@@ -306,7 +308,7 @@ impl EntrySource<'_> {
             }
             for (index, (_, record)) in piece.iter().zip(records.view().iter()) {
                 let (head, tail) = record.split_at(shape.head_bytes);
-                let parts = match field.nullable_strings {
+                let parts = match field.string_dictionary {
                     true => string_entry((head[0] == 0).then_some(tail)),
                     false => [head, tail],
                 };
@@ -323,7 +325,7 @@ impl EntrySource<'_> {
 /// The distinct indexes among some, in order of appearance.
 struct Distinct {
     used: Vec<usize>,
-    /// For each of `used`: the address of its item, unless it has several.
+    /// For each of `used`: the address of the one item that has it, or `None` if several do.
     only_use: Vec<Option<usize>>,
     /// For each item: its place in `used`, or [`ABSENT`].
     slots: Vec<usize>,
@@ -381,7 +383,7 @@ pub(in crate::layout::arrow) fn record_of(
     limit: usize,
 ) -> Result<Option<Vec<u8>>> {
     let mut records = BatchBuf::new(Layout::Arrow { columns: 1 });
-    let pick = if pick == ABSENT { Selection::absent(1) } else { Selection::Run(pick..pick + 1) };
+    let pick = if pick == ABSENT { Selection::absent(1) } else { Selection::Range(pick..pick + 1) };
     let fits = pack(&mut Shredder::default(), shape, values, &pick, limit, &mut records)?;
     Ok(fits.then(|| records.view().values.get(0).to_vec()))
 }

@@ -1,4 +1,4 @@
-//! Strings and lists, in each way that Arrow says where they lie.
+//! Strings and lists, whether Arrow gives their extents as offsets, views, ranges or a fixed size.
 
 use std::ops::Range;
 
@@ -28,11 +28,11 @@ impl<'a> Work<'a, '_> {
             self.make(self.shape.shared[field].ids, picks.len())?.fill(0);
         }
         let outside = || invalid(node, "has a string outside its buffer");
-        if let Some(run) = self.one_run(node, array, level, extent, picks, nulls)? {
+        if let Some(run) = self.contiguous(node, array, level, extent, picks, nulls)? {
             let text = if run.is_empty() { Some(&[][..]) } else { data.get(run) };
             return self.borrow(bytes, text.ok_or_else(outside)?);
         }
-        if let (Extent::Views, Selection::Run(run)) = (extent, picks)
+        if let (Extent::Views, Selection::Range(run)) = (extent, picks)
             && nulls.is_empty()
             && self.copy_views(node, array, run.clone())?
         {
@@ -122,8 +122,8 @@ impl<'a> Work<'a, '_> {
             unshared = self.share_lists(field, array, extent, nulls.without(picks))?;
             picks = &unshared;
         }
-        let items = match self.one_run(node, array, level, extent, picks, nulls)? {
-            Some(run) => Selection::Run(run),
+        let items = match self.contiguous(node, array, level, extent, picks, nulls)? {
+            Some(run) => Selection::Range(run),
             None => self.list_items(node, array, level, extent, &nulls.without(picks))?,
         };
         check_bounds(&node.children[0], array.child(0), &items)?;
@@ -131,8 +131,9 @@ impl<'a> Work<'a, '_> {
         self.field(&node.children[0], array.child(0), &items)
     }
 
-    /// If the picked strings or lists lie back to back, makes their counts and says where they lie.
-    fn one_run(
+    /// If the picked strings or lists lie back to back, makes their counts and gives the range that they cover.
+    /// A null that is not empty breaks the range, since what lies under it must be dropped.
+    fn contiguous(
         &mut self,
         node: &Node,
         array: &Array,
@@ -144,7 +145,7 @@ impl<'a> Work<'a, '_> {
         let counts = self.shape.levels[level].counts;
         // `Table` and `Rows` will each make a list of 4-byte offsets for the level.
         self.spend(picks.len(), 8)?;
-        let Selection::Run(run) = picks else { return Ok(None) };
+        let Selection::Range(run) = picks else { return Ok(None) };
         match extent {
             _ if run.is_empty() => Ok(Some(0..0)),
             Extent::Fixed(size) if nulls.is_empty() => {
@@ -194,6 +195,7 @@ impl<'a> Work<'a, '_> {
         Ok(total)
     }
 
+    /// Makes the counts of lists that lie anywhere, and gives the picks of their items.
     fn list_items(
         &mut self,
         node: &Node,
@@ -212,7 +214,7 @@ impl<'a> Work<'a, '_> {
             );
         }
         let end = lists.iter().filter(|list| !list.is_empty()).map(|list| list.end).max();
-        check_bounds(&node.children[0], array.child(0), &Selection::Run(0..end.unwrap_or(0)))?;
+        check_bounds(&node.children[0], array.child(0), &Selection::Range(0..end.unwrap_or(0)))?;
         let total = self.counts(level, extent, lists.iter().map(Range::len))?;
         let mut runs: Vec<(usize, usize)> = Vec::new();
         for list in lists {
@@ -230,8 +232,8 @@ impl<'a> Work<'a, '_> {
         }
         self.spend(runs.len(), 2 * size_of::<(usize, usize)>())?;
         Ok(match runs[..] {
-            [(start, len)] if start != ABSENT => Selection::Run(start..start + len),
-            _ => Selection::Runs(runs, total),
+            [(start, len)] if start != ABSENT => Selection::Range(start..start + len),
+            _ => Selection::Ranges(runs, total),
         })
     }
 }

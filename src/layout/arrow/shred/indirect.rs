@@ -52,6 +52,7 @@ impl<'a> Work<'a, '_> {
         Ok(())
     }
 
+    /// A dictionary without ids, which is stored as the value of each item.
     #[inline(never)]
     pub(super) fn dictionary(
         &mut self,
@@ -80,7 +81,7 @@ impl<'a> Work<'a, '_> {
     #[inline(never)]
     pub(super) fn runs(&mut self, node: &Node, array: &Array<'a>, picks: &Selection) -> Step {
         let (values, runs) = look_up(node, array, picks)?;
-        if self.sharing.as_ref().is_none_or(|(interner, _)| !interner.stored) {
+        if self.sharing.as_ref().is_none_or(|(interner, _)| !interner.lenient) {
             check_hidden_nulls(node, values, &runs)?;
         }
         self.field(&node.children[0], values, &runs)
@@ -92,7 +93,7 @@ pub(super) fn entries<'r, 'a>(array: &'r Array<'a>) -> &'r Array<'a> {
     if matches!(array.encoding, Encoding::Dictionary { .. }) { array.child(0) } else { array }
 }
 
-/// The place of each pick among the [`entries`], which is absent for a null.
+/// The index of each pick in the [`entries`], or [`ABSENT`] for a null.
 #[inline(never)]
 pub(super) fn indexes(
     node: &Node,
@@ -103,7 +104,7 @@ pub(super) fn indexes(
     let (count, mut outside) = (entries(array).len, false);
     let mut indexes = vec![ABSENT; picks.len()];
     match (array.encoding, picks) {
-        (Encoding::Dictionary { width, signed }, Selection::Run(run)) if !run.is_empty() => {
+        (Encoding::Dictionary { width, signed }, Selection::Range(run)) if !run.is_empty() => {
             outside = with_width!(width, |W| {
                 let items = &array.buffers[0].as_chunks::<W>().0[array.offset..][run.clone()];
                 let indexes = &mut indexes[..];

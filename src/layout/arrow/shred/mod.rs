@@ -32,6 +32,7 @@ pub(crate) struct Shredder {
 }
 
 enum Stop {
+    /// The rows need more memory than was given, so the caller tries fewer.
     TooLarge,
     Invalid(Error),
 }
@@ -77,7 +78,7 @@ impl Shredder {
         memory: usize,
         sharing: Option<Sharing<'a, '_>>,
     ) -> Result<Option<Table<'a>>> {
-        let rows = Selection::Run(rows);
+        let rows = Selection::Range(rows);
         if !Nulls::of(batch, &rows).is_empty() {
             return Err(Error::argument(
                 "a batch's rows cannot be null: only its columns' values can",
@@ -116,6 +117,7 @@ impl Shredder {
     }
 }
 
+/// The state of one call to shred. Each stream is either borrowed from the host or made in `copies`.
 struct Work<'a, 'w> {
     shape: &'a Shape,
     copies: &'w mut [OutBuf],
@@ -128,11 +130,13 @@ struct Work<'a, 'w> {
 }
 
 impl<'a> Work<'a, '_> {
+    /// Takes the memory for `items` of this size from what may still be allocated.
     fn spend(&mut self, items: usize, size: usize) -> Step {
         self.memory = self.memory.checked_sub(items.saturating_mul(size)).ok_or(Stop::TooLarge)?;
         Ok(())
     }
 
+    /// Adds to the size of the streams, which must fit one record.
     fn count(&mut self, bytes: usize) -> Step {
         self.bytes = self.bytes.saturating_add(bytes);
         if self.bytes > MAX_RECORD_BYTES { Err(Stop::TooLarge) } else { Ok(()) }
@@ -171,6 +175,7 @@ impl<'a> Work<'a, '_> {
         Ok(())
     }
 
+    /// Sets the field's null bit for each of `nulls`.
     fn mark(&mut self, node: &Node, nulls: &Nulls) {
         if !nulls.is_empty() {
             let (width, masks) = (self.shape.streams[node.mask].width, self.made(node.mask));
@@ -178,7 +183,8 @@ impl<'a> Work<'a, '_> {
         }
     }
 
-    /// Nested types recurse through here. Its callees are not inlined, which keeps its stack frame small.
+    /// Shreds the picked items of a field. Nested types recurse through here.
+    /// Its callees are not inlined, which keeps its stack frame small.
     fn field(&mut self, node: &Node, array: &Array<'a>, picks: &Selection) -> Step {
         check_bounds(node, array, picks)?;
         let temporary = picks.len().saturating_mul(temporary_bytes(node, array, picks));
@@ -188,6 +194,7 @@ impl<'a> Work<'a, '_> {
             _ => Nulls::of(array, picks),
         };
         check_nulls(node, &nulls)?;
+        // The picks as indexes into the array's buffers, and so with its offset.
         let whole = match array.encoding {
             Encoding::Null => Selection::absent(picks.len()),
             _ => picks.moved(array.offset),
@@ -258,7 +265,7 @@ fn temporary_bytes(node: &Node, array: &Array, picks: &Selection) -> usize {
         _ if matches!(picks, Selection::Each(_)) => 40,
         _ if matches!(array.encoding, Encoding::Dictionary { .. }) => 40,
         Kind::Null | Kind::Boolean { .. } | Kind::Number { .. } => 0,
-        Kind::Wide { .. } if matches!(picks, Selection::Run(_)) => 0,
+        Kind::Wide { .. } if matches!(picks, Selection::Range(_)) => 0,
         Kind::Struct if array.validity.is_none() && matches!(array.encoding, Encoding::Plain) => 0,
         _ => 40,
     }

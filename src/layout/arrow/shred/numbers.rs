@@ -18,10 +18,10 @@ impl<'a> Work<'a, '_> {
     ) -> Step {
         let from = data.as_chunks::<W>().0;
         match picks {
-            Selection::Run(run) if nulls.is_empty() => {
+            Selection::Range(run) if nulls.is_empty() => {
                 return self.borrow(stream, from[run.clone()].as_flattened());
             }
-            Selection::Run(run) => {
+            Selection::Range(run) => {
                 let (to, from) =
                     (self.make(stream, run.len())?.as_chunks_mut::<W>().0, &from[run.clone()]);
                 vectorized!(nulls.zip(to, from, |to, item, valid| {
@@ -29,7 +29,7 @@ impl<'a> Work<'a, '_> {
                     0
                 }));
             }
-            Selection::Runs(runs, len) if nulls.is_empty() => {
+            Selection::Ranges(runs, len) if nulls.is_empty() => {
                 let mut to = self.make(stream, *len)?.as_chunks_mut::<W>().0;
                 for &(start, len) in runs {
                     let to = to.split_off_mut(..len).expect("the lengths were summed");
@@ -58,7 +58,7 @@ impl<'a> Work<'a, '_> {
         nulls: &Nulls,
     ) -> Step {
         let to = self.make(stream, picks.len())?;
-        let Selection::Run(run) = picks else {
+        let Selection::Range(run) = picks else {
             let is_set = |(place, at)| at != ABSENT && bit(data, at) & !nulls.has(place);
             fill(to, 1, picks.iter().enumerate().map(is_set).map(u64::from));
             return Ok(());
@@ -87,7 +87,7 @@ impl<'a> Work<'a, '_> {
         let (all, gathered): (_, Vec<_>);
         all = data.as_chunks::<8>().0.as_chunks::<WORDS>().0;
         let from = match picks {
-            Selection::Run(run) => &all[run.clone()],
+            Selection::Range(run) => &all[run.clone()],
             _ => {
                 gathered =
                     picks.iter().map(|at| *all.get(at).unwrap_or(&[[0; 8]; WORDS])).collect();

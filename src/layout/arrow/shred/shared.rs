@@ -13,7 +13,7 @@ use crate::layout::arrow::row_group::mix;
 use crate::layout::arrow::shared::SharedField;
 use crate::layout::arrow::{Array, Encoding, Extent, Node};
 
-/// Every value of this many bytes is checked for earlier uses.
+/// Every value of at least this many bytes is checked for earlier uses. Shorter ones may be sampled.
 const ALWAYS_PROBED: usize = 256;
 
 impl<'a> Work<'a, '_> {
@@ -30,7 +30,7 @@ impl<'a> Work<'a, '_> {
         let (shape, values) = (self.shape, entries(array));
         let (field, indexes) = (&shape.shared[at], indexes(node, array, picks, nulls)?);
         let mut dictionary = self.entry_source(at, values);
-        if !node.nullable && !dictionary.interner.stored {
+        if !node.nullable && !dictionary.interner.lenient {
             check_hidden_nulls(node, values, &Selection::Each(indexes.clone()))?;
         }
         let is_dictionary = matches!(array.encoding, Encoding::Dictionary { .. });
@@ -69,14 +69,14 @@ impl<'a> Work<'a, '_> {
         if items.ids.contains(&0) {
             self.mark(
                 node,
-                &Nulls::each(&Selection::Run(0..indexes.len()), |at| !items.has_entry(at)),
+                &Nulls::each(&Selection::Range(0..indexes.len()), |at| !items.has_entry(at)),
             );
         }
         self.store_items(field, &items)
     }
 
     /// Gives an entry to each picked list view whose range other items have too. Returns the picks with those
-    /// absent, since only the other lists go to the child's streams.
+    /// lists made absent, since only the others go to the child's streams.
     #[inline(never)]
     pub(super) fn share_lists(
         &mut self,
