@@ -4,11 +4,13 @@
 //! It holds two kinds of memory: anonymous *mappings*, from the buffers of ended tasks and from large batches,
 //! and smaller heap *pages*, from the Arrow batches that hosts release. When it is full, newly freed memory of
 //! one kind evicts the other kind.
+//! Beside those it keeps the *scratch* of a few ended readers, which the allocator would give back to the system.
 //!
 //! A task *borrows* a mapping, and returns it when it ends. A batch *takes* one, since the host may keep a
 //! batch for any time. A host may release a batch in a forked child, where the lock's holder no longer exists,
 //! so nothing on that path waits for the lock.
 
+use std::any::Any;
 use std::sync::Mutex;
 
 use memmap2::MmapMut;
@@ -35,6 +37,7 @@ struct Stock {
     /// By the logarithm of their size.
     pages: [Vec<Vec<u128>>; LARGEST_PAGE.ilog2() as usize + 1],
     page_bytes: usize,
+    scratch: Vec<Box<dyn Any + Send>>,
 }
 
 impl Stock {
@@ -99,6 +102,21 @@ impl Recycler {
         drop(stock);
     }
 
+    /// Scratch that an earlier task left, with junk in its buffers.
+    pub fn take_scratch<T: Any>(&self) -> Option<T> {
+        let scratch = self.stock.try_lock().ok()?.scratch.pop()?;
+        scratch.downcast().ok().map(|scratch| *scratch)
+    }
+
+    /// Keeps `scratch`, which holds at most `bytes`, if there is room.
+    pub fn keep_scratch<T: Any + Send>(&self, scratch: T, bytes: usize) {
+        if let Ok(mut stock) = self.stock.try_lock()
+            && (stock.scratch.len() + 1) * bytes <= self.limit / 4
+        {
+            stock.scratch.push(Box::new(scratch));
+        }
+    }
+
     /// A page of `size` bytes, which is a power of two.
     pub fn take_page(&self, size: usize) -> Option<Vec<u128>> {
         let mut stock = self.stock.try_lock().ok()?;
@@ -144,6 +162,13 @@ mod tests {
         assert_eq!(small[0].1.len(), 64 << 10);
         drop(filled(4 << 20));
         assert!(lock(&recycler.stock).idle.is_empty());
+    }
+
+    #[test]
+    fn scratch_is_kept_up_to_a_thirty_second_of_the_budget() {
+        let recycler = Recycler::for_budget(64 << 20);
+        (0..5).for_each(|number| recycler.keep_scratch(number, 1 << 20));
+        assert_eq!(std::iter::from_fn(|| recycler.take_scratch()).collect::<Vec<i32>>(), [1, 0]);
     }
 
     #[test]

@@ -76,7 +76,7 @@ impl BlockDecoder {
         Ok(Self {
             memory,
             packing: Packing::new(layout),
-            payload: PayloadDecoder::new(layout),
+            payload: PayloadDecoder::recycled(layout, &task.context.budget.recycler),
             input: Vec::new(),
             unread: 0..0,
             awaited: 0,

@@ -1,11 +1,14 @@
 //! Reads payloads of every shape. Nothing in a payload is trusted.
 
+use std::sync::Arc;
+
 use super::{HAS_IDS, MAX_FRAME_BYTES, groups, large, parts, shape, unsafe_row};
 use crate::codec::bytes::{OutBuf, Source, grown, grown_size, malformed, require};
 use crate::codec::column::{ColumnDecoder, LANE_MEMORY};
 use crate::codec::float_mode::in_default_mode;
 use crate::codec::general::Method;
 use crate::error::Result;
+use crate::memory::Recycler;
 use crate::model::packed::Packing;
 use crate::model::{BatchBuf, Layout, Width};
 
@@ -34,12 +37,37 @@ pub(crate) struct PayloadDecoder {
     layout: Layout,
     joiner: Joiner,
     rows: unsafe_row::RowJoiner,
+    /// The body of a compressed payload.
     expanded: Vec<u8>,
+    recycler: Option<Arc<Recycler>>,
+}
+
+/// The most memory in a decoder's `joiner` and `expanded`, which suit any layout.
+const SCRATCH_MEMORY: usize =
+    ColumnDecoder::MEMORY + ColumnDecoder::ARENA_MEMORY + LANE_MEMORY + grown_size(MAX_FRAME_BYTES);
+
+impl Drop for PayloadDecoder {
+    fn drop(&mut self) {
+        self.end_segment();
+        if let Some(recycler) = &self.recycler {
+            let scratch = (std::mem::take(&mut self.joiner), std::mem::take(&mut self.expanded));
+            recycler.keep_scratch(scratch, SCRATCH_MEMORY);
+        }
+    }
 }
 
 impl PayloadDecoder {
     pub fn new(layout: Layout) -> Self {
-        Self { layout, joiner: Joiner::default(), rows: Default::default(), expanded: Vec::new() }
+        let (joiner, rows, expanded) = Default::default();
+        Self { layout, joiner, rows, expanded, recycler: None }
+    }
+
+    /// A decoder that takes its buffers from `recycler`, and leaves them there. For a short
+    /// partition, fresh ones would take longer to fault in than to use.
+    pub fn recycled(layout: Layout, recycler: &Arc<Recycler>) -> Self {
+        let (joiner, expanded) = recycler.take_scratch().unwrap_or_default();
+        let (rows, recycler) = (Default::default(), Some(Arc::clone(recycler)));
+        Self { layout, joiner, rows, expanded, recycler }
     }
 
     /// The most memory that a decoder holds, whatever it is given.
@@ -48,8 +76,7 @@ impl PayloadDecoder {
             Layout::Rows { fields } => unsafe_row::RowJoiner::memory(fields as usize),
             _ => 0,
         };
-        let columns = ColumnDecoder::MEMORY + ColumnDecoder::ARENA_MEMORY + LANE_MEMORY;
-        rows + columns + grown_size(MAX_FRAME_BYTES)
+        rows + SCRATCH_MEMORY
     }
 
     /// Appends the payload's `count` records to `out`. After an error, `out` holds junk.
