@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+
 from make_sweep import ACTIONS, Maker, save_typed
 
 MESSAGES = 40
