@@ -163,18 +163,18 @@ impl Frames {
                 add(*door, &parts.join(SEPARATOR));
             }
             if sample.name == "strings-template" {
-                // A template with each kind of node and a frame that relies on it, in pieces.
-                // Those that a writer makes are too long for the fuzzer to keep.
+                // A template with each kind of node, far smaller than a writer makes. Then two frames
+                // that rely on it: one in pieces, and one of a large record.
                 let template = b"\x0f\0\x03\x02\0\0\x01\x01\x01=\x01\x01\x01k\x01\0\0";
                 let fields = b"\x09\0\0\0\x36\0\0\0\x06\0\x54\0\0\0\0";
-                let starts =
-                    [[&[0x10, 3, 0x80], &template[..]].concat(), vec![0x10, 3, 0x40, 0, 2]];
+                let starts = [
+                    [&[0x10, 3, 0x80], &template[..]].concat(),
+                    vec![0x10, 3, 0x40, 0, 2],
+                    vec![0x20, 0, 0, 0, 0, 6, 0, 0, 0, 7, 3, 0],
+                ];
                 let small = starts.map(|start| {
-                    part(Frame {
-                        records: 1,
-                        packed_size: 10,
-                        body: &[&start, &fields[..]].concat(),
-                    })
+                    let body = &[&start, &fields[..]].concat();
+                    part(Frame { records: 1, packed_size: 10, body })
                 });
                 add(0, &small.join(SEPARATOR));
             }

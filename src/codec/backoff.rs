@@ -1,5 +1,8 @@
 //! When to compare encodings again. Comparing costs many times what encoding does, so a choice is
 //! kept for longer and longer, unless the sizes that it gives show that the data has changed.
+//!
+//! A *rate* is the bytes written for each unit of input, be that an item or a byte. Each use whose rate
+//! is a quarter outside those seen at comparisons cuts the remaining wait to an eighth.
 
 /// The schedule of one choice. The default is due.
 #[derive(Clone, Copy, Default)]
@@ -7,16 +10,19 @@ pub(crate) struct Backoff {
     /// Uses left until the next comparison.
     wait: u16,
     period: u16,
-    /// The least and most bytes out for each unit in, at the comparisons that the choice won.
+    /// The lowest and highest rates at the comparisons that the choice won.
     rates: (f32, f32),
 }
 
 impl Backoff {
-    /// Stored bytes keep their size whatever they hold, so a choice to store would not see a change.
-    /// Runs this long go to the general compressor even so. It is quick on what it cannot shorten.
+    /// A choice to store bytes as they are always has the same rate, so it cannot notice new data.
+    /// Input this long therefore still goes to the general compressor, which is quick on what it
+    /// cannot shorten.
     pub const LEAST_RETRIED_BYTES: usize = 4 << 10;
+    /// A small task, of fewer frames than this, compares only once.
+    const FIRST_PERIOD: u16 = 32;
     const LONGEST_PERIOD: u16 = 1024;
-    /// The part of a size that does not follow the input's.
+    /// An allowance for headers, whose size does not depend on the input's.
     const HEADER_BYTES: f32 = 24.0;
 
     #[inline]
@@ -24,7 +30,8 @@ impl Backoff {
         self.wait == 0
     }
 
-    /// Notes a comparison whose winner, `changed` or not, turned `units` of input into `size` bytes.
+    /// Notes a comparison whose winner turned `units` of input into `size` bytes. `changed` says that
+    /// it was not the kept choice.
     pub fn settle(&mut self, changed: bool, size: usize, units: usize) {
         let rate = size as f32 / units.max(1) as f32;
         self.rates = match changed || self.period == 0 {
@@ -34,13 +41,13 @@ impl Backoff {
         self.extend();
     }
 
-    /// Puts the next comparison further off, as after one that was not close.
+    /// Puts the next comparison further off, for a choice that won by far.
     pub fn extend(&mut self) {
-        self.period = (self.period.max(1) * 8).min(Self::LONGEST_PERIOD);
+        self.period = (self.period * 8).clamp(Self::FIRST_PERIOD, Self::LONGEST_PERIOD);
         self.wait = self.period;
     }
 
-    /// The most bytes out for each unit in that the choice has won with.
+    /// The highest rate that the choice has won with.
     pub fn rate(&self) -> f32 {
         self.rates.1
     }

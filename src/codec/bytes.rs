@@ -29,7 +29,7 @@ pub(crate) fn grown<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) -> &mut 
     &mut buffer[..len]
 }
 
-/// The most that a buffer holds when [`grown`] was never asked for more than `len`.
+/// The most items that a buffer holds, if [`grown`] is never asked for more than `len`.
 pub(crate) const fn grown_size(len: usize) -> usize {
     len + len / 16 + 128
 }

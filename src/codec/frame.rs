@@ -7,8 +7,8 @@ use super::cipher::{self, Cipher, Nonces};
 use crate::error::{Error, ErrorKind, Result};
 use crate::options::ENCRYPTION_KEY;
 
-/// The first byte holds the version above four flag bits. A frame has the lowest that its payload
-/// allows, so an older reader takes what it can, and says of the rest that it is from a newer cutdeck.
+/// The high four bits of a frame's first byte. A segment stays at version 1 until it needs more, so
+/// cutdeck 1.0 reads what it can, and says of the rest that it is from a newer cutdeck.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Version {
     V1 = 1,

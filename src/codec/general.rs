@@ -13,7 +13,7 @@ pub(crate) const MAX_BLOCK_BYTES: usize = 128 << 10;
 pub(crate) enum Method {
     #[default]
     Stored = 0,
-    /// Without its zeros. It needs no set-up, so it suits a few rows.
+    /// Zero suppression. It needs no set-up, so it suits a few rows.
     NonZero = 1,
     Lz4 = 2,
     Zstd = 3,
@@ -34,7 +34,7 @@ pub(crate) struct Compressor {
 }
 
 impl Compressor {
-    /// The most room in a sink that one call asks for.
+    /// The most room in the output that one call asks for.
     pub const ROOM: usize = MAX_BLOCK_BYTES + MAX_BLOCK_BYTES / 8 + 256;
     /// The table that a call to LZ4 allocates.
     pub const LZ4_MEMORY: usize = 16 << 10;

@@ -13,6 +13,10 @@ const REMEMBERED_SEGMENTS: usize = 4096;
 
 pub(super) struct FrameEncoder {
     pub purpose: Purpose,
+    /// Whether the task has had too few records so far to repay learning a template.
+    pub small_task: bool,
+    /// Whether any segment has been sent a template.
+    pub has_templates: bool,
     encoder: Box<dyn Encoder>,
     writer: FrameWriter,
     segments: Vec<(u32, SegmentState)>,
@@ -21,7 +25,8 @@ pub(super) struct FrameEncoder {
 impl FrameEncoder {
     pub fn new(task: &Task, layout: &dyn TaskLayout, purpose: Purpose) -> Result<Self> {
         let writer = FrameWriter::new(task.context.cipher.as_ref())?;
-        Ok(Self { purpose, encoder: layout.encoder(task), writer, segments: Vec::new() })
+        let (encoder, segments) = (layout.encoder(task), Vec::new());
+        Ok(Self { purpose, small_task: false, has_templates: false, encoder, writer, segments })
     }
 
     pub fn memory(task: &Task, layout: &dyn TaskLayout) -> usize {
@@ -53,8 +58,10 @@ impl FrameEncoder {
                 &mut self.segments[slot].1
             }
         };
+        segment.small_task = self.small_task;
         let (digest, start) =
             self.encoder.encode(raw, self.purpose, segment, &mut self.writer, out)?;
+        self.has_templates |= segment.has_template();
         Ok((FrameInfo { digest, ..FrameInfo::new(raw.partition, raw.count) }, start..out.len()))
     }
 }

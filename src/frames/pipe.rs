@@ -5,14 +5,18 @@ use std::sync::Arc;
 use super::encoder::FrameEncoder;
 use super::helper::Helper;
 use super::{FrameConsumer, Purpose, frame_bytes};
+use crate::codec::Codec;
 use crate::error::Result;
 use crate::layout::rows::MAX_FRAME_BYTES;
 use crate::layout::{RawFrame, TaskLayout};
 use crate::memory::try_reserve;
+use crate::metrics::task::Figure;
 use crate::task::Task;
 
 /// A smaller task is over before a thread could help.
 const BYTES_BEFORE_HELP: usize = 2 << 20;
+/// Learning a template takes about as long as encoding half of this.
+const BYTES_BEFORE_TEMPLATES: u64 = 1 << 20;
 
 pub(crate) struct FramePipe {
     layout: Arc<dyn TaskLayout>,
@@ -20,6 +24,8 @@ pub(crate) struct FramePipe {
     frame: Vec<u8>,
     helper: Option<Helper>,
     bytes_until_help: usize,
+    pushed_bytes: u64,
+    large_frames: bool,
 }
 
 impl FramePipe {
@@ -35,6 +41,8 @@ impl FramePipe {
             frame: Vec::new(),
             helper: None,
             bytes_until_help: BYTES_BEFORE_HELP,
+            pushed_bytes: 0,
+            large_frames: false,
         })
     }
 
@@ -50,6 +58,18 @@ impl FramePipe {
             + self.helper.as_ref().map_or(0, |_| Helper::max_output())
     }
 
+    /// Whether text is being stored by templates. Each costs a fixed time for every frame.
+    pub fn has_templates(&self) -> bool {
+        self.encoder.has_templates
+    }
+
+    /// Reserves the memory to encode frames of up to [`MAX_FRAME_BYTES`], if it is plentiful.
+    pub fn reserve_for_large_frames(&mut self, task: &mut Task) -> bool {
+        self.large_frames =
+            self.large_frames || task.memory.require_if_plentiful(2 * MAX_FRAME_BYTES);
+        self.large_frames
+    }
+
     /// Encodes one frame. It reaches `consumer` now, or during a later push or flush.
     pub fn push(
         &mut self,
@@ -58,6 +78,11 @@ impl FramePipe {
         consumer: &mut dyn FrameConsumer,
     ) -> Result<()> {
         task.canceller.check()?;
+        let known_bytes = self.pushed_bytes.max(task.figures[Figure::BytesTaken]);
+        self.pushed_bytes += raw.bytes.len() as u64;
+        // `columnar-zstd` is chosen for its size, so it learns at any price.
+        self.encoder.small_task =
+            known_bytes < BYTES_BEFORE_TEMPLATES && task.context.codec == Codec::Columnar;
         if self.helper.is_none() {
             self.try_offload(task, raw.bytes.len())?;
         }

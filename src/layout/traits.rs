@@ -79,6 +79,11 @@ pub(crate) trait Buckets: Send {
     /// Returns whether the record fitted.
     fn push_packed(&mut self, partition: u32, record: &[u8]) -> bool;
 
+    /// Fills an empty buffer with what a smaller one held, and returns whether it could.
+    fn adopt(&mut self, _: RawFrame<'_>) -> bool {
+        false
+    }
+
     /// Takes some rows from `first` on without making records of them, and returns how many. `None`
     /// means that these buckets take only records.
     fn push_columns(

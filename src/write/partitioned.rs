@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::frames::{
     FrameConsumer, FramePipe, Framer, Purpose, RecordStore, Spills, frame_bytes, join,
 };
-use crate::layout::rows::RowBuckets;
+use crate::layout::rows::{RowBuckets, large_bucket_bytes};
 use crate::layout::{Buckets, Columns, RawFrame, TaskLayout};
 use crate::memory::{LargeRecords, MIN_BUFFER, Room, try_reserve};
 use crate::model::packed::Packing;
@@ -49,6 +49,10 @@ struct Stores {
     partitions: u32,
     pointers: Pointers,
     buckets: Option<Box<dyn Buckets>>,
+    /// The mean size of the records that the buckets were made for.
+    record_bytes: usize,
+    /// Whether the buckets have had their one chance to grow.
+    tried_growing: bool,
     held: HeldFrames,
     pipe: FramePipe,
 }
@@ -74,7 +78,17 @@ impl Partitioned {
             HeldFrames::new(&task.context.budget.recycler),
         );
         Ok(Self {
-            stores: Stores { task_layout, layout, partitions, pointers, buckets: None, held, pipe },
+            stores: Stores {
+                task_layout,
+                layout,
+                partitions,
+                pointers,
+                buckets: None,
+                record_bytes: 0,
+                tried_growing: false,
+                held,
+                pipe,
+            },
             spills,
             large: LargeRecords::new(frame_bytes(layout), COPIES),
             buckets_at: if at_once { Some(0) } else { later },
@@ -157,6 +171,7 @@ impl RecordStore for Partitioned {
     fn insert(&mut self, task: &mut Task, batch: Batch<'_>, ids: &[u32]) -> Result<usize> {
         let mut at = 0;
         while at < batch.count && self.try_buckets(task)? {
+            self.stores.grow_buckets_if_due(task)?;
             let end = at + ((batch.count - at) as u64).min(self.until_forced_spill) as usize;
             let mut taken = match &mut self.stores.buckets {
                 Some(buckets) => buckets.push(batch.slice(at..end), &ids[at..]),
@@ -194,6 +209,7 @@ impl RecordStore for Partitioned {
         ids: &[u32],
     ) -> Result<Option<usize>> {
         self.refit_buckets(task)?;
+        self.stores.grow_buckets_if_due(task)?;
         let Stores { buckets: Some(buckets), held, pipe, .. } = &mut self.stores else {
             return Ok(None);
         };
@@ -309,9 +325,9 @@ impl Stores {
     }
 
     fn move_to_buckets(&mut self, task: &mut Task, capacity: usize) -> Result<()> {
-        let record_bytes = self.pointers.average_bytes();
+        (self.record_bytes, self.tried_growing) = (self.pointers.average_bytes(), false);
         let mut buckets =
-            self.task_layout.buckets(task, self.partitions, capacity, record_bytes)?;
+            self.task_layout.buckets(task, self.partitions, capacity, self.record_bytes)?;
         let mut pointers = std::mem::replace(
             &mut self.pointers,
             Pointers::new(self.layout, self.partitions, &task.context.budget.recycler),
@@ -327,6 +343,36 @@ impl Stores {
             Ok(())
         })?;
         self.buckets = Some(buckets);
+        Ok(())
+    }
+
+    /// Moves to larger buckets once text is stored by templates, if the memory is free. Longer frames
+    /// then save more time and bytes than leaving the cache costs.
+    fn grow_buckets_if_due(&mut self, task: &mut Task) -> Result<()> {
+        if !self.pipe.has_templates() || std::mem::replace(&mut self.tried_growing, true) {
+            return Ok(());
+        }
+        let Self { task_layout, partitions, buckets, record_bytes, held, pipe, .. } = self;
+        let capacity = large_bucket_bytes(task, *partitions);
+        let Some(old) = buckets.as_mut().filter(|old| 2 * old.capacity() <= capacity) else {
+            return Ok(());
+        };
+        // At worst, every old bucket becomes a frame.
+        let frames =
+            pipe.max_output(old.memory()) + *partitions as usize * HeldFrames::MOST_PER_FRAME;
+        let both = old.memory() + RowBuckets::memory_for(*partitions, capacity);
+        if pipe.reserve_for_large_frames(task)
+            && task.memory.room_for(both + held.memory_to_grow(frames)) == Room::Granted
+        {
+            let mut new = task_layout.buckets(task, *partitions, capacity, *record_bytes)?;
+            for partition in 0..*partitions {
+                if let Some(raw) = old.take(partition).filter(|&raw| !new.adopt(raw)) {
+                    pipe.push(task, raw, held)?;
+                }
+            }
+            *old = new;
+            task.memory.shrink_to(self.memory_to_grow(0));
+        }
         Ok(())
     }
 

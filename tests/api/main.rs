@@ -14,5 +14,6 @@ mod sorting;
 mod spark;
 mod storage;
 mod support;
+mod text;
 mod tracker;
 mod yielding;

@@ -74,3 +74,15 @@ fn every_encoding_is_pinned() {
     let gaps: Vec<_> = CHOICES.iter().filter_map(check).collect();
     assert!(gaps.is_empty(), "add to tests/samples, and run make pins. Pinned are {gaps:#?}");
 }
+
+/// These lie at no fixed place in a payload, so each is looked for in the sample that is meant to have it.
+#[test]
+fn pieces_and_the_templates_of_large_records_are_pinned() {
+    let pins = pins();
+    for (name, start) in
+        [("strings-pieces", [0x10, 3, 0xc0]), ("strings-large-lines", [7, 3, 0xc0])]
+    {
+        let mut own = pins.iter().filter(|(sample, _)| sample.name == name);
+        assert!(own.any(|(_, pin)| pin.data().windows(3).any(|bytes| bytes == start)), "{name}");
+    }
+}

@@ -126,19 +126,29 @@ fn log_lines(random: &mut Random, count: usize) -> Vec<u8> {
     (0..count).map(line).collect::<String>().into()
 }
 
+/// Starts a sample with 1 MiB of zeros, since a smaller task learns no template.
+fn in_large_task(mut sample: Sample) -> Sample {
+    if let Content::Records(records) = &mut sample.content {
+        records.insert(0, (Vec::new(), vec![0; 1 << 20]));
+    }
+    sample
+}
+
 /// The encodings that need version 2 of frames.
 fn shaped_texts() -> Vec<Sample> {
     let template = strings("template", 700, json_line);
+    let pieces = strings("pieces", 300, |random| {
+        let count = 4 + random.below(8);
+        log_lines(random, count)
+    });
+    let repeats = strings("repeats", 100, |random| Random(random.below(120) as u64).bytes(30));
     vec![
         template.in_codec("columnar-zstd"),
-        template.with("encrypted", super::ENCRYPTED),
-        template,
-        strings("pieces", 300, |random| {
-            let count = 4 + random.below(8);
-            log_lines(random, count)
-        }),
-        strings("large-lines", 1, |random| log_lines(random, 7500)),
-        strings("repeats", 100, |random| Random(random.below(120) as u64).bytes(30)),
+        in_large_task(template),
+        in_large_task(pieces),
+        in_large_task(strings("large-lines", 1, |random| log_lines(random, 7500))),
+        repeats.with("encrypted", super::ENCRYPTED),
+        repeats,
         strings("alphabet", 8, |random| {
             (0..300).map(|_| b"0123456789abcdefghijklmnopqrstuvwxyz"[random.below(36)]).collect()
         }),

@@ -107,7 +107,7 @@ kernels! {
 
     /// Bit-packs all of `values` or none, and may overwrite 80 bytes after them.
     fn pack(values: &[u64], base: u64, width: usize, out: &mut [u8]) -> bool {
-        // A byte holds parts of at most two values, and a word holds a shifted value.
+        // This needs each byte to hold parts of at most two values, and each shifted value to fit a word.
         if !(8..=MAX_WIDTH).contains(&width) {
             return false;
         }
@@ -162,8 +162,8 @@ kernels! {
         values.len()
     }
 
-    /// Marks in `bitmap`, and moves to `kept`, the values that differ from their predecessor's bits
-    /// in `compared`. Gives the values done, a multiple of eight, and how many were kept.
+    /// Marks in `bitmap`, and moves to `kept`, each value that differs from `previous & compared`.
+    /// Gives the values done, a multiple of eight, and how many were kept.
     fn select(values: &[u64], compared: u64, bitmap: &mut [u8], kept: &mut [u64]) -> (usize, usize) {
         let (mut last, compared) = (_mm256_setzero_si256(), _mm256_set1_epi64x(compared as i64));
         let (groups, mut count) = (values.as_chunks::<8>().0, 0);

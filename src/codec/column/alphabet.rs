@@ -1,5 +1,6 @@
 //! Text in few distinct ASCII characters, such as digits, hexadecimal or base64. Each four characters
 //! are the digits of one number in the alphabet's radix, and those numbers are bit-packed.
+//! Base 36, say, takes 21 bits for four characters, where packing each alone would take 24.
 
 use super::MAX_ITEMS;
 use super::bitpack::{Packed, Range};
@@ -19,7 +20,7 @@ const ABSENT: u8 = 0x80;
 pub(super) struct Alphabet([u64; 2]);
 
 impl Alphabet {
-    /// This with the characters of `text`, if that is narrow enough to pack.
+    /// This alphabet plus the characters of `text`, if they are ASCII and few enough to pack.
     pub fn including(self, text: &[u8]) -> Option<Self> {
         let mut seen = [false; 256];
         text.iter().for_each(|&byte| seen[usize::from(byte)] = true);
@@ -32,7 +33,7 @@ impl Alphabet {
         u128::from(self.0[0]) | u128::from(self.0[1]) << 64
     }
 
-    fn radix(self) -> usize {
+    pub fn radix(self) -> usize {
         self.bits().count_ones() as usize
     }
 
@@ -51,14 +52,14 @@ impl Alphabet {
         Range::of_indexes(radix.pow(GROUP as u32))
     }
 
-    /// About the bytes that [`Self::pack`] appends for `len` characters, and no fewer.
+    /// A close upper bound on the bytes that [`Self::pack`] appends for `len` characters.
     pub fn packed_size(self, len: usize) -> usize {
         let lanes = 2 * (len / (GROUP * MAX_ITEMS));
         1 + 2 * self.runs().count() + lanes + Self::range(self.radix()).size(len.div_ceil(GROUP))
     }
 
-    /// Appends the alphabet and `text`, and says whether that has no other characters.
-    /// If it has, `out` ends in junk. `values` is scratch.
+    /// Appends the alphabet and `text`, and says whether all its characters are in the alphabet.
+    /// If not, `out` ends in junk. `values` is scratch.
     pub fn pack(self, text: &[u8], values: &mut Vec<u64>, out: &mut OutBuf) -> bool {
         let (mut digits, mut radix) = ([ABSENT; 256], 0);
         out.byte(self.runs().count() as u8);

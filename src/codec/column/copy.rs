@@ -9,8 +9,8 @@ pub(crate) const SLACK: usize = 128;
 
 /// Copies each string to its place, in order, and follows it with eight zeros if `PAD`.
 ///
-/// A loop over each string's own length would be mispredicted, so all are copied in strides fit
-/// for the `longest`. That overwrites up to `reach` bytes after each: at least 16, at most [`SLACK`].
+/// A loop over each string's own length would be mispredicted, so all are copied in fixed strides that
+/// suit the `longest`. `reach` is how many bytes after each may be overwritten: from 16 to [`SLACK`].
 #[inline(always)]
 pub(crate) fn copy_strings<const PAD: bool>(
     data: &[u8],

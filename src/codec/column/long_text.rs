@@ -1,4 +1,5 @@
-//! The parts of a record that is too large for a frame. They may hold many lines, such as a log's.
+//! The key or value of a record that is too large for a frame, a piece at a time. It may hold many
+//! lines, such as a log's, and is then cut into strings so that a template can be used.
 
 use super::noise::is_noise;
 use super::strings::Strings;
@@ -9,16 +10,24 @@ use super::{
 use crate::codec::bytes::{OutBuf, Source, require};
 use crate::error::Result;
 
-/// The first byte of text that is columns of one string each. Lower ones start ordinary text.
+/// The first byte of text that is cut into strings, each a column of its own. Lower ones start
+/// ordinary text.
 const STRINGS: u8 = 7;
-/// The most bytes in such a string: few enough lines for each to be a piece of its own.
+/// About the bytes in such a string: few enough lines for each to be a piece of its own.
 const STRING_BYTES: usize = 32 << 10;
+
+/// Shorter text would not repay a template's nodes, and would make it look worse than it is.
+const LEAST_BYTES: usize = 4 << 10;
+/// A template that has lost to the other forms is tried again on one text in this many.
+const RETRY_EVERY: usize = 32;
 
 /// What an encoder has learned about the large records of its task.
 #[derive(Default)]
 pub(crate) struct LongTextHistory {
     text: TextHistory,
     strings: StringsHistory,
+    /// Counts the texts that went without a template.
+    skipped: usize,
 }
 
 impl ColumnEncoder {
@@ -26,7 +35,8 @@ impl ColumnEncoder {
     pub const TEXT_OVERHEAD: usize = 1 + 8 + 255 * 8;
 
     /// Appends up to [`MAX_BYTES`](super::MAX_BYTES) bytes, for a reader who knows how many, and says
-    /// whether it did. It leaves text with no template to a caller who has zstd.
+    /// whether it did. If the caller has zstd and no template suits the text, it does not, and the
+    /// caller must compress it.
     pub fn long_text(
         &mut self,
         text: &[u8],
@@ -34,9 +44,9 @@ impl ColumnEncoder {
         segment: &mut SegmentState,
         out: &mut OutBuf,
     ) -> Result<bool> {
-        // No zstd follows what is appended here.
+        // A large record's payload does not go through zstd afterwards, whatever the codec.
         let has_zstd = std::mem::replace(&mut self.text.then_zstd, false);
-        let templated = self.lines(text, &mut history.strings, segment, out);
+        let templated = self.lines(text, history, segment, out);
         self.text.then_zstd = has_zstd;
         match templated? {
             false if !has_zstd => {
@@ -46,39 +56,50 @@ impl ColumnEncoder {
         }
     }
 
-    /// Appends `text` as strings, if they have a template and that shortens it.
+    /// Appends `text` as columns of strings, and says whether it did. It does so only if they have a
+    /// template, and that shortens it.
     fn lines(
         &mut self,
         text: &[u8],
-        history: &mut StringsHistory,
+        history: &mut LongTextHistory,
         segment: &mut SegmentState,
         out: &mut OutBuf,
     ) -> Result<bool> {
-        let (start, before, whole) = (out.len(), *segment, [span(0, text.len() as u64)]);
-        if is_noise(text)
-            || !(history.is_templated() || self.train(Strings::new(text, &whole), history, out)?)
-        {
+        if segment.small_task || text.len() < LEAST_BYTES || is_noise(text) {
             return Ok(false);
+        }
+        let (start, before, whole) = (out.len(), *segment, [span(0, text.len() as u64)]);
+        let LongTextHistory { strings: history, skipped, .. } = history;
+        if !history.is_templated() && !self.train(Strings::new(text, &whole), history, out)? {
+            *skipped += 1;
+            if *skipped % RETRY_EVERY != 0 || !history.retry_template() {
+                return Ok(false);
+            }
         }
         out.byte(STRINGS);
         let (mut rest, mut templated) = (text, true);
         while !rest.is_empty() && templated {
-            let part = &rest[..rest.len().min(STRING_BYTES)];
-            let line_end = part.iter().rposition(|&byte| byte == b'\n').map(|at| at + 1);
-            let len = line_end.filter(|&end| part.len() < rest.len() && 2 * end > part.len());
-            let len = len.unwrap_or(part.len());
+            let len = first_string(rest);
             self.strings(rest, &[span(0, len as u64)], history, segment, out)?;
             rest = &rest[len..];
             templated = history.is_templated() && out.len() - start <= text.len();
         }
         if templated {
-            segment.extended = true;
+            segment.needs_v2 = true;
         } else {
             out.truncate(start);
             *segment = before;
         }
         Ok(templated)
     }
+}
+
+/// The length of the first string to cut from `text`. The strings are about equally long, since a
+/// short one would make the template look worse than it is. Each ends with a line if it can.
+fn first_string(text: &[u8]) -> usize {
+    let len = text.len() / text.len().div_ceil(STRING_BYTES);
+    let line_end = text[len..].iter().take(len / 2).position(|&byte| byte == b'\n');
+    len + line_end.map_or(0, |at| at + 1)
 }
 
 impl ColumnDecoder {

@@ -7,9 +7,16 @@
 //! A column has at most [`MAX_ITEMS`] items and its strings at most [`MAX_BYTES`] bytes; callers
 //! cut longer ones into groups. Its encoding does not hold its item count. Any values round-trip.
 //!
-//! The caller keeps a history for each of its columns, so that an encoding chosen for one group
-//! serves the next. Histories affect only size and speed: a decoder has no use for them. All that a
-//! decoder does keep is the symbol table and the templates, which [`SegmentState`] tracks.
+//! The caller keeps a *history* for each of its columns, so that an encoding chosen for one group
+//! serves the next. Histories affect only size and speed: a decoder has no use for them. Between
+//! frames a decoder keeps only the symbol table and the templates, and the encoder tracks what it has
+//! been sent in a [`SegmentState`].
+//!
+//! # Effort
+//!
+//! Encodings are compared in *trials*: each is written past the end of the output, measured, and
+//! dropped. Its *effort* is then added to its size. That is an estimate of its time, as the bytes that it
+//! must save to be worth it. The lowest sum wins.
 
 mod alphabet;
 mod bitpack;
@@ -22,7 +29,6 @@ mod noise;
 mod segment;
 mod strings;
 mod symbols;
-mod template;
 mod text;
 
 pub(crate) use copy::{SLACK, back_to_back, copy_strings};
@@ -36,6 +42,7 @@ use super::bytes::{OutBuf, Source, grown_size};
 use super::general::{Decompressor, MAX_BLOCK_BYTES};
 use super::simd::vectorized;
 use crate::error::Result;
+use strings::template;
 
 /// The most items in a column.
 pub(crate) const MAX_ITEMS: usize = 1024;
@@ -60,7 +67,7 @@ pub(crate) fn span_len(span: u64) -> u64 {
     span & 0xffff_ffff
 }
 
-/// Fills `spans` with `first`, and others like it that start `stride` apart.
+/// Fills `spans` with `first` and with more spans of its length, each `stride` after the last.
 pub(crate) fn even_spans(spans: &mut [u64], first: u64, stride: u64) {
     vectorized!({
         let mut next = first;
@@ -83,17 +90,17 @@ pub(crate) struct ColumnEncoder {
 }
 
 impl ColumnEncoder {
-    /// The most memory that it holds, histories and the caller's sink aside.
+    /// The most memory that it holds, besides histories and the caller's output.
     pub const MEMORY: usize = lane::LaneEncoder::MEMORY
         + strings::Scratch::MEMORY
         + text::TextEncoder::MEMORY
         + template::TemplateEncoder::MEMORY;
-    /// The most room in a sink that one column asks for.
+    /// The most room in the output that one column asks for.
     pub const ROOM: usize =
         MAX_BYTES + MAX_BYTES / 8 + 6 * LANE_MEMORY + template::MAX_TEMPLATE_BYTES;
 
-    /// `then_zstd` is for a caller who puts the output through zstd: text that zstd would shorten
-    /// more is left as it is. Finding that out holds a zstd context of level 1.
+    /// `then_zstd` says that the caller will put the output through zstd. Text is then left as it is
+    /// if zstd would beat the symbol table. The trials for that hold a zstd context of level 1.
     pub fn new(then_zstd: bool) -> Self {
         Self { text: text::TextEncoder::new(then_zstd), ..Self::default() }
     }
@@ -104,7 +111,8 @@ impl ColumnEncoder {
         self.lanes.encode(values, history, out);
     }
 
-    /// The bytes of symbol tables and templates written so far. Later frames repay them.
+    /// The bytes of symbol tables and templates written so far. They serve later frames too, so a
+    /// comparison of sizes leaves them out.
     pub fn table_bytes(&self) -> usize {
         self.text.table_bytes
     }
@@ -121,7 +129,7 @@ pub(crate) struct ColumnDecoder {
     symbols: symbols::Expander,
     /// Made for the first column that needs it.
     templates: Option<Box<template::TemplateDecoder>>,
-    /// Buffers for the columns that lie inside others.
+    /// Buffers for the distinct strings of columns of repeats, which may nest two deep.
     spare_lanes: Vec<Vec<u64>>,
 }
 

@@ -10,7 +10,7 @@ use crate::codec::bytes::{OutBuf, Source};
 use crate::codec::general::{Compressor, Method};
 use crate::error::Result;
 
-/// The first byte of text in symbols. Lower ones start a block.
+/// The first byte of text in symbols. A lower one is the [`Method`] of a compressed block.
 const SYMBOLS: u8 = 4;
 /// The same, when the table comes first.
 const TABLE_AND_SYMBOLS: u8 = 5;
@@ -21,8 +21,8 @@ const MIN_BYTES: usize = 48;
 /// The least text in a segment that could repay a symbol table.
 const MIN_SEGMENT_BYTES: u16 = 2000;
 
-/// What an encoder has learned about one column's text. Noise has its own choice, since it may
-/// alternate with the rest, as files of several kinds do.
+/// What an encoder has learned about one column's text. Text that looks random has a choice of its
+/// own, since one column may hold logs and JPEG files in turn.
 #[derive(Default)]
 pub(super) struct TextHistory {
     ordinary: Choice,
@@ -43,7 +43,8 @@ struct Choice {
 
 #[derive(Default)]
 pub(super) struct TextEncoder {
-    /// Whether zstd follows. Blocks are then stored, but in trials, which must see what it makes of them.
+    /// Whether the caller puts the output through zstd. Blocks are then stored as they are. Only a
+    /// trial compresses one, to see what zstd will make of it.
     pub then_zstd: bool,
     general: Compressor,
     learner: Learner,
@@ -58,7 +59,7 @@ impl TextEncoder {
         Self { then_zstd, general: Compressor::new(1), ..Self::default() }
     }
 
-    /// Starts on a new symbol table, since a template now takes most of the text that it would see.
+    /// Starts on a new symbol table at once, for a caller who knows that the text has changed.
     pub fn restart_learning(&mut self) {
         self.learner.restart();
     }
@@ -76,7 +77,12 @@ impl TextEncoder {
         }
         let noise = is_noise(text);
         let history = if noise { &mut history.noise } else { &mut history.ordinary };
-        if !noise && let Some(segment) = &mut segment {
+        // Digits and one-letter flags pack well, and would only take symbols from other columns.
+        let narrow = history.alphabet.is_some_and(|alphabet| alphabet.radix() <= 16);
+        if !noise
+            && !narrow
+            && let Some(segment) = &mut segment
+        {
             segment.text = segment.text.saturating_add(text.len().try_into().unwrap_or(u16::MAX));
             if segment.text >= MIN_SEGMENT_BYTES {
                 self.learner.train(text, out);
@@ -90,6 +96,7 @@ impl TextEncoder {
         }
         let (start, mut table_bytes) = (out.len(), 0);
         let stored = self.then_zstd && segment.is_some();
+        // The segment, unless it already holds the current table.
         let lacking = segment.as_deref_mut().filter(|segment| segment.table != generation);
         if let Some(from) = history.symbols_from
             && lacking.as_ref().is_none_or(|segment| segment.text >= from)
@@ -112,7 +119,7 @@ impl TextEncoder {
             && self.pack(text, &mut history.alphabet, out)
             && let Some(segment) = segment
         {
-            segment.extended = true;
+            segment.needs_v2 = true;
         }
         if out.len() == start {
             let method = match history.block {
@@ -153,9 +160,9 @@ impl TextEncoder {
     fn compare(&mut self, text: &[u8], history: &mut Choice, out: &mut OutBuf) -> Result<()> {
         let (start, mut best) = (out.len(), text.len());
         history.block = Method::Stored;
-        // Slower methods must save a little more.
+        // Each method has a handicap for its time: its size counts a quarter or a sixteenth more.
         let methods: &[_] = match self.then_zstd {
-            // zstd does worse on text among other columns than alone, and it shortens codes too.
+            // This trial flatters zstd: it does worse among other columns, and would shorten codes too.
             true => &[(Method::Zstd, 4)],
             false => &[(Method::NonZero, 16), (Method::Lz4, 16)],
         };
@@ -179,7 +186,8 @@ impl TextEncoder {
         history.symbols_from = self.learner.matcher().and_then(|matcher| {
             let size = matcher.encode(text, out).then(|| out.len() - start)?;
             let saved = best.checked_sub(size + size / 32)?;
-            // Expect as much text to follow as has come.
+            // Send the table when a segment has half the text that would repay it, guessing that as
+            // much again will follow.
             let from = matcher.table().size() * text.len() / (2 * saved + 1);
             Some(from.clamp(MIN_SEGMENT_BYTES.into(), u16::MAX.into()) as u16)
         });

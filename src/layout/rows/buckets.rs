@@ -1,14 +1,24 @@
 //! A buffer for each partition. A record is copied once, to where its frame will be encoded.
 
+use super::MAX_FRAME_BYTES;
 use crate::error::Result;
-use crate::layout::{Buckets, RawFrame};
+use crate::layout::{Arrangement, Buckets, RawFrame};
 use crate::memory::{Region, prefetch};
 use crate::model::packed::with_packing;
 use crate::model::{Batch, Layout};
 use crate::task::Task;
 
-/// Keeps the buffers' ends from all falling into the same cache sets.
+/// Padding after each buffer, so that their write positions do not all fall into the same cache sets.
 const SKEW: usize = 64;
+
+/// The most that large buckets take in all.
+const LARGE_BUCKETS_BYTES: usize = 32 << 20;
+
+/// The largest bucket that `task` can afford, for codecs and data that gain from long frames.
+pub(crate) fn large_bucket_bytes(task: &Task, partitions: u32) -> usize {
+    let all = (task.memory.fair_share() / 4).min(LARGE_BUCKETS_BYTES);
+    ((all / partitions as usize) & !1023).min(MAX_FRAME_BYTES)
+}
 
 #[derive(Clone, Copy, Default)]
 struct Fill {
@@ -64,6 +74,15 @@ impl Buckets for RowBuckets {
     fn push_packed(&mut self, partition: u32, record: &[u8]) -> bool {
         let slot = slot(&mut self.pages, &mut self.fills, self.capacity, partition, record.len());
         slot.map(|slot| slot.copy_from_slice(record)).is_some()
+    }
+
+    fn adopt(&mut self, raw: RawFrame<'_>) -> bool {
+        let adopted = matches!(raw.arrangement, Arrangement::Packed)
+            && self.push_packed(raw.partition, raw.bytes);
+        if adopted {
+            self.fills[raw.partition as usize].count = raw.count as u32;
+        }
+        adopted
     }
 
     fn take(&mut self, partition: u32) -> Option<RawFrame<'_>> {

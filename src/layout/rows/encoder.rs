@@ -12,7 +12,7 @@ use crate::codec::general::{Compressor, Method};
 use crate::error::Result;
 use crate::model::Layout;
 
-/// The fewest short records that repay a header for every column.
+/// Fewer short records than this are not split, since each column has a header.
 const MIN_COLUMN_RECORDS: usize = 12;
 
 /// What the columnar codecs may do with a frame.
@@ -196,8 +196,8 @@ impl PayloadEncoder {
         }
     }
 
-    /// Encodes the way that last won, or compares them all. This and the methods that it calls
-    /// say whether they left a payload that is no longer than the stored one.
+    /// Encodes by the strategy that last won, or compares them all. Like [`Self::whole`] and
+    /// [`Self::split`], it says whether `self.payload` is ready. If not, the frame is better stored.
     fn by_choice(
         &mut self,
         packed: &[u8],
@@ -208,7 +208,7 @@ impl PayloadEncoder {
         let split = count >= MIN_COLUMN_RECORDS || packed.len() >= 2048 + 128 * fields;
         let Choice { way: kept, mut backoff } = self.choices[usize::from(split)];
         let before = *segment;
-        // Gives the payload's size without any symbol table, which later frames repay.
+        // Gives the payload's size, less any symbol table or template, since those serve later frames too.
         let mut attempt = |way| -> Result<Option<usize>> {
             *segment = before;
             let tables = self.table_bytes();
@@ -240,7 +240,7 @@ impl PayloadEncoder {
             (Strategy::Stored, packed.len(), packed.len(), 0);
         for &other in ways {
             let Some(found) = attempt(other)? else { continue };
-            // Counted in bytes, the time that a way takes beyond the others.
+            // Its extra time, as the bytes that it must save to be worth it.
             let effort = match other {
                 Strategy::General => found / 32 + 16,
                 Strategy::Columns => (4 * fields).min(found / 32),
@@ -252,6 +252,10 @@ impl PayloadEncoder {
             }
         }
         let shrank = Some(&way) == ways.last() || attempt(way)?.is_some();
+        if kept == Strategy::Columns && way != kept {
+            // Columns may win again once they have adapted to the new data, so try them soon.
+            backoff = Backoff::default();
+        }
         backoff.settle(way != kept, size, packed.len());
         if way == Strategy::Columns && runner_up > size + size / 2 {
             backoff.extend();
@@ -316,7 +320,8 @@ fn compress(
     Ok(general.shrink(method, body, payload)? && payload.len() <= body.len())
 }
 
-/// Pulls a frame into the cache in one sweep. Finding its records would miss line by line.
+/// Pulls a frame into the cache in one sweep. Otherwise the walk from each record's length to the next
+/// would wait for one cache miss after another.
 pub(super) fn prefetch_all(packed: &[u8]) {
     let lines = packed.as_chunks::<64>().0;
     std::hint::black_box(lines.iter().fold(0, |bits, line| bits | line[0]));

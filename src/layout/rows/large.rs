@@ -59,7 +59,8 @@ fn decode_part(
 ) -> Result<usize> {
     let len = source.below(u32::MAX as usize)?;
     let fits = column.width == Width::Variable || column.width == Width::Fixed(len as u32);
-    // No piece is shorter than eight bytes, and memory is touched only as pieces prove true.
+    // A full piece takes at least eight bytes, so a short payload cannot claim a huge record. The
+    // memory reserved here is touched only as pieces are decoded.
     require(
         fits && len <= limit && len / MAX_BYTES <= source.0.len() / 8,
         "a record has the wrong length",

@@ -12,7 +12,7 @@ mod task;
 mod tests;
 mod unsafe_row;
 
-pub(crate) use buckets::RowBuckets;
+pub(crate) use buckets::{RowBuckets, large_bucket_bytes};
 pub use survey::ColumnReport;
 pub(crate) use survey::Survey;
 pub(crate) use task::RowLayout;
@@ -39,13 +39,13 @@ pub(crate) fn frame_bytes(layout: Layout) -> usize {
     (fields << 10).clamp(32 << 10, MAX_FRAME_BYTES)
 }
 
-/// How a payload arranges its records: the high half of its first byte.
+/// How a payload arranges its records: bits 4 to 6 of its first byte.
 pub(crate) mod shape {
-    /// As writers hold them.
+    /// One after another, each after its lengths.
     pub const PACKED: u8 = 0;
     /// In groups, each split into columns.
     pub const COLUMNS: u8 = 1;
-    /// One record, in blocks.
+    /// One record, in pieces.
     pub const LARGE: u8 = 2;
     /// As the streams of Arrow columns.
     pub const STREAMS: u8 = 3;

@@ -1,5 +1,5 @@
 //! The bytes layout as columns: the keys, then the values.
-//! A part of a short fixed width is a lane for each eight bytes; any other is a column of strings.
+//! Each is a *part*. A part of a short fixed width is a lane for each eight bytes; any other is a column of strings.
 
 use super::decoder::Joiner;
 use super::encoder::{Group, prefetch_all};
@@ -14,7 +14,7 @@ use crate::model::ColumnBuf;
 use crate::model::packed::Packing;
 use crate::model::{Layout, Width};
 
-/// The widest part that goes straight to lanes. Strings may still choose them.
+/// The widest part that goes straight to lanes. A wider one is strings, whose words may become lanes.
 const MAX_LANE_BYTES: usize = 16;
 
 /// The width of a part that goes straight to lanes.
@@ -25,8 +25,8 @@ pub(super) fn lane_bytes(width: Width) -> Option<usize> {
     }
 }
 
-/// Where each lane starts in its part. The last comes first: scattering a short one overwrites the
-/// start of the next item, which the first lane then mends.
+/// Where each lane starts in its part. The last lane comes first. A decoder writes whole words, so
+/// if that lane is short it overwrites the start of the next item, which the first lane then mends.
 fn lane_offsets(width: usize) -> impl Iterator<Item = usize> {
     (0..width.div_ceil(8)).rev().map(|lane| 8 * lane)
 }

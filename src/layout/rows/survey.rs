@@ -10,7 +10,7 @@ use crate::codec::column::{ColumnDecoder, MAX_ITEMS, encoding_name};
 use crate::error::Result;
 use crate::model::{BatchBuf, Layout, Width};
 
-/// The widest rows that are recognized without being told.
+/// The most fields that are tried when the layout must be guessed.
 const MOST_GUESSED_FIELDS: u32 = 4096;
 
 /// What one column takes.

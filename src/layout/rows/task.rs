@@ -3,7 +3,7 @@
 use rapidhash::v3::{DEFAULT_RAPID_SECRETS, rapidhash_v3_nano_inline};
 use twox_hash::XxHash64;
 
-use super::{MAX_FRAME_BYTES, PayloadEncoder, RowBuckets, SegmentState, frame_bytes};
+use super::{PayloadEncoder, RowBuckets, SegmentState, frame_bytes, large_bucket_bytes};
 use crate::codec::Codec;
 use crate::codec::frame::FrameWriter;
 use crate::error::Result;
@@ -14,9 +14,6 @@ use crate::model::packed::Packing;
 use crate::task::Task;
 
 pub(crate) struct RowLayout(pub Layout);
-
-/// The most that buckets take in all when they are enlarged for zstd.
-const ZSTD_BUCKETS_BYTES: usize = 32 << 20;
 
 impl TaskLayout for RowLayout {
     fn records(&self) -> Layout {
@@ -32,11 +29,10 @@ impl TaskLayout for RowLayout {
     }
 
     fn bucket_bytes(&self, task: &Task, partitions: u32) -> usize {
-        // zstd finds repeats only within a frame. Records with no length could outnumber its limit.
+        // zstd finds repeats only within a frame. But a long frame of records with fixed widths,
+        // which may be tiny, could hold more of them than the format allows.
         let large = task.context.codec == Codec::ColumnarZstd && Packing::new(self.0).header() > 0;
-        let most = if large { MAX_FRAME_BYTES } else { frame_bytes(self.0) };
-        let all = (task.memory.fair_share() / 4).min(ZSTD_BUCKETS_BYTES);
-        ((all / partitions as usize) & !1023).clamp(frame_bytes(self.0), most)
+        frame_bytes(self.0).max(if large { large_bucket_bytes(task, partitions) } else { 0 })
     }
 
     fn buckets(

@@ -6,14 +6,14 @@ use crate::codec::bytes::{OutBuf, grown};
 use crate::codec::column::bitpack::{Range, bits};
 use crate::codec::simd::vectorized;
 
-/// A chain, the bytes that it gives, and its time counted in bytes.
+/// A chain, the bytes that it gives, and its [effort](crate::codec::column#effort).
 pub(super) struct Choice {
     pub plan: Plan,
     pub size: usize,
     pub effort: usize,
 }
 
-/// Proposes a step for values that fill a range, if it may pay.
+/// Proposes a step for some values, given their range, if it may pay.
 type Proposer = fn(&[u64], Range) -> Option<Step>;
 
 /// The order in which steps may follow each other.
@@ -35,7 +35,7 @@ const PROPOSERS: [Proposer; 13] = [
     sparse,
 ];
 
-/// The cheapest chain for `values`. Trials use the room of `out`.
+/// The cheapest chain for `values`. Leaves `out` as it was.
 pub(super) fn search(
     values: &[u64],
     stages: &mut [Vec<u64>],
@@ -137,7 +137,8 @@ fn delta(values: &[u64], range: Range) -> Option<Step> {
     (4 * near.count() >= 3 * count).then_some(Step::Delta)
 }
 
-/// Tries bases at the least value and, in case that is an outlier too, at one nearly as low.
+/// Proposed if most values lie in a much narrower range than the outliers do. The base is the least
+/// value or, in case that is an outlier too, one a little below most values.
 fn patched(values: &[u64], range: Range) -> Option<Step> {
     if range.width < 3 {
         return None;
@@ -158,7 +159,8 @@ fn patched(values: &[u64], range: Range) -> Option<Step> {
     Some(step)
 }
 
-/// The best width above `base` for a sample of `values`, and the bits that it leaves them.
+/// The step with the best width above `base` for a sample of `values`, after the bits that the
+/// sample would take with it.
 fn patch(values: &[u64], base: i32, range: Range) -> (usize, Step) {
     let mut counts = [0u8; 65];
     let sampled = values.iter().step_by(values.len().div_ceil(128));
@@ -167,6 +169,7 @@ fn patch(values: &[u64], base: i32, range: Range) -> (usize, Step) {
     let (whole, mut best) = (usize::from(range.width), usize::MAX);
     for (width, &count) in counts[..whole].iter().enumerate() {
         outliers -= usize::from(count);
+        // The width rides in the low byte, so that the least cost brings it along.
         best = best.min((total * width + outliers * (whole - width + 1)) << 8 | width);
     }
     (best >> 8, Step::Patched { base, width: best as u8 })

@@ -122,7 +122,8 @@ fn change(values: &mut [u64], to: impl Fn(u64) -> u64) {
     vectorized!(values.iter_mut().for_each(|value| *value = to(*value)))
 }
 
-/// Gives each marked value the next one kept, and each other its predecessor's bits in `compared`.
+/// Undoes `select`: a value whose bit is set is the next one kept, and any other is the last one kept,
+/// ANDed with `compared`.
 fn spread(bitmap: &[u8], compared: u64, kept: &[u64], values: &mut [u64]) {
     let (done, mut count) = avx2::spread(bitmap, compared, kept, values);
     for (group, &bits) in values[done..].chunks_mut(8).zip(&bitmap[done / 8..]) {

@@ -1,5 +1,12 @@
 //! Lanes of 64-bit values. An encoded lane is a chain of steps, each of which turns its values into
-//! simpler ones, and then the last values, bit-packed.
+//! simpler ones, and then the last values, bit-packed. Prices with nulls might go like this:
+//!
+//! ```text
+//! doubles   19.5  0  20.25  0  19.75
+//! Sparse    bitmap 1 0 1 0 1, leaving 19.5 20.25 19.75
+//! Decimal   2 places, leaving 1950 2025 1975
+//! packed    base 1950, 7 bits each: 0 75 25
+//! ```
 
 mod choose;
 mod decode;
@@ -56,7 +63,8 @@ impl LaneEncoder {
         }
         let kept = out.len() - start;
         let best = choose::search(values, &mut self.stages, &mut self.tools, out);
-        // A step that today's values do not need, such as one for nulls, may serve tomorrow's.
+        // Keep the old plan unless the new one is clearly smaller or quicker. A step that these
+        // values do not need, such as one for nulls, may serve the next.
         let effort: usize =
             history.plan.iter().flatten().map(|step| step.effort(values.len())).sum();
         let changed = best.size + best.size / 64 + 8 < kept || best.effort + kept / 4 < effort;

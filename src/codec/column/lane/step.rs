@@ -58,7 +58,7 @@ pub(super) enum Step {
     Signed,
     /// Divides by `odd << shift`.
     Scaled { odd: u32, shift: u8 },
-    /// Closes the gap between zero, which is what a null holds, and the other values.
+    /// Closes the gap between zero, which a null holds, and the other values: 0 901 905 become 0 1 5.
     Gapped,
     /// Keeps the bits that vary.
     Fields,
@@ -66,7 +66,8 @@ pub(super) enum Step {
     Delta,
     /// Packs the low 32 bits apart, and keeps the high ones.
     Halves,
-    /// Packs `width` bits above `base` apart, and keeps the rest: zero but for outliers.
+    /// Packs the low `width` bits of each value's distance from `base` apart, and keeps the high bits.
+    /// Those are zero except in outliers, as in patched frame of reference (PFOR).
     Patched { base: i32, width: u8 },
 }
 
@@ -82,7 +83,8 @@ pub(super) fn from_decimal(integer: u64, power: f64) -> u64 {
     ((f64::from_bits(integer.wrapping_add(ROUNDER.to_bits())) - ROUNDER) / power).to_bits()
 }
 
-/// The integer that [`from_decimal`] turns into `value`, and zero if it truly does.
+/// The integer nearest to the double `value` times `power`, and a fault. The fault is zero only if
+/// [`from_decimal`] gives `value` back exactly.
 #[inline(always)]
 pub(super) fn to_decimal(value: u64, power: f64) -> (u64, u64) {
     let rounded = f64::from_bits(value) * power + ROUNDER;
@@ -100,7 +102,8 @@ pub(super) fn varying_bits(values: &[u64]) -> u64 {
     }))
 }
 
-/// Each run of set bits in `mask`, and how far down it moves when the runs close up.
+/// Each run of set bits in `mask`, and how far down it moves when the gaps are removed.
+/// `0b1100_0110` gives `(0b110, 1)` and `(0b1100_0000, 4)`.
 pub(in crate::codec::column) fn bit_runs(mut mask: u64) -> impl Iterator<Item = (u64, u32)> {
     let mut kept = 0;
     std::iter::from_fn(move || {
@@ -112,7 +115,7 @@ pub(in crate::codec::column) fn bit_runs(mut mask: u64) -> impl Iterator<Item = 
     })
 }
 
-/// Fills `inner` with the first part of `change(value)`, and gives the union of the second parts.
+/// `change` gives a new value and a fault. Fills `inner` with the values, and gives all faults, ORed.
 #[inline(always)]
 fn convert(values: &[u64], inner: &mut [u64], change: impl Fn(u64) -> (u64, u64)) -> u64 {
     vectorized!(values.iter().zip(inner).fold(0, |faults, (&value, inner)| {
@@ -122,8 +125,8 @@ fn convert(values: &[u64], inner: &mut [u64], change: impl Fn(u64) -> (u64, u64)
     }))
 }
 
-/// Appends a bitmap of the values that differ from their predecessor's bits in `compared`, and
-/// moves them to `inner`. Comparing all bits drops repeats, and comparing none drops zeros.
+/// Keeps each value that differs from `previous & compared`, in `inner`, and appends a bitmap of those
+/// kept. So a `compared` of all ones drops repeats, and one of zero drops zeros.
 fn select(values: &[u64], compared: u64, inner: &mut [u64], out: &mut OutBuf) -> usize {
     let size = values.len().div_ceil(8);
     let bitmap = out.room(size);
@@ -269,7 +272,8 @@ fn divide(values: &[u64], inner: &mut [u64], odd: u64, shift: u8) -> bool {
     faults == 0
 }
 
-/// Makes each value `side + (inner << shift)`, given a `low` that keeps its low `shift` bits.
+/// Splits each value into `side + (inner << shift)`. `low` gives the side, which must have the same low
+/// `shift` bits as the value.
 #[inline(always)]
 fn split(values: &[u64], side: &mut [u64], inner: &mut [u64], shift: u8, low: impl Fn(u64) -> u64) {
     vectorized!(for ((&value, side), inner) in values.iter().zip(side).zip(inner) {

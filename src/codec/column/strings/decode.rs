@@ -134,7 +134,7 @@ impl ColumnDecoder {
     }
 }
 
-/// Room for `size` more bytes, with [`SLACK`].
+/// Room for `size` more bytes and the [`SLACK`] after them, unless that would overfill the arena.
 pub(in crate::codec::column) fn claim(arena: &mut OutBuf, size: usize) -> Result<&mut [u8]> {
     require(arena.len() + size <= ARENA_BYTES, "strings are too long")?;
     Ok(arena.room(size + SLACK))

@@ -12,7 +12,7 @@ use crate::error::Result;
 
 /// Repeats are looked for only among strings that are this long on average.
 const LEAST_REPEAT_LENGTH: usize = 8;
-/// A dictionary that takes no more for each string leaves a template too little to save.
+/// If a dictionary takes at most this for each string, no template is learned.
 const SMALL_STRING_BYTES: f32 = 3.0;
 
 impl ColumnEncoder {
@@ -27,11 +27,14 @@ impl ColumnEncoder {
         out: &mut OutBuf,
     ) -> Result<()> {
         let strings = Strings::new(data, spans);
-        self.train(strings, history, out)?;
+        if !segment.small_task {
+            self.train(strings, history, out)?;
+        }
         self.write_strings(strings, history, Nesting::Column, Some(segment), out)
     }
 
-    /// Lets a column learn from `strings`, and says whether it has a new template to try. Uses the room of `scratch`.
+    /// Lets a column learn from `strings`, and says whether it has a new template to try.
+    /// Trials are written past the end of `scratch`, which is left as it was.
     pub(in crate::codec::column) fn train(
         &mut self,
         strings: Strings,
@@ -77,9 +80,14 @@ impl ColumnEncoder {
             self.write_form(Form::Joined, strings, history, segment, out)?;
         }
         let size = out.len() - start - (self.table_bytes() - tables);
-        // A choice that has not been compared yet has no rate to exceed.
+        // Strings that grow have stopped fitting their template. A new template has no rate yet.
         if was_templated && history.backoff.rate() > 0.0 && history.backoff.exceeded(size, count) {
             history.template.sample_sooner();
+            // If they take twice as much, compare the forms again at once.
+            if history.backoff.exceeded(size / 2, count) {
+                history.backoff = Default::default();
+                return Ok(());
+            }
         }
         match compared {
             true => history.backoff.settle(history.form != kept, size, count),
@@ -88,7 +96,7 @@ impl ColumnEncoder {
         Ok(())
     }
 
-    /// Tries each form on `strings`, and notes the best in `history`. Uses the room of `out`.
+    /// Tries each form on `strings`, and notes the best in `history`. Leaves `out` as it was.
     fn compare_forms(
         &mut self,
         strings: Strings,
@@ -97,6 +105,7 @@ impl ColumnEncoder {
         out: &mut OutBuf,
     ) -> Result<()> {
         let (start, count) = (out.len(), strings.spans.len());
+        // Dropping repeats must save an eighth of the bytes.
         history.drop_repeats = strings.total >= LEAST_REPEAT_LENGTH * count && {
             let dictionary = &mut self.strings.dictionary;
             let distinct = strings.number(dictionary, count).then(|| {
@@ -107,13 +116,12 @@ impl ColumnEncoder {
         };
         let mut best = usize::MAX;
         for form in [Form::Dictionary, Form::Words, Form::Joined] {
-            if form == Form::Joined && best == usize::MAX && !history.template.exists() {
+            if form == Form::Joined && best == usize::MAX && !history.template.is_worth_trying() {
                 // Nothing else fits, so the costliest trial can be spared.
                 history.form = form;
             } else if (form != Form::Words || nesting == Nesting::Column)
                 && self.write_form(form, strings, history, None, out)?
             {
-                // Counted in bytes, the time that a form takes beyond the others.
                 let effort = match form {
                     Form::Dictionary => count / 4,
                     Form::Words => count * strings.longest.div_ceil(8) / 4,
@@ -125,16 +133,19 @@ impl ColumnEncoder {
             }
             out.truncate(start);
         }
-        let fits = history.template.exists()
-            && self.write_form(Form::Template, strings, history, None, out)?;
-        let cost = (out.len() - start) * 9 / 8 + self.templates.effort;
-        out.truncate(start);
-        let templated = fits && cost < best;
-        if templated && !history.templated {
+        let was_templated = std::mem::take(&mut history.templated);
+        if history.template.is_worth_trying() {
+            let fits = self.write_form(Form::Template, strings, history, None, out)?;
+            let size = if fits { out.len() - start } else { 2 * strings.total };
+            out.truncate(start);
+            let cost = size + size / 8 + self.templates.effort;
+            history.template.note_trial(cost, best, strings);
+            history.templated = fits && cost < best;
+        }
+        // The symbol table was built for whole strings, and will now see only their fields.
+        if history.templated && !was_templated && history.form != Form::Words {
             self.text.restart_learning();
         }
-        history.templated = templated;
-        history.template.saving = best.saturating_sub(cost) as f32 / strings.total.max(1) as f32;
         Ok(())
     }
 
@@ -178,7 +189,7 @@ impl ColumnEncoder {
                 distinct += u64::from(code == distinct);
             }
             self.lanes.encode(references, &mut history.references, out);
-            segment.iter_mut().for_each(|segment| segment.extended = true);
+            segment.iter_mut().for_each(|segment| segment.needs_v2 = true);
             self.write_distinct(form, entries, history, segment, out)
         };
         self.strings.spare_lanes.push(buffer);
@@ -198,7 +209,7 @@ impl ColumnEncoder {
         if form == Form::Joined {
             return self.write_joined(strings, &mut history.items, segment, out).map(|()| true);
         }
-        segment.iter_mut().for_each(|segment| segment.extended = true);
+        segment.iter_mut().for_each(|segment| segment.needs_v2 = true);
         self.write_templated(strings, &mut history.template, segment, out)
     }
 

@@ -1,19 +1,30 @@
 //! Columns of byte strings: as joined text, as a dictionary, as lanes of their words, or by a
 //! template. Strings that repeat may be written once.
+//!
+//! ```text
+//! strings     "ab" "cde" "ab" "f"
+//! joined      lengths 2 3 2 1, text "abcdeabf"
+//! dictionary  codes 0 1 0 2, lengths 2 3 1, text "abcdef"
+//! words       lengths 2 3 2 1, a lane of each string's first eight bytes
+//! repeats     references 0 0 1 0, then "ab" "cde" "f", joined or by a template
+//! ```
+//!
+//! A dictionary suits few distinct strings. Repeats suit many, since a new string needs no code.
 
 mod decode;
 mod encode;
+pub(super) mod template;
 
 pub(super) use decode::{Decoded, claim};
 
 use super::dictionary::{Dictionary, MIXER};
 use super::lane::LaneHistory;
-use super::template::TemplateHistory;
 use super::text::TextHistory;
 use super::{LANE_MEMORY, MAX_BYTES, MAX_ITEMS, Matrix, SLACK, span_len, span_start};
 use crate::codec::backoff::Backoff;
 use crate::codec::bytes::{grown, grown_size, load_word, low_bytes};
 use crate::codec::simd::vectorized;
+use template::TemplateHistory;
 
 /// The most lanes that strings are cut into.
 const MAX_WORDS: usize = 32;
@@ -67,11 +78,11 @@ struct JoinedHistory {
 /// What an encoder has learned about one column of strings.
 #[derive(Default)]
 pub(crate) struct StringsHistory {
-    /// The best form but for the template.
+    /// The best form, not counting the template.
     form: Form,
     /// Whether the template beats `form`.
     templated: bool,
-    /// Whether strings that are joined or templated are first rid of repeats.
+    /// Whether joined or templated strings are wrapped in [`Form::Repeats`].
     drop_repeats: bool,
     backoff: Backoff,
     items: JoinedHistory,
@@ -87,6 +98,12 @@ impl StringsHistory {
 
     pub(super) fn is_templated(&self) -> bool {
         self.templated
+    }
+
+    /// Has the next strings compare the forms again, if their template may win. Says whether it may.
+    pub(super) fn retry_template(&mut self) -> bool {
+        self.backoff = Backoff::default();
+        self.template.is_worth_trying()
     }
 }
 
@@ -140,7 +157,7 @@ impl<'a> Strings<'a> {
         values
     }
 
-    /// Numbers the distinct strings, and says whether there are at most `limit`.
+    /// Gives each distinct string a code in `dictionary`, and says whether there are at most `limit`.
     fn number(self, dictionary: &mut Dictionary, limit: usize) -> bool {
         match self.longest / 8 {
             0 => self.number_short::<1>(dictionary, limit),
@@ -153,7 +170,7 @@ impl<'a> Strings<'a> {
 
     /// Numbers strings shorter than `WORDS` words, which leaves a byte of each key for the length.
     fn number_short<const WORDS: usize>(self, dictionary: &mut Dictionary, limit: usize) -> bool {
-        /// A string's mask starts as many bytes before the middle as the string has.
+        /// Read from `n` bytes before its middle, this is a mask of `n` bytes.
         static RAMP: [[u8; 32]; 2] = [[0xff; 32], [0; 32]];
         let data = self.data;
         dictionary.build(

@@ -31,7 +31,7 @@ struct Candidate {
 }
 
 impl Learner {
-    /// The sample, its tokens and their successors, and the candidates with their places and ranks.
+    /// The sample, two bytes each for its tokens and their successors, and the candidates with their index.
     pub const MEMORY: usize = 5 * SAMPLE_BYTES + MAX_CANDIDATES * (size_of::<Candidate>() + 8);
 
     /// Counts the tables made. Zero means that there is none.
@@ -54,7 +54,7 @@ impl Learner {
         (self.wait, self.pause) = (0, 0);
     }
 
-    /// Sees more of the task's text, which may bring a new table. Uses the room of `scratch`.
+    /// Sees more of the task's text, which may bring a new table. Leaves `scratch` as it was.
     pub fn train(&mut self, text: &[u8], scratch: &mut OutBuf) {
         if self.wait > 0 || self.generation == u16::MAX {
             self.wait = self.wait.saturating_sub(text.len());
@@ -86,7 +86,7 @@ impl Learner {
             tally(matcher, &sample[..sample.len() * eighths / 8], &mut tokens, scratch);
             matcher.set_table(Candidates::new(matcher.table(), &tokens).best());
         }
-        // Every segment must hold a new table again, so a small gain is a loss.
+        // Every segment would have to be sent the new table, so it must be a tenth better.
         match old {
             Some((table, size)) if 9 * size < 10 * tally(matcher, sample, &mut tokens, scratch) => {
                 matcher.set_table(table);
@@ -151,7 +151,7 @@ impl Candidates {
         for (token, &count) in counts.iter().enumerate().filter(|single| *single.1 > 0) {
             (ends[token], start) = (start, start + count);
             let (word, len) = symbol(token);
-            // A byte with no code costs two, and slows the decoder.
+            // Single bytes get a bonus, since one with no code takes two bytes and slows the decoder.
             found.add(word, len, u32::from(count) * if len == 1 { 6 } else { u32::from(len) });
         }
         let mut successors = vec![0; tokens.len()];

@@ -12,7 +12,7 @@ use crate::codec::column::MAX_BYTES;
 const STREAMS: usize = 8;
 /// The most text that is cut into streams at once.
 pub(super) const BLOCK_BYTES: usize = 16 << 10;
-/// Room for a stream's codes, in eights: one code a byte, and some steps past its end.
+/// The groups of eight codes that a stream has room for: a code for each byte, and some to spare.
 const STREAM_GROUPS: usize = BLOCK_BYTES / STREAMS / 8 + 8;
 pub(super) const SLOTS: usize = 1024;
 
@@ -142,7 +142,8 @@ impl Matcher {
         }
     }
 
-    /// Cuts a stream that ran for `groups` back to its `end`, and gives the count of its codes.
+    /// Every stream ran for `groups`, so most went past their `end`. Drops the codes of this one that
+    /// did, and gives how many are left.
     fn end_stream(&mut self, stream: usize, groups: usize, end: usize) -> usize {
         let work = &mut *self.work;
         let passed = |starts: &[u16; STREAMS]| usize::from(starts[stream]) > end;

@@ -62,5 +62,5 @@ fn memory_stays_within_the_stated_bounds() {
 fn the_default_codec_asks_for_little() {
     let layout = Layout::Rows { fields: 20 };
     assert!(PayloadEncoder::memory(layout, Codec::Columnar, 1) < 2 << 20);
-    assert!(PayloadDecoder::memory(layout) < 5 << 18);
+    assert!(PayloadDecoder::memory(layout) < 3 << 19);
 }

@@ -1,5 +1,7 @@
 //! Templates, repeats and packed alphabets: any strings come back, and regular ones shrink.
 
+use std::collections::HashSet;
+
 use super::shapes::{BASE64, VALUES, any_strings, spell, timestamp, uuid, values};
 use super::*;
 use crate::codec::frame::Version;
@@ -165,4 +167,79 @@ fn only_a_segment_with_a_new_encoding_has_frames_of_version_2() {
         assert_eq!(version(Codec::Lz4, records), Version::V1);
     }
     assert_eq!(version(Codec::Columnar, &noise), Version::V1);
+}
+
+#[test]
+fn odd_values_come_back_from_every_kind_of_field() {
+    let numbers = "0 -0 +1 007 0.0 -0.0 1. .5 1.50 1e9 --1 - 1.2.3 9999999 10000000 -999999 \
+        999999999999999999 1000000000000000000 9223372036854775807 -9223372036854775808 \
+        18446744073709551616 0.00000000000000001 0.000000000000000001 0x1F";
+    let others = "abcdef0123456789 ABCDEF0123456789 abcdEF0123456789 abcdef012345678 \
+        abcdef012345678g 0000000000000000 09:6a:00 09:60:0 99:99:99 QQ== QQ= QQ ==== ; \
+        \0 1\0 \u{b9} \u{661} GET\0";
+    let mut odd: Vec<Vec<u8>> =
+        numbers.split(' ').chain(others.split(' ')).map(Vec::from).collect();
+    odd.extend([vec![], vec![0xff; 3], vec![0xb1; 16], vec![b'7'; 25_000], vec![b';'; 300]]);
+    let random = &mut Random::new(7);
+    let mut draw = |place: usize, value: &[u8]| {
+        let mut fields: [Vec<u8>; 5] = [
+            format!("{:.2}", random.below(9999) as f64 - 5000.0).into(),
+            format!("{:016x}", random.next()).into(),
+            timestamp(random)[11..19].into(),
+            random.pick(&["GET", "POST"]).into(),
+            [spell(random, BASE64, 6), b"==".into()].concat(),
+        ];
+        fields.get_mut(place).into_iter().for_each(|field| *field = value.into());
+        (Vec::new(), fields.join(&b";some_key="[..]))
+    };
+    let mut records: Vec<_> = (0..2000).map(|_| draw(5, b"")).collect();
+    for (value, place) in odd.iter().flat_map(|value| (0..5).map(move |place| (value, place))) {
+        records.push(draw(place, value));
+        records.extend((0..40).map(|_| draw(5, b"")));
+    }
+    let payloads = round_trip(VALUES, Codec::Columnar, &frames(&records, 65_536, 32 << 10), 2);
+    let templated = payloads.iter().filter(|payload| payload.starts_with(&[0x10, 3])).count();
+    assert!(4 * templated > 3 * payloads.len(), "{templated} of {}", payloads.len());
+}
+
+#[test]
+fn a_string_that_comes_often_does_not_pass_for_a_shape() {
+    let random = &mut Random::new(8);
+    let records = values(30_000, || {
+        let rank = 1 << random.below(16);
+        let page = &mut Random::new(random.below(rank) as u64);
+        let [host, path] = [4, 9].map(|len| String::from_utf8(spell(page, &BASE64[26..52], len)));
+        let (host, path, id) = (host.unwrap(), path.unwrap(), page.below(9999));
+        format!("https://www.{host}.example/{path}?utm_source=newsletter&item={id}").into()
+    });
+    let payloads = round_trip(VALUES, Codec::Columnar, &frames(&records, 65_536, 32 << 10), 1);
+    let distinct = records.chunks(450).flat_map(|frame| frame.iter().collect::<HashSet<_>>());
+    // 13 letters and a number take 10 bytes, and naming a repeat takes one.
+    let (size, bound) = (payloads.concat().len(), 11 * distinct.count() + 5 * records.len() / 4);
+    assert!(size < bound, "{size} bytes, not {bound}");
+}
+
+#[test]
+fn large_records_keep_their_template_after_a_short_last_piece() {
+    let random = &mut Random::new(9);
+    let records = values(12, || {
+        let lines = std::iter::repeat_with(|| log_line(random) + "\n");
+        lines.flat_map(String::into_bytes).take(2 * MAX_FRAME_BYTES + 24).collect()
+    });
+    let payloads = round_trip(VALUES, Codec::Columnar, &frames(&records, 1, 0), 1);
+    let lz4 = size(VALUES, Codec::Lz4, &records[11..]);
+    assert!(2 * payloads[11].len() < lz4, "{} against {lz4}", payloads[11].len());
+}
+
+#[test]
+fn csv_that_is_sorted_by_a_cell_keeps_its_template() {
+    let random = &mut Random::new(10);
+    let mut line = |airport: &str| {
+        let (time, [wind, rain]) = (timestamp(random), [64, 1024].map(|bound| random.below(bound)));
+        (Vec::new(), format!("{airport},{time},{airport},{wind},{rain}").into_bytes())
+    };
+    let sorted: Vec<_> = (0..60_000).map(|at| line(["EWR", "JFK", "LGA"][at / 20_000])).collect();
+    let mixed: Vec<_> = (0..60_000).map(|at| sorted[at * 7919 % 60_000].clone()).collect();
+    let [sorted, mixed] = [sorted, mixed].map(|records| bits_each(&records));
+    assert!(sorted < 1.25 * mixed, "{sorted} bits against {mixed}");
 }

@@ -1,4 +1,5 @@
-//! Columns into rows. Strings go first: copying them overwrites the heads, which are written after.
+//! Columns into rows. Strings are written before the heads, since copying one may run over into the
+//! next row's head.
 
 use super::{Head, kind, padded};
 use crate::codec::bytes::{Source, grown, grown_size, malformed, require};
@@ -138,7 +139,7 @@ impl RowJoiner {
                 kind::REST => &mut self.rest[..count],
                 _ => self.heads.lane_mut(head.slot(field.into())),
             };
-            // Past the next row's head lie its earlier strings, if there are any.
+            // A copy may run over into the next row's head, but not into strings that it already has.
             let reach = if index == 0 { SLACK } else { head.size().min(SLACK) };
             let places =
                 rows.iter().zip(&*cursors).map(|(&row, cursor)| (span_start(row) + cursor) as u32);

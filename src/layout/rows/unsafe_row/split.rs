@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::layout::rows::MAX_FRAME_BYTES;
 use crate::layout::rows::encoder::{Group, prefetch_all};
 
-/// The most fields that are told apart. Wider rows come too few to a frame.
+/// Rows with more fields are not split, since a frame holds too few of them.
 const MAX_FIELDS: usize = 1400;
 
 #[derive(Default)]

@@ -52,7 +52,8 @@ impl Tails<'_> {
         if plain { kind::VALUES } else { kind::EXTENTS }
     }
 
-    /// Guesses whether a field reserves its bytes, from what follows one of its short values.
+    /// Guesses whether a field always takes [`RESERVED`] bytes. The sign is a value of at most eight
+    /// bytes, after which neither the row ends nor another field starts.
     fn is_reserved(&self, field: usize, slots: &[u64]) -> bool {
         let short =
             slots.iter().position(|&slot| slot != 0 && !(9..=RESERVED).contains(&span_len(slot)));
@@ -66,8 +67,8 @@ impl Tails<'_> {
             && slots.iter().all(|&slot| span_len(slot) <= RESERVED)
     }
 
-    /// Whether the claimed values are padded with zeros, and the empty ones are null just when
-    /// their slots are zero.
+    /// Whether a decoder could rebuild the field from its strings and null bits alone. The padding must be
+    /// zeros, and an empty value must have a slot of zero exactly if it is null.
     fn is_plain(&self, field: usize, slots: &[u64]) -> bool {
         let each = slots.iter().zip(self.heads.lane(field / 64));
         let mislabelled = vectorized!(each.fold(0, |any, (&slot, nulls)| {
