@@ -1,5 +1,6 @@
 """What a Dask shuffle does with files, ports and failures."""
 
+import asyncio
 import gc
 import os
 import signal
@@ -15,6 +16,7 @@ import pandas as pd
 import psutil
 import pytest
 from cutdeck.dask._chunks import ChunkReader, ChunkWriter
+from cutdeck.dask._cluster import CutdeckShuffleRun
 from distributed import Security
 from frames import loopback_client, orders, partitions_of
 from pandas.testing import assert_frame_equal
@@ -124,6 +126,29 @@ def test_a_tls_cluster_opens_no_port_survives_a_killed_worker_and_cleans_up(tmp_
         del joined
         directories = client.run(lambda dask_worker: dask_worker.local_directory).values()
         eventually(lambda: not any(list(Path(each).glob("shuffle-*")) for each in directories))
+
+
+def test_a_shuffle_that_restarts_before_its_old_barrier_has_ended(monkeypatch):
+    inputs_done, stalled, resumed = CutdeckShuffleRun.inputs_done, [], []
+
+    async def stall_the_first_run(run):
+        stalled.append(run.run_id)
+        while run.run_id == stalled[0] and not resumed:
+            await asyncio.sleep(0.02)
+        await inputs_done(run)
+
+    monkeypatch.setattr(CutdeckShuffleRun, "inputs_done", stall_the_first_run)
+    with loopback_client(threads=2, processes=False, silence_logs=50) as client:
+        result = client.compute(dd.from_pandas(orders(), 6).shuffle("key"))
+        eventually(lambda: len(stalled) == 2)
+        (barrier,) = (task for key, task in list(client.cluster.scheduler.tasks.items()) if "barrier" in str(key))
+        first_attempt, address = barrier.run_id, barrier.processing_on.address
+        victim, survivor = sorted(client.cluster.workers.values(), key=lambda worker: worker.address == address)
+        client.sync(victim.close)
+        # Wait for the new barrier to reach the worker on which the old one ran.
+        eventually(lambda: result.done() or getattr(survivor.state.tasks.get(barrier.key), "run_id", 0) > first_attempt)
+        resumed.append(True)
+        assert sorted(result.result().row) == list(range(600))
 
 
 def test_a_failed_write_fails_the_shuffle_even_if_its_task_is_retried(monkeypatch):

@@ -23,8 +23,9 @@ import pyarrow as pa
 from dask.dataframe.dispatch import to_pyarrow_table_dispatch
 from distributed.metrics import context_meter
 from distributed.shuffle._arrow import _INPUT_PARTITION_ID_COLUMN, convert_shards
-from distributed.shuffle._core import P2PBarrierTask, ShuffleRun
+from distributed.shuffle._core import P2PBarrierTask, ShuffleRun, get_worker_plugin, p2p_barrier
 from distributed.shuffle._disk import ReadWriteLock
+from distributed.shuffle._exceptions import P2PConsistencyError
 from distributed.shuffle._limiter import ResourceLimiter
 from distributed.shuffle._shuffle import DataFrameShuffleRun, DataFrameShuffleSpec
 from distributed.utils import sync
@@ -47,8 +48,25 @@ def take_over(layer: dict[Any, Any]) -> dict[Any, Any]:
     """Switches the P2P shuffles in a task graph to cutdeck. A barrier task's spec decides what runs on the workers."""
     for task in layer.values():
         if isinstance(task, P2PBarrierTask):
-            task.spec = CutdeckShuffleSpec(**vars(task.spec))
+            task.spec, task.func = CutdeckShuffleSpec(**vars(task.spec)), _barrier
     return layer
+
+
+def _barrier(shuffle_id: str, *run_ids: int) -> Any:
+    """Dask's barrier task, which here restarts the shuffle if the scheduler has dropped the run of its inputs.
+
+    That happens when a worker dies during a barrier, and the restarted shuffle reaches its own barrier before the old
+    one has failed. Dask then drops the new run too, without a restart, and would fail the job.
+    """
+    try:
+        return p2p_barrier(shuffle_id, *run_ids)
+    except P2PConsistencyError:
+        plugin = get_worker_plugin()
+        run = plugin.get_or_create_shuffle(shuffle_id)
+        if run.run_id == max(run_ids):
+            raise
+        # The scheduler restarts a shuffle whose barrier has inputs from another run.
+        return sync(plugin.worker.loop, run.barrier, run_ids)
 
 
 @dataclass(frozen=True)
