@@ -15,8 +15,8 @@ pub(super) struct FrameEncoder {
     pub purpose: Purpose,
     /// Whether the task has had too few records so far to repay learning a template.
     pub small_task: bool,
-    /// Whether any segment has been sent a template.
-    pub has_templates: bool,
+    /// Whether any segment has asked for longer frames.
+    pub wants_long_frames: bool,
     encoder: Box<dyn Encoder>,
     writer: FrameWriter,
     segments: Vec<(u32, SegmentState)>,
@@ -26,7 +26,7 @@ impl FrameEncoder {
     pub fn new(task: &Task, layout: &dyn TaskLayout, purpose: Purpose) -> Result<Self> {
         let writer = FrameWriter::new(task.context.cipher.as_ref())?;
         let (encoder, segments) = (layout.encoder(task), Vec::new());
-        Ok(Self { purpose, small_task: false, has_templates: false, encoder, writer, segments })
+        Ok(Self { purpose, small_task: false, wants_long_frames: false, encoder, writer, segments })
     }
 
     pub fn memory(task: &Task, layout: &dyn TaskLayout) -> usize {
@@ -61,7 +61,7 @@ impl FrameEncoder {
         segment.small_task = self.small_task;
         let (digest, start) =
             self.encoder.encode(raw, self.purpose, segment, &mut self.writer, out)?;
-        self.has_templates |= segment.has_template();
+        self.wants_long_frames |= segment.wants_long_frames();
         Ok((FrameInfo { digest, ..FrameInfo::new(raw.partition, raw.count) }, start..out.len()))
     }
 }

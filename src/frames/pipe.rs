@@ -58,9 +58,9 @@ impl FramePipe {
             + self.helper.as_ref().map_or(0, |_| Helper::max_output())
     }
 
-    /// Whether text is being stored by templates. Each costs a fixed time for every frame.
-    pub fn has_templates(&self) -> bool {
-        self.encoder.has_templates
+    /// Whether the text so far would gain much from longer frames.
+    pub fn wants_long_frames(&self) -> bool {
+        self.encoder.wants_long_frames
     }
 
     /// Reserves the memory to encode frames of up to [`MAX_FRAME_BYTES`], if it is plentiful.

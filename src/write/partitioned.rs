@@ -346,10 +346,10 @@ impl Stores {
         Ok(())
     }
 
-    /// Moves to larger buckets once text is stored by templates, if the memory is free. Longer frames
-    /// then save more time and bytes than leaving the cache costs.
+    /// Moves to larger buckets if the codec asks for longer frames, and the memory is free. They then
+    /// save more time and bytes than leaving the cache costs.
     fn grow_buckets_if_due(&mut self, task: &mut Task) -> Result<()> {
-        if !self.pipe.has_templates() || std::mem::replace(&mut self.tried_growing, true) {
+        if !self.pipe.wants_long_frames() || std::mem::replace(&mut self.tried_growing, true) {
             return Ok(());
         }
         let Self { task_layout, partitions, buckets, record_bytes, held, pipe, .. } = self;

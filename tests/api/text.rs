@@ -54,13 +54,16 @@ fn lines_come_back_in_order_and_smaller_whatever_the_writer_threads_and_spills()
 }
 
 #[test]
-fn frames_grow_only_with_a_template_and_memory_to_spare() {
+fn frames_grow_only_for_regular_text_and_with_memory_to_spare() {
     let (dependency, alone) = (Dependency::new(40, BYTES), (THREADS, "0"));
     let text = lines(60_000, 40);
     let data = stored(&[alone, (BUDGET, "256m")], &dependency, &text);
     assert!(longest_frame(&data) > 120 << 10);
     assert!(data == stored(&[alone, (BUDGET, "256m")], &dependency, &text), "a rerun differs");
     assert!(longest_frame(&stored(&[alone, (BUDGET, "12m")], &dependency, &text)) <= 32 << 10);
+    let echo = |it: Record| Record { pair: (Vec::new(), it.pair.1.repeat(20)), ..it };
+    let echoes: Vec<_> = records(0, 6000, 50, 0..40).into_iter().map(echo).collect();
+    assert!(longest_frame(&stored(&[alone, (BUDGET, "256m")], &dependency, &echoes)) > 64 << 10);
     let noise = records(0, 40_000, 100, 0..40).into_iter();
     let noise: Vec<_> = noise.map(|it| Record { pair: (Vec::new(), it.pair.1), ..it }).collect();
     assert!(longest_frame(&stored(&[alone, (BUDGET, "256m")], &dependency, &noise)) <= 32 << 10);

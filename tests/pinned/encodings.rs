@@ -6,7 +6,7 @@ use cutdeck::Layout;
 
 use crate::pins;
 use crate::samples::records::{LANE, STRINGS};
-use crate::samples::wire::{Frame, frames};
+use crate::samples::wire::{Frame, frames, segment_end};
 use crate::samples::{ENCRYPTED, Site};
 
 /// A byte of a payload that picks an encoding.
@@ -73,6 +73,19 @@ fn every_encoding_is_pinned() {
     };
     let gaps: Vec<_> = CHOICES.iter().filter_map(check).collect();
     assert!(gaps.is_empty(), "add to tests/samples, and run make pins. Pinned are {gaps:#?}");
+}
+
+#[test]
+fn the_samples_of_newer_encodings_end_in_a_frame_of_version_2() {
+    let newer = ["template", "pieces", "large-lines", "repeats", "alphabet"];
+    for (sample, pin) in pins() {
+        if newer.iter().any(|name| sample.name.starts_with(&format!("strings-{name}"))) {
+            let (data, frames) = (pin.data(), frames(pin.data()));
+            let end = segment_end(0, frames.iter().map(|frame| frame.records).sum()).len();
+            let last = data.len() - end - frames[frames.len() - 1].to_bytes().len();
+            assert_eq!(data[last] >> 4, 2, "{}", sample.name);
+        }
+    }
 }
 
 /// These lie at no fixed place in a payload, so each is looked for in the sample that is meant to have it.

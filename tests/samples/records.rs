@@ -143,7 +143,7 @@ fn shaped_texts() -> Vec<Sample> {
     });
     let repeats = strings("repeats", 100, |random| Random(random.below(120) as u64).bytes(30));
     vec![
-        template.in_codec("columnar-zstd"),
+        strings("template", 8000, |random| log_lines(random, 1)).in_codec("columnar-zstd"),
         in_large_task(template),
         in_large_task(pieces),
         in_large_task(strings("large-lines", 1, |random| log_lines(random, 7500))),

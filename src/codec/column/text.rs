@@ -117,7 +117,7 @@ impl TextEncoder {
         if out.len() == start
             && !stored
             && self.pack(text, &mut history.alphabet, out)
-            && let Some(segment) = segment
+            && let Some(segment) = &mut segment
         {
             segment.needs_v2 = true;
         }
@@ -130,6 +130,9 @@ impl TextEncoder {
                 method => method,
             };
             self.general.block(method, text, out)?;
+            if let Some(segment) = segment.filter(|_| method == Method::Lz4) {
+                segment.note_lz4(text.len(), out.len() - start);
+            }
         }
         self.table_bytes += table_bytes;
         let size = out.len() - start - table_bytes;

@@ -11,6 +11,7 @@ use crate::codec::float_mode::in_default_mode;
 use crate::codec::general::{Compressor, Method};
 use crate::error::Result;
 use crate::model::Layout;
+use crate::model::packed::Packing;
 
 /// Fewer short records than this are not split, since each column has a header.
 const MIN_COLUMN_RECORDS: usize = 12;
@@ -207,7 +208,7 @@ impl PayloadEncoder {
         let fields = if let Layout::Rows { fields } = self.layout { fields as usize } else { 0 };
         let split = count >= MIN_COLUMN_RECORDS || packed.len() >= 2048 + 128 * fields;
         let Choice { way: kept, mut backoff } = self.choices[usize::from(split)];
-        let before = *segment;
+        let (before, has_lengths) = (*segment, Packing::new(self.layout).header() > 0);
         // Gives the payload's size, less any symbol table or template, since those serve later frames too.
         let mut attempt = |way| -> Result<Option<usize>> {
             *segment = before;
@@ -220,6 +221,9 @@ impl PayloadEncoder {
             };
             if !shrank {
                 *segment = before;
+            } else if way == Strategy::General && self.codec == Codec::Columnar && has_lengths {
+                // Not with fixed widths: a long frame of tiny records could hold too many.
+                segment.note_lz4(packed.len(), self.payload.len());
             }
             Ok(shrank.then(|| self.payload.len().saturating_sub(self.table_bytes() - tables)))
         };

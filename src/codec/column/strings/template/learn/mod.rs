@@ -26,6 +26,8 @@ const LEAST_BYTES: usize = 1 << 10;
 const LEAST_SAMPLED: usize = 48;
 /// The bytes of a column that pass before each sample. The last pause repeats.
 const PAUSES: [usize; 5] = [0, 512 << 10, 8 << 20, 32 << 20, 64 << 20];
+/// The same, once strings have stopped fitting the template.
+const STALE_PAUSES: [usize; 5] = [0, 16 << 10, 256 << 10, 2 << 20, 8 << 20];
 /// Neighbours are often alike, so a sample takes a frame's strings this far apart, wrapping round.
 /// It is a prime above [`MAX_ITEMS`], so none is taken twice.
 const STRIDE: usize = 7919;
@@ -56,8 +58,8 @@ impl Schedule {
     fn is_due(&self) -> bool {
         // A column with no shape is unlikely to gain one soon.
         let step = usize::from(self.samples) + usize::from(self.hopeless && !self.stale);
-        let pause = PAUSES[step.min(PAUSES.len() - 1)];
-        self.passed >= if self.stale { pause / 32 } else { pause }
+        let pauses = if self.stale { STALE_PAUSES } else { PAUSES };
+        self.passed >= pauses[step.min(pauses.len() - 1)]
     }
 }
 
