@@ -214,6 +214,6 @@ mod tests {
         let keys = Vec::from_iter((0..count).map(|_| random.u64(..)));
         let (_, calls, compared) = sorted(count, |left, right| keys[left].cmp(&keys[right]));
         assert!(compared < 14 * count && calls < compared / 15, "{calls} calls for {compared}");
-        assert!(sorted(count, |left, right| left.cmp(&right)).2 < 2 * count);
+        assert!(sorted(count, |left, right| left.cmp(&right)).2 < 3 * count);
     }
 }

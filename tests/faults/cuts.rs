@@ -49,16 +49,19 @@ fn a_data_file_or_an_index() {
 #[test]
 fn a_block_servers_files() {
     alone(|| {
-        for (job, name) in [(Job::Bypass, "_0_0.data"), (Job::Arrow, "_0_0.index")] {
+        // A server keeps an index that it has read, so only a later map's can be cut in time.
+        for (job, name, sound) in
+            [(Job::Bypass, "_0_0.data", 1..2), (Job::Arrow, "_1_0.index", 0..1)]
+        {
             let driver = Site::new(&[NO_WAIT, ("spark.reducer.maxSizeInFlight", "64k")]);
             let (server, input) = (Site::new(&[LISTEN]), job.large_input());
             let handle = job.register(&driver, 2);
             (0..2).for_each(|map| job.run(&server, &driver, &handle, map, &input));
-            let mut reader = job.open(&driver, &handle, 0..1).unwrap();
+            let mut reader = job.open(&driver, &handle, 0..2).unwrap();
             assert!(job.pull(&mut reader, &mut Vec::new()).unwrap());
             halve(&server.file(name));
             failure(job, reader, ErrorKind::FetchFailed);
-            assert_same(&job.read(&driver, &handle, 1..2), &job.expected(&input));
+            assert_same(&job.read(&driver, &handle, sound), &job.expected(&input));
         }
     });
 }

@@ -57,13 +57,19 @@ fn a_fault_at_any_step_of_a_merged_read_gives_an_error_or_every_record() {
         let (due, mut fallbacks) = (job.expected(0..3, 0..2), 0);
         for fault in each_fault() {
             for nth in 1.. {
-                let mut reader = job.open_all(&driver);
-                let (found, struck) = fault.strike(nth, || drain(&mut reader));
+                // A reader starts to fetch as it opens.
+                let (found, struck) = fault.strike(nth, || {
+                    let options = TaskOptions::default();
+                    let mut reader =
+                        driver.open_reader(&job.handle, 0..ALL_MAPS, 0..2, &options)?;
+                    let found = drain(&mut reader);
+                    fallbacks += reader.figures()[Figure::MergedFallbacks];
+                    found
+                });
                 match found {
                     Ok(found) => assert!(sorted(found) == due, "{fault:?} at {nth}"),
                     Err(error) => assert!(matches!(fault, Fault::Memory), "{fault:?}: {error}"),
                 }
-                fallbacks += reader.figures()[Figure::MergedFallbacks];
                 assert_eq!(driver.memory_reserved(), 0);
                 if !struck {
                     break;
