@@ -1,6 +1,6 @@
 //! A failing disk under push-merge: at the map, at the merger, and when merged blocks are read.
 
-use cutdeck::{Figure, TaskControl};
+use cutdeck::{ALL_MAPS, Figure, TaskControl, TaskOptions};
 
 use crate::net::*;
 use crate::turn::*;

@@ -91,10 +91,12 @@ static void tasks_outlive_their_manager(void) {
 
 // The thread sanitizer adds one to the host's, once any other has started.
 #ifdef __SANITIZE_THREAD__
-enum { HOST_THREADS = 2 };
+enum { LATER_THREADS = 1 };
 #else
-enum { HOST_THREADS = 1 };
+enum { LATER_THREADS = 0 };
 #endif
+// Those that are not the library's. An emulator has some of its own.
+static size_t host_threads;
 
 static size_t threads(void) {
     size_t count = 0;
@@ -120,7 +122,7 @@ static void a_forked_child_cannot_harm_its_parent(void) {
     OK(get_writer, manager, &handle, 1, 1, NULL, &writer);
     OK(write_records, writer, &batch, NULL);
     OK(writer_spill, writer, NULL);
-    CHECK(threads() > HOST_THREADS);
+    CHECK(threads() > host_threads);
     for (int descriptor = 3; descriptor < 64; descriptor++) {
         char name[32], target[1024] = "";
         snprintf(name, sizeof name, "/proc/self/fd/%d", descriptor);
@@ -144,7 +146,7 @@ static void a_forked_child_cannot_harm_its_parent(void) {
     CHECK_SAME(read_partitions(manager, &handle, 0, 1, NULL), expected_read((records[]){input, input}, 2, 0, 1));
     free_records(&input);
     end_shuffle(manager, &handle);
-    await_threads(HOST_THREADS);
+    await_threads(host_threads);
 }
 
 static const int SIGNALS[] = {SIGSEGV, SIGBUS, SIGABRT, SIGPIPE, SIGINT, SIGTERM};
@@ -214,14 +216,15 @@ static void a_hosts_fork_handler_may_free_a_manager(void) {
     await_success(child);
     api->manager_free(freed_at_fork);
     freed_at_fork = NULL;
-    await_threads(HOST_THREADS);
+    await_threads(host_threads);
 }
 
 int main(int argc, char **argv) {
     CHECK_EQ(pthread_atfork(NULL, NULL, free_in_child), 0);
     for (size_t at = 0; at < COUNT_OF(SIGNALS); at++) sigaction(SIGNALS[at], NULL, actions_before_loading + at);
+    host_threads = threads() + LATER_THREADS;
     start_host(argc, argv);
-    CHECK(threads() <= HOST_THREADS);
+    CHECK(threads() <= host_threads);
     RUN(versions_and_the_table);
     RUN(an_older_hosts_structs_are_shorter);
     RUN(a_newer_hosts_structs_are_longer);

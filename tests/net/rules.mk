@@ -3,7 +3,7 @@
 # The default build has no object storage, no RecordBatch and none of src/sys/portable, so they share a run of their own.
 test-optional-features: export CUTDECK_PORTABLE := 1
 test-optional-features:
-	$(CARGO_TEST_VARIANT) --features $(OPTIONAL_FEATURES) --lib --test net -- objects record_batch sys:: memory:: store:: fetch::
+	$(CARGO_TEST_VARIANT) --features $(OPTIONAL_FEATURES) --lib --test net -- objects record_batch sys:: recycler:: store:: fetch::
 	$(CARGO_TEST_VARIANT) --features $(OPTIONAL_FEATURES) --doc record_batch
 	tools/checks/library.sh target/debug/deps/libcutdeck.so
 

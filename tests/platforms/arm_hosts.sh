@@ -10,7 +10,7 @@ export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu CUTDECK_LIBRARY=$work/lib/libcutdec
 # run SOURCE OPTION...
 run() {
     echo "$1"
-    packaging/zig "$([[ $1 = *.c ]] && echo cc || echo c++)" -target aarch64-linux-gnu.2.36 -O1 "$@" -o "$work/host"
+    packaging/zig "$([[ $1 = *.c ]] && echo cc || echo c++)" -target aarch64-linux-gnu.2.34 -O1 "$@" -o "$work/host"
     qemu-aarch64-static "$work/host" ${argument:+"$argument"}
 }
 

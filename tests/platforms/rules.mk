@@ -1,8 +1,9 @@
 # Other processors and systems, as far as an x86-64 Linux machine can show them. AArch64 runs under QEMU.
 .PHONY: test-arm soak-arm soak-arm-rust soak-arm-hosts soak-arm-java soak-portable soak-macos
 
-ON_ARM := env QEMU_LD_PREFIX=/usr/aarch64-linux-gnu CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=qemu-aarch64-static \
-	$(call for_arch,aarch64)
+# The tests use newer functions of glibc than the library does.
+ON_ARM := env CUTDECK_GLIBC=2.34 QEMU_LD_PREFIX=/usr/aarch64-linux-gnu \
+	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=qemu-aarch64-static $(call for_arch,aarch64)
 ARM_PINS := $(CURDIR)/target/arm-pins
 # Compiling takes far longer than these tests, even under the emulator.
 ARM_QUICK := cargo test --locked --config profile.dev.opt-level=0 --config profile.dev.debug=false --no-default-features --features arrow
