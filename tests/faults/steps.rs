@@ -139,7 +139,7 @@ fn a_commit_that_waits_for_the_disk() {
 #[test]
 fn large_records_and_a_merge_in_several_passes() {
     alone(|| {
-        let site = site_on(Platform::Actual, &[(SPILL_RECORDS, "1"), (BUDGET, "8m"), KEY]);
+        let site = site_on(Platform::Actual, &[(SPILL_RECORDS, "1"), (BUDGET, "9m"), KEY]);
         let (large, len) = (12, 300_000);
         let input = [records(1, large, len, 0..2), records(2, 3, 4, 0..4)].concat();
         let handle = Job::Sort.register(&site, 1);
