@@ -7,12 +7,12 @@ use super::shared::is_probed;
 use super::{Shredder, Step, Stop, invalid};
 use crate::codec::simd::vectorized;
 use crate::error::Result;
-use crate::layout::arrow::array::{ABSENT, Selection, bit};
+use crate::layout::arrow::array::{ABSENT, Selection, bit, with_width};
 use crate::layout::arrow::row_group::mix;
 use crate::layout::arrow::shared::{
     ESCAPE, Entries, Parts, SHORT_ENTRY, SharedField, id, string_entry,
 };
-use crate::layout::arrow::{Array, Encoding, Extent, Interner, Rows, Shape};
+use crate::layout::arrow::{Array, Encoding, Extent, Interner, Kind, Rows, Shape};
 use crate::memory::{Reservation, prefetch};
 use crate::model::{BatchBuf, Layout, MAX_RECORD_BYTES};
 
@@ -159,21 +159,41 @@ impl EntrySource<'_> {
         Items { ids, ..Items::default() }
     }
 
-    /// The strings with these indexes, if they are all better stored inline. That is so for short strings until
-    /// the items outnumber the entries times the partitions: before that, few repeat within a segment.
-    pub fn short_strings<'a>(
+    /// The entries with these indexes, if they are all better stored inline. That is so for numbers and short
+    /// strings until the items outnumber the entries times the partitions: before that, few repeat within a segment.
+    /// The records of numbers are made in `records`.
+    pub fn short_entries<'a>(
         &mut self,
         values: &Array<'a>,
         indexes: &[usize],
+        records: &'a mut Vec<u8>,
     ) -> Option<Vec<&'a [u8]>> {
         let (at, field) = self.field;
-        let Encoding::Extents(extent) = values.encoding else { return None };
         let enough = values.len.saturating_mul(self.interner.partitions());
         let items = &mut self.interner.lookups[at].loose_items;
         *items += indexes.len();
-        if *items > enough || !field.string_dictionary || values.validity.is_some() {
+        if *items > enough || values.validity.is_some() {
             return None;
         }
+        let extent = match (values.encoding, &field.entry_shape().root.children[0].kind) {
+            (Encoding::Extents(extent), _) if field.string_dictionary => extent,
+            (Encoding::Plain, &Kind::Number { width, .. }) => {
+                // A record is a mask of zero, and the number.
+                records.resize(indexes.len() * (1 + width), 0);
+                with_width!(width, |W| {
+                    let numbers = values.buffers[0].as_chunks::<W>().0.get(values.offset..)?;
+                    for (record, index) in records.chunks_exact_mut(1 + W).zip(indexes) {
+                        record[1..].copy_from_slice(numbers.get(*index).unwrap_or(&[0; W]));
+                    }
+                });
+                let each = records.chunks_exact(1 + width).zip(indexes);
+                return Some(
+                    each.map(|(record, index)| if *index == ABSENT { &[] } else { record })
+                        .collect(),
+                );
+            }
+            _ => return None,
+        };
         let mut strings = Vec::with_capacity(indexes.len());
         for &index in indexes {
             let text =
@@ -335,9 +355,9 @@ impl Distinct {
     /// The indexes are below `bound`, or [`ABSENT`].
     fn of(indexes: &[usize], addresses: impl Iterator<Item = usize>, bound: usize) -> Self {
         // A table is quicker than a hash map, unless clearing it takes longer than filling it.
-        let mut table = vec![u32::MAX; if bound <= 4 * indexes.len() { bound } else { 0 }];
-        let mut map = RapidHashMap::default();
-        let most = bound.min(indexes.len());
+        let mut table = vec![u32::MAX; if bound <= 16 * indexes.len() { bound } else { 0 }];
+        let (mut map, most) = (RapidHashMap::default(), bound.min(indexes.len()));
+        map.reserve(if table.is_empty() { most } else { 0 });
         let (mut used, mut only_use) = (Vec::with_capacity(most), Vec::with_capacity(most));
         let slots = indexes.iter().zip(addresses).map(|(&index, address)| {
             if index == ABSENT {

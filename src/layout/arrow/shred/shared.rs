@@ -36,6 +36,7 @@ impl<'a> Work<'a, '_> {
         let is_dictionary = matches!(array.encoding, Encoding::Dictionary { .. });
         let group =
             if is_dictionary && values.len > 0 { dictionary.whole(&indexes)? } else { None };
+        let mut records = Vec::new();
         let items = match group {
             Some(group) if !dictionary.interner.are_ranked(at, group, &indexes) => {
                 return Err(invalid(
@@ -52,7 +53,7 @@ impl<'a> Work<'a, '_> {
                 return Err(invalid(node, "has no dictionary to give its order"));
             }
             None if is_dictionary
-                && let Some(strings) = dictionary.short_strings(values, &indexes) =>
+                && let Some(strings) = dictionary.short_entries(values, &indexes, &mut records) =>
             {
                 self.mark(node, &Nulls::each(&Selection::Each(indexes), |index| index == ABSENT));
                 self.make(field.ids, strings.len())?.fill(0);
