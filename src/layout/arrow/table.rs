@@ -27,24 +27,37 @@ impl<'a> Table<'a> {
     pub(super) fn new(
         shape: &'a Shape,
         rows: usize,
+        streams: Vec<&'a [u8]>,
+        entry_sets: &'a [EntrySet],
+    ) -> Result<Self> {
+        Self::reusing(Vec::new(), shape, rows, streams, entry_sets)
+    }
+
+    /// As [`Self::new`], in the memory of an earlier table's `offsets`. Those of a large batch would
+    /// otherwise be fresh pages each time.
+    pub(super) fn reusing(
+        mut offsets: Vec<Vec<u32>>,
+        shape: &'a Shape,
+        rows: usize,
         mut streams: Vec<&'a [u8]>,
         entry_sets: &'a [EntrySet],
     ) -> Result<Self> {
         let short = || malformed("its lists have more items than it holds");
-        let mut offsets = Vec::with_capacity(shape.levels.len());
-        offsets.push(Vec::new());
+        offsets.resize_with(shape.levels.len(), Vec::new);
         let items = |ends: &Vec<u32>| ends.last().map_or(rows, |end| *end as usize);
-        for level in &shape.levels[1..] {
+        for (at, level) in shape.levels.iter().enumerate().skip(1) {
             let counts = streams[level.counts].as_chunks().0;
             let counts = counts.get(..items(&offsets[level.parent])).ok_or_else(short)?;
-            let (mut ends, mut end) = (Vec::with_capacity(counts.len() + 1), 0u64);
+            let (ends, mut end) = (&mut offsets[at], 0u64);
+            ends.clear();
+            ends.shrink_to(2 * counts.len() + 1);
+            ends.reserve_exact(counts.len() + 1);
             ends.push(0);
             ends.extend(counts.iter().map(|count| {
                 end += u64::from(u32::from_le_bytes(*count));
                 end as u32
             }));
             require(end <= u32::MAX.into(), "its lists are too long")?;
-            offsets.push(ends);
         }
         for (bytes, stream) in streams.iter_mut().zip(&shape.streams) {
             let stored = stream.role.is_stored();

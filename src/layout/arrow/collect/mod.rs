@@ -38,6 +38,8 @@ pub(crate) struct Collector {
     /// The most rows to try for a batch. It is lowered when the columns' types cannot hold so many.
     fitting: usize,
     lane: Vec<u64>,
+    /// Those of the last table, kept for their memory.
+    offsets: Vec<Vec<u32>>,
     /// The entries, if its shape has ids.
     receiver: Option<Box<Receiver>>,
     /// For each field with ids: the offset in its stream from which they still need translating to the reader's.
@@ -64,6 +66,7 @@ impl Collector {
             rows: 0,
             fitting: usize::MAX,
             lane: Vec::new(),
+            offsets: Vec::new(),
             untranslated: Vec::new(),
             by_value: None,
             delivered: 0,
@@ -225,7 +228,8 @@ impl Collector {
         convert: impl FnOnce(&Self, &Table) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         let entry_sets = self.receiver.as_ref().map_or(&[][..], |receiver| &receiver.entry_sets);
-        let table = Table::new(
+        let table = Table::reusing(
+            std::mem::take(&mut self.offsets),
             &self.shape,
             rows,
             self.streams.iter().map(Queue::bytes).collect(),
@@ -233,6 +237,7 @@ impl Collector {
         )?;
         let Some(result) = convert(self, &table)? else { return Ok(None) };
         let taken: Vec<_> = table.streams.iter().map(|stream| stream.len()).collect();
+        self.offsets = table.offsets;
         self.streams.iter_mut().zip(taken).for_each(|(stream, taken)| stream.consume(taken));
         (self.rows, self.delivered) = (self.rows - rows, self.delivered + rows as u64);
         require(
