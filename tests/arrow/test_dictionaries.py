@@ -269,7 +269,9 @@ class Dictionaries(unittest.TestCase):
                 for each in (entries, entries[::-1])
             ]
             self.assertEqual(dictionaries(sort([batches[:1]])), {tuple(entries)})
-            self.assertEqual(column(sort([batches])), [None, None, *sorted(each for each in entries * 2 if each is not None)])
+            self.assertEqual(
+                column(sort([batches])), [None, None, *sorted(each for each in entries * 2 if each is not None)]
+            )
 
     def test_an_ordered_dictionary_inside_another_sorts_by_its_order(self):
         def nested(order, indexes):

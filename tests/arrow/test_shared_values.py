@@ -60,7 +60,11 @@ class SharedValues(unittest.TestCase):
             runs(pa.array(blobs, pa.binary(SIZE))),
             runs(pa.FixedSizeListArray.from_arrays(lists().values, SIZE // 8)),
             runs(pa.StructArray.from_arrays([words, lists()], ["word", "list"])),
-            runs(pa.UnionArray.from_dense(pa.array([0, 1], "int8"), pa.array([0, 0], "int32"), [lists(), pa.array(blobs)])),
+            runs(
+                pa.UnionArray.from_dense(
+                    pa.array([0, 1], "int8"), pa.array([0, 0], "int32"), [lists(), pa.array(blobs)]
+                )
+            ),
         ]
         for values in cases:
             with self.subTest(str(values.type)):
@@ -87,7 +91,9 @@ class SharedValues(unittest.TestCase):
                 writer = shuffle.writer(0, attempt)
                 shuffle.write(writer, batch_of(values))
                 outcome = shuffle.commit(writer)
-                results.append((outcome, [[row for each in shuffle.read(id) for row in each.to_pylist()] for id in range(3)]))
+                results.append(
+                    (outcome, [[row for each in shuffle.read(id) for row in each.to_pylist()] for id in range(3)])
+                )
                 call("report_lost_output", shuffle.manager, shuffle.handle, attempt, None)
         self.assertTrue(results[1] == results[2])
         rows = sorted((row for part in results[2][1] for row in part), key=lambda row: row["row"])
