@@ -81,7 +81,6 @@ mod value_hash;
 
 pub(crate) use array::{Array, Encoding};
 pub(crate) use built::{Built, Form};
-use collect::Collector;
 pub(crate) use intake::row_fingerprint;
 pub(crate) use node::{Extent, Kind, Node};
 use scatter::Rows;

@@ -3,6 +3,8 @@
 mod rebuild;
 mod shared;
 
+use std::sync::Arc;
+
 use arrow_data::ByteView;
 use bytes::Bytes;
 
@@ -11,6 +13,7 @@ use super::array::{Selection, fill, sign, unsigned, widen, with_width};
 use super::built::{Built, Form};
 use super::node::{Extent, Kind, Node};
 use super::pages::{Allocator, Queue};
+use super::shape::Shape;
 use super::table::Table;
 use crate::codec::bytes::require;
 use crate::codec::simd::vectorized;
@@ -38,11 +41,17 @@ fn check_fits(value: usize, width: usize) -> Step<()> {
     if value >> (8 * width - 1) == 0 { Ok(()) } else { Err(Stop::Overflow) }
 }
 
+/// Builds the array of the one column that some records have, or gives `None` if its type cannot hold them all.
+type ColumnOf =
+    fn(&Arc<Shape>, &mut dyn Iterator<Item = &[u8]>, &Allocator) -> Result<Option<Built>>;
+
 pub(super) struct Assembler<'a> {
     pub table: &'a Table<'a>,
     /// The queues whose first bytes are the table's streams. A batch can share their pages.
     pub queues: &'a [Queue],
     pub allocator: &'a Allocator,
+    /// Entries are records, which must be collected into streams of their own before they are assembled.
+    pub column_of: ColumnOf,
 }
 
 impl Assembler<'_> {

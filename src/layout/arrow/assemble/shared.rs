@@ -18,7 +18,7 @@ use crate::layout::arrow::shared::{
     string_value,
 };
 use crate::layout::arrow::shred::record_of;
-use crate::layout::arrow::{Array, Built, Collector, Extent, Form, Kind, Node};
+use crate::layout::arrow::{Array, Built, Extent, Form, Kind, Node};
 use crate::lock::lock;
 use crate::model::MAX_RECORD_BYTES;
 
@@ -154,10 +154,10 @@ impl Assembler<'_> {
     fn entries<'e>(
         &self,
         field: &SharedField,
-        entries: impl Iterator<Item = &'e [u8]> + Clone,
+        mut entries: impl Iterator<Item = &'e [u8]> + Clone,
     ) -> Result<Option<Built>> {
         if !field.string_dictionary {
-            return Collector::column(field.entry_shape(), entries, self.allocator);
+            return (self.column_of)(field.entry_shape(), &mut entries, self.allocator);
         }
         let values = entries.map(string_value);
         let (mut ends, mut end, mut nulls) =

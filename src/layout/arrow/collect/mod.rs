@@ -73,19 +73,22 @@ impl Collector {
         }
     }
 
-    /// The array of the one column that `records` have, or `None` if its type cannot hold them all.
-    pub(super) fn column<'r>(
+    /// See [`Assembler::column_of`].
+    fn column(
         shape: &Arc<Shape>,
-        mut records: impl Iterator<Item = &'r [u8]>,
+        records: &mut dyn Iterator<Item = &[u8]>,
         allocator: &Allocator,
     ) -> Result<Option<Built>> {
         let mut collector = Self::new(Arc::clone(shape), &allocator.budget);
-        while collector.append_rows(records.by_ref().take(4096))? > 0 {}
-        let batch =
-            collector.deliver(collector.rows, |Self { streams, allocator, .. }, table| {
-                Assembler { table, queues: streams, allocator }.batch()
-            })?;
-        Ok(batch.and_then(|mut batch| batch.children.pop()))
+        while collector.append_rows(records.take(4096))? > 0 {}
+        Ok(collector
+            .deliver(collector.rows, Self::assemble)?
+            .and_then(|mut batch| batch.children.pop()))
+    }
+
+    fn assemble(&self, table: &Table) -> Result<Option<Built>> {
+        let Self { streams: queues, allocator, .. } = self;
+        Assembler { table, queues, allocator, column_of: Self::column }.batch()
     }
 
     /// Says how many rows a batch will have.
@@ -271,24 +274,20 @@ impl Collector {
     /// Makes a batch of up to `rows` rows: fewer if narrow offsets or dictionary indexes cannot hold them,
     /// or if `memory` has too little to spare for rebuilding them.
     pub fn take_batch(&mut self, rows: usize, memory: &mut Reservation) -> Result<Built> {
-        self.deliver_most(
-            rows,
-            memory,
-            |Self { streams, allocator, scratch, .. }, table, memory| {
-                let loan = (scratch * table.rebuilt_items()).saturating_sub(Self::LEAST_SCRATCH);
-                if loan > 0 && !memory.require_if_plentiful(loan) {
-                    if table.rows > 1 {
-                        return Ok(None);
-                    }
-                    memory.require(loan, 0, "rebuilding a large row")?;
+        self.deliver_most(rows, memory, |own, table, memory| {
+            let loan = (own.scratch * table.rebuilt_items()).saturating_sub(Self::LEAST_SCRATCH);
+            if loan > 0 && !memory.require_if_plentiful(loan) {
+                if table.rows > 1 {
+                    return Ok(None);
                 }
-                let batch = Assembler { table, queues: streams, allocator }.batch();
-                if loan > 0 {
-                    memory.lower_floor(loan);
-                }
-                batch
-            },
-        )
+                memory.require(loan, 0, "rebuilding a large row")?;
+            }
+            let batch = own.assemble(table);
+            if loan > 0 {
+                memory.lower_floor(loan);
+            }
+            batch
+        })
     }
 
     /// Moves rows to `records`, each with a key whose bytes sort as `key` does. It takes all, unless that
