@@ -17,7 +17,7 @@ CLEAN = {
 }
 
 
-def check(changes):
+def check(changes: dict[str, str]) -> str:
     with tempfile.TemporaryDirectory() as root:
         for name, text in (CLEAN | changes).items():
             (Path(root) / name).parent.mkdir(parents=True, exist_ok=True)
@@ -26,17 +26,17 @@ def check(changes):
 
 
 class Imports(unittest.TestCase):
-    def test_imports_that_point_one_way_pass(self):
+    def test_imports_that_point_one_way_pass(self) -> None:
         self.assertEqual(check({}), "")
 
-    def test_an_upward_import_fails_however_it_is_spelled(self):
+    def test_an_upward_import_fails_however_it_is_spelled(self) -> None:
         for code in ["use crate::high::Top;", "use crate::{Top};", "use super::high;", "fn f() { crate::high::f() }"]:
             self.assertIn("src/low/mod.rs:1: low imports high", check({"src/low/mod.rs": code}))
 
-    def test_a_module_outside_the_table_fails(self):
+    def test_a_module_outside_the_table_fails(self) -> None:
         self.assertIn("extra must be both", check({"src/extra.rs": ""}))
 
-    def test_a_cycle_between_nested_folders_fails(self):
+    def test_a_cycle_between_nested_folders_fails(self) -> None:
         deep, between = "src/low/inner/right/deep.rs", "src/low/inner/between.rs"
         for changes in [
             {deep: "use super::super::left::First;"},
