@@ -56,6 +56,19 @@ def test_every_consumer_takes_a_part_and_may_take_it_again():
         assert pa.table(parts) == pa.concat_tables(expected_parts(TABLE, 3))
 
 
+@pytest.mark.parametrize("sort", [False, True])
+def test_the_fields_of_a_null_struct_are_null_so_a_missing_interval_stays_missing(sort):
+    bounds = np.array([1.0, np.nan, 3.0] * 50)
+    frame = pd.DataFrame({"key": range(150), "span": pd.arrays.IntervalArray.from_arrays(bounds, bounds + 1)})
+    nested = pa.array([{"inner": {"a": 1, "b": None}}, None, {"inner": None}] * 50)
+    with cutdeck.shuffle(pa.table(frame).append_column("nested", nested), "key", partitions=1, sort=sort) as parts:
+        found = pa.table(parts)
+    pd.testing.assert_frame_equal(found.drop_columns("nested").to_pandas(), frame)
+    (batch,) = found.to_batches()
+    assert batch["nested"].equals(nested)
+    assert batch["nested"].field("inner").field("a").to_pylist() == [1, None, None] * 50
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 def test_sorted_partitions_are_stable(threads):
     with cutdeck.shuffle(TABLE.to_reader(999), "customer", partitions=4, sort=True, threads=threads) as parts:

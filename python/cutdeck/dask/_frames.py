@@ -129,10 +129,6 @@ def _to_pandas(column: Column, dtype: Any) -> Any:
     if dtype.construct_array_type() is pd.arrays.FloatingArray:
         # pandas' own conversion would turn each NaN into a missing value.
         return pd.arrays.FloatingArray(column.to_numpy().copy(), column.is_null().to_numpy().copy())
-    if isinstance(dtype, pd.IntervalDtype):
-        # pandas looks for nulls only in the two bounds, and `flatten` copies the interval's own nulls into them.
-        bounds = (chunk.storage.flatten() for chunk in column.chunks)
-        column = pa.chunked_array([pa.StructArray.from_arrays(each, ["left", "right"]) for each in bounds])
     array = dtype.__from_arrow__(column)
     # These would be read-only views of Arrow's memory.
     return array.copy() if isinstance(dtype, pd.DatetimeTZDtype) else array

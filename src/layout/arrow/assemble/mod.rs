@@ -92,10 +92,7 @@ impl Assembler<'_> {
         };
         let (table, mut array) = (self.table, Built { form, len: picks.len(), ..Built::default() });
         if form != Form::NoBitmap && node.nullable && table.has_nulls(node) {
-            let bitmap = self.bitmap(node.mask, node.bit, false, picks)?;
-            let words: &[u64] = bytemuck::cast_slice(&bitmap);
-            let valid = vectorized!(words.iter().map(|word| word.count_ones()).sum::<u32>());
-            (array.null_count, array.validity) = (array.len - valid as usize, Some(bitmap));
+            set_validity(&mut array, self.bitmap(node.mask, node.bit, false, picks)?);
         }
         match node.kind {
             Kind::Null => array.null_count = array.len,
@@ -135,7 +132,12 @@ impl Assembler<'_> {
                 }
             }
             Kind::Interned => unreachable!(),
-            Kind::Struct => array.children = self.children(node, picks)?,
+            Kind::Struct => {
+                array.children = self.children(node, picks)?;
+                if let Some(validity) = &array.validity {
+                    self.pass_nulls_down(node, &mut array.children, validity)?;
+                }
+            }
             Kind::Union { .. } => self.union(node, picks, &mut array)?,
             Kind::Dictionary { .. } if node.shared.is_some() => {
                 self.shared_dictionary(node, picks, &mut array)?
@@ -144,6 +146,28 @@ impl Assembler<'_> {
             Kind::Runs { width } => array.children = self.runs(node, width, picks)?,
         }
         Ok(array)
+    }
+
+    /// Makes a struct's nullable fields null wherever `validity` is. Some consumers look only at the fields, as
+    /// pandas does for an interval, and would take the stored zeros for values.
+    fn pass_nulls_down(&self, node: &Node, fields: &mut [Built], validity: &Bytes) -> Result<()> {
+        for (node, field) in node.children.iter().map(Node::declared).zip(fields) {
+            field.converted = None;
+            if node.nullable && field.form != Form::NoBitmap {
+                let both = match &field.validity {
+                    None => validity.clone(),
+                    Some(own) => self.allocator.buffer(validity.len(), |both| {
+                        let bytes = own.iter().zip(validity.iter()).map(|(own, outer)| own & outer);
+                        both.iter_mut().zip(bytes).for_each(|(place, byte)| *place = byte);
+                    })?,
+                };
+                set_validity(field, both);
+            }
+            if matches!(node.kind, Kind::Struct) {
+                self.pass_nulls_down(node, &mut field.children, validity)?;
+            }
+        }
+        Ok(())
     }
 
     fn text(&self, level: usize, bytes: usize, extent: Extent, picks: &Selection) -> Step<Buffers> {
@@ -254,6 +278,13 @@ impl Assembler<'_> {
         };
         Ok((buffers, items))
     }
+}
+
+/// `bitmap` is whole words, with no bit set past the array's length.
+fn set_validity(array: &mut Built, bitmap: Bytes) {
+    let words: &[u64] = bytemuck::cast_slice(&bitmap);
+    let valid = vectorized!(words.iter().map(|word| word.count_ones()).sum::<u32>());
+    (array.null_count, array.validity) = (array.len - valid as usize, Some(bitmap));
 }
 
 /// The view of `len` bytes at `offset` of an array's one buffer.
