@@ -80,7 +80,7 @@ impl SharedField {
     }
 }
 
-/// Ranks a dictionary's entries by `order`, or gives `None` if it contradicts that. SchemaNode `i` of `order` has rank
+/// Ranks a dictionary's entries by `order`, or gives `None` if it contradicts that. Entry `i` of `order` has rank
 /// `2i + 1`. An entry that `order` lacks gets the even rank between its neighbours if those are adjacent in
 /// `order`, and is otherwise [`UNRANKED`]. Among `[a, b, c]`, the dictionary `[a, x, b]` ranks as `[1, 2, 3]`,
 /// while `x` in `[a, x, c]` could lie on either side of `b`.

@@ -39,7 +39,7 @@ impl Usage {
     }
 
     /// The memory needed to track entry `index`, which has `len` bytes, or `None` if it is not worth tracking.
-    /// That is a bit for each partition, doubled since bitmaps grow in steps. SchemaNode 0 also pays for the lists.
+    /// That is a bit for each partition, doubled since bitmaps grow in steps. Entry 0 also pays for the lists.
     pub(super) fn memory(&self, index: usize, len: usize) -> Option<usize> {
         let bits = self.partitions.div_ceil(4);
         let lists = if index == 0 { 56 * self.partitions } else { 0 };
