@@ -9,7 +9,10 @@ use crate::layout::ColumnLayout;
 use crate::model::Dependency;
 use crate::task::Task;
 
-pub(crate) struct Array<'a>(Infallible, PhantomData<&'a ()>);
+pub(crate) struct Array<'a> {
+    pub len: usize,
+    never: (Infallible, PhantomData<&'a ()>),
+}
 pub(crate) enum Built {}
 pub(crate) enum Shape {}
 
