@@ -99,7 +99,8 @@ pub mod faults;
 #[cfg(not(feature = "fault-injection"))]
 mod faults;
 #[doc(hidden)]
-#[allow(missing_debug_implementations)]
+// Its doc comments are the C header's, where brackets index arrays.
+#[allow(missing_debug_implementations, rustdoc::broken_intra_doc_links)]
 pub mod ffi;
 mod frames;
 #[cfg(feature = "net")]
