@@ -63,6 +63,12 @@ impl ColumnEncoder {
         let was_templated = history.templated;
         if compared {
             self.compare_forms(strings, history, nesting, out)?;
+        } else if history.ignores_repeats()
+            && strings.seem_to_repeat()
+            && self.write_form(Form::Dictionary, strings, history, segment.as_deref_mut(), out)?
+        {
+            // Partitions share a history, and one of a few values may lie among others of distinct ones.
+            return Ok(());
         }
         let (start, tables, before) = (out.len(), self.table_bytes(), segment.as_deref().copied());
         let mut form = history.form;

@@ -96,6 +96,11 @@ impl StringsHistory {
     /// The most memory that one holds.
     pub const MEMORY: usize = size_of::<Self>() + MAX_WORDS * size_of::<LaneHistory>();
 
+    /// Whether its form stores a string as often as it occurs.
+    fn ignores_repeats(&self) -> bool {
+        !self.drop_repeats && (self.templated || self.form == Form::Joined)
+    }
+
     pub(super) fn is_templated(&self) -> bool {
         self.templated
     }
@@ -148,6 +153,15 @@ impl<'a> Strings<'a> {
     #[inline(always)]
     pub fn bytes(&self, span: u64) -> &'a [u8] {
         &self.data[span_start(span) as usize..][..span_len(span) as usize]
+    }
+
+    /// Whether two of a few evenly spaced strings are equal, and too long for that to be chance.
+    fn seem_to_repeat(&self) -> bool {
+        const PROBES: usize = 8;
+        let step = self.spans.len() / PROBES;
+        let probe = |at: usize| self.bytes(self.spans[at * step]);
+        let is_repeat = |at| probe(at).len() >= 8 && (0..at).any(|other| probe(other) == probe(at));
+        step >= 4 && (1..PROBES).any(is_repeat)
     }
 
     fn lengths<'v>(&self, values: &'v mut Vec<u64>) -> &'v [u64] {

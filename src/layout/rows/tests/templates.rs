@@ -57,6 +57,18 @@ fn identifiers_take_within_a_tenth_of_their_entropy() {
 }
 
 #[test]
+fn frames_of_a_few_values_stay_small_among_frames_of_identifiers() {
+    let random = &mut Random::new(1);
+    let mut digests = |count| values(count, || spell(random, b"0123456789abcdef", 64));
+    let few = Vec::from_iter((0..400).map(|at| (Vec::new(), vec![b"abc"[at % 3]; 64])));
+    let records = (0..200).flat_map(|at| if at % 10 == 9 { few.clone() } else { digests(400) });
+    let records = Vec::from_iter(records);
+    let payloads = round_trip(VALUES, Codec::Columnar, &frames(&records, 400, MAX_FRAME_BYTES), 4);
+    let sizes = Vec::from_iter(payloads.iter().skip(9).step_by(10).map(Vec::len));
+    assert!(sizes.len() == 20 && sizes.iter().all(|size| *size < 600), "{sizes:?}");
+}
+
+#[test]
 fn json_with_optional_keys_takes_about_the_bits_of_its_fields() {
     let random = &mut Random::new(2);
     let records = values(20_000, || {
