@@ -136,8 +136,8 @@ fn in_large_task(mut sample: Sample) -> Sample {
 
 /// The encodings that need version 2 of frames.
 fn shaped_texts() -> Vec<Sample> {
-    let template = strings("template", 700, json_line);
-    let pieces = strings("pieces", 300, |random| {
+    let template = strings("template", 1200, json_line);
+    let pieces = strings("pieces", 650, |random| {
         let count = 4 + random.below(8);
         log_lines(random, count)
     });
