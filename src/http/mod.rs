@@ -4,6 +4,7 @@
 //! `tokio::task::spawn_blocking`. Dropping the server closes its sockets and joins its threads.
 
 pub(crate) mod runtime;
+mod sendfile;
 
 use std::convert::Infallible;
 use std::io;
@@ -23,6 +24,8 @@ use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 
 use self::runtime::{Pending, Runtime};
+pub(crate) use self::sendfile::FileQueue;
+use self::sendfile::Socket;
 use crate::error::{Error, ErrorKind, Result};
 
 /// Lets descriptors come free after `accept` has failed for want of them.
@@ -167,6 +170,7 @@ where
     B: Body<Data: Send, Error: std::error::Error + Send + Sync> + Send + 'static,
 {
     let permits = Arc::new(Semaphore::new(config.max_connections));
+    let first_queue = FileQueue::new();
     while let Ok(permit) = permits.clone().acquire_owned().await {
         let accepted = listener.accept().await.and_then(|(stream, _)| {
             stream.set_nodelay(true)?;
@@ -181,7 +185,13 @@ where
             }
         };
         let (handler, permits) = (handler.clone(), Arc::clone(&permits));
-        let service = service_fn(move |request: Request<Incoming>| {
+        let queue = first_queue.sibling();
+        // TLS must see the bytes, so it cannot leave them to the kernel.
+        let offered = tls.is_none().then(|| queue.clone());
+        let service = service_fn(move |mut request: Request<Incoming>| {
+            if let Some(queue) = &offered {
+                request.extensions_mut().insert(queue.clone());
+            }
             let (response, permits) = (handler(request), Arc::clone(&permits));
             async move {
                 let mut response = response.await;
@@ -202,7 +212,7 @@ where
                     tokio::time::timeout(config.header_timeout, tls.accept(stream)).await??;
                 http.serve_connection(TokioIo::new(stream), service).await
             } else {
-                http.serve_connection(TokioIo::new(stream), service).await
+                http.serve_connection(TokioIo::new(Socket(stream, queue)), service).await
             };
             served.map_err(io::Error::other)
         };

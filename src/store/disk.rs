@@ -140,6 +140,12 @@ pub(crate) struct ReadFile {
     map: Option<Mmap>,
 }
 
+impl std::os::fd::AsFd for ReadFile {
+    fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}
+
 impl ReadFile {
     pub(super) fn new(file: File, path: PathBuf) -> Self {
         Self { file, path, map: None }

@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::body::{Body, Bytes, Incoming};
+use hyper::body::{Body, Buf, Bytes, Incoming};
 use hyper::header::{ALLOW, CONNECTION, CONTENT_TYPE, HeaderName, WWW_AUTHENTICATE};
 use hyper::{HeaderMap, Method, Request, Response, StatusCode};
 use tokio::sync::Semaphore;
 
-use super::blocks;
+use super::blocks::{self, Reply};
 use super::meters::Meters;
 use super::shuffles::Shuffles;
 use crate::error::{Error, ErrorKind, Result};
-use crate::http::credentials;
 use crate::http::runtime::joined;
+use crate::http::{FileQueue, credentials};
 use crate::net::buffers::Buffers;
 use crate::net::protocol::{Action, MAX_BODY, Piece, TOKEN_HEADER};
 use crate::net::security::{SCHEME, Secret, body_digest};
@@ -74,7 +74,10 @@ impl From<Error> for ErrorResponse {
 }
 
 impl Routes {
-    pub async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response<Full<Bytes>> {
+    pub async fn answer(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+    ) -> Response<Full<impl Buf + Send>> {
         let mut response = Response::builder();
         let (kind, reply) = match Arc::clone(&self).attempt(request).await {
             Ok(reply) => ("application/octet-stream", reply),
@@ -90,14 +93,14 @@ impl Routes {
                     self.meters.failures.add(1);
                     log::warn!("the block server cannot answer a request: {text}");
                 }
-                ("text/plain;charset=utf-8", Bytes::from(text + "\n"))
+                ("text/plain;charset=utf-8", Reply::of(text + "\n"))
             }
         };
-        let body = Full::new(reply);
+        let body = Full::new(reply.bytes.chain(reply.stand_in));
         response.header(CONTENT_TYPE, kind).body(body).expect("the headers are constants")
     }
 
-    async fn attempt(self: Arc<Self>, request: Request<Incoming>) -> Result<Bytes, ErrorResponse> {
+    async fn attempt(self: Arc<Self>, request: Request<Incoming>) -> Result<Reply, ErrorResponse> {
         let (head, body) = request.into_parts();
         let target = head.uri.path_and_query().map_or("", |target| target.as_str());
         let signed_digest = self.secret.as_ref().map(|secret| {
@@ -126,7 +129,7 @@ impl Routes {
         let routes = Arc::clone(&self);
         let work = move || {
             let forged = signed_digest.is_some_and(|digest| digest != body_digest(&body));
-            (!forged).then(|| routes.act(key, action, &body)).transpose()
+            (!forged).then(|| routes.act(key, action, &body, head.extensions.get())).transpose()
         };
         joined(tokio::task::spawn_blocking(work).await)?.ok_or_else(ErrorResponse::unauthorized)
     }
@@ -180,14 +183,20 @@ impl Routes {
     }
 
     /// Runs on a thread that may wait for the disk.
-    fn act(&self, key: ShuffleKey, action: Action, body: &[u8]) -> Result<Bytes> {
+    fn act(
+        &self,
+        key: ShuffleKey,
+        action: Action,
+        body: &[u8],
+        queue: Option<&FileQueue>,
+    ) -> Result<Reply> {
         let (Self { shuffles, meters, buffers, .. }, start) = (self, Instant::now());
-        let mut reply = Bytes::default();
+        let mut reply = Reply::default();
         match action {
             Action::FetchBlocks => {
                 let (dirs, pieces) = (shuffles.dirs(key), Piece::decode(body)?);
                 let keep_open = Indexes::should_keep_open(pieces.iter().map(|piece| piece.limit));
-                reply = blocks::read(&pieces, buffers, meters, |piece| {
+                reply = blocks::read(&pieces, buffers, queue, meters, |piece| {
                     let files = find_map(&dirs, piece.map_id)?;
                     shuffles.indexes.open(files, piece.partitions.clone(), false, keep_open)
                 })?;
@@ -195,7 +204,7 @@ impl Routes {
             }
             Action::FetchMerged => {
                 let dir = shuffles.finalized(key)?;
-                reply = blocks::read(&Piece::decode(body)?, buffers, meters, |piece| {
+                reply = blocks::read(&Piece::decode(body)?, buffers, queue, meters, |piece| {
                     dir.open_merged(piece.partitions.start).map(|(file, len)| (file.into(), 0..len))
                 })?;
                 meters.fetch_time.record(start.elapsed());
@@ -207,7 +216,7 @@ impl Routes {
                     partition.to_be_bytes().into_iter().chain(bytes.to_be_bytes())
                 };
                 let sizes = shuffles.finalize(key, lease, meters)?;
-                reply = sizes.into_iter().flat_map(encode).collect();
+                reply = Reply::of(sizes.into_iter().flat_map(encode).collect::<Bytes>());
                 meters.finalize_time.record(start.elapsed());
             }
             Action::Drop => shuffles.remove(key)?,

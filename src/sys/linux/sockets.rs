@@ -1,9 +1,10 @@
-//! Options of TCP sockets, and who listens on a port.
+//! Options of TCP sockets, `sendfile`, and who listens on a port.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
-use std::os::fd::AsRawFd;
+use std::ops::Range;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 use tokio::net::TcpStream;
@@ -17,6 +18,16 @@ pub(crate) fn set_receive_low_water(stream: &TcpStream, bytes: i32) -> io::Resul
         libc::setsockopt(stream.as_raw_fd(), libc::SOL_SOCKET, libc::SO_RCVLOWAT, value, size)
     };
     if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Sends some bytes off the front of `range` of `file` without copying them, and returns how many.
+pub(crate) fn send_file(
+    file: BorrowedFd,
+    range: &mut Range<u64>,
+    to: BorrowedFd,
+) -> io::Result<usize> {
+    let len = (range.end - range.start) as usize;
+    Ok(rustix::fs::sendfile(to, file, Some(&mut range.start), len)?)
 }
 
 /// The stream, which now fails once its peer has accepted nothing for `timeout`.

@@ -1,7 +1,10 @@
 //! TCP sockets with no special options.
 
+use std::borrow::Borrow;
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
+use std::ops::Range;
+use std::os::fd::BorrowedFd;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -13,6 +16,11 @@ use tokio::time::{Sleep, sleep};
 /// Does nothing, which only costs wake-ups.
 pub(crate) fn set_receive_low_water(_: &TcpStream, _bytes: i32) -> io::Result<()> {
     Ok(())
+}
+
+/// Always fails, so the caller reads the file.
+pub(crate) fn send_file(_: BorrowedFd, _: &mut Range<u64>, _: BorrowedFd) -> io::Result<usize> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 pub(crate) fn listener_owners(_: SocketAddr) -> io::Result<Option<Vec<u32>>> {
@@ -74,5 +82,11 @@ impl AsyncRead for TimedStream {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_read(context, buffer)
+    }
+}
+
+impl Borrow<TcpStream> for TimedStream {
+    fn borrow(&self) -> &TcpStream {
+        &self.stream
     }
 }
