@@ -11,7 +11,7 @@ from typing import ClassVar
 from runner.harness import Harness
 from runner.measure import BenchError, Contender, Sample
 from runner.paths import OUTPUT, ROOT, built, tool
-from runner.systems import SPARK_VERSION
+from runner.systems import SPARK_VERSION, jar
 
 COMET = "org.apache.datafusion:comet-spark-spark4.1_2.13:1.2.0"
 COMET_SPARK = "4.1.4"
@@ -46,7 +46,7 @@ def command(system: str, version: str, master: str) -> list[str | Path]:
     home = tool("spark-home", version)
     jars = [built("target/bench/spark-jobs.jar"), ROOT / "bench/jvm"]
     if system == "cutdeck":
-        jars += built("dist").glob("cutdeck-spark-*.jar")
+        jars.append(jar("cutdeck-spark"))
     if system.startswith("comet"):
         jars.append(tool("maven-jar", COMET))
     heap = "4g" if master == LOCAL else "2g"
