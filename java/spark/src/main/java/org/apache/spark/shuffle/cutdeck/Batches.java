@@ -30,6 +30,7 @@ final class Batches {
 
   private final TaskSettings settings;
   private final BlockDecoder decoder;
+  private final OpenBlock stored;
   private final Iterator<Tuple2<BlockId, InputStream>> fetched;
   private final AlternatingBuffers buffers = new AlternatingBuffers();
   private InputStream block;
@@ -41,6 +42,7 @@ final class Batches {
   Batches(Engine engine, Dependency layout, Blocks blocks, TaskContext context, ShuffleReadMetricsReporter metrics) {
     settings = engine.taskSettings();
     decoder = new BlockDecoder(engine.manager(), layout, context);
+    stored = new OpenBlock(context);
     BlockManager manager = SparkEnv.get().blockManager();
     boolean inBatches = blocks.batchable && !settings.oldProtocol;
     boolean diagnoses = settings.checksums && !(inBatches && SparkVersions.FAILS_TO_DIAGNOSE_BATCHES);
@@ -82,10 +84,11 @@ final class Batches {
 
   private final class Wrapper extends AbstractFunction2<BlockId, InputStream, InputStream> {
     @Override
-    public InputStream apply(BlockId id, InputStream stored) {
+    public InputStream apply(BlockId id, InputStream arrived) {
       InputStream bytes = stored;
       try {
-        bytes = settings.checkEarly ? checked(id, stored) : stored;
+        stored.moveTo(arrived);
+        bytes = settings.checkEarly ? checked(id) : stored;
       } catch (IOException damage) {
         // Spark fetches a remote block once more if this function throws.
         Platform.throwException(damage);
@@ -93,7 +96,7 @@ final class Batches {
       if (sorter == null) {
         decoder.begin(id, bytes);
       }
-      return new Stepper(id, bytes, stored);
+      return new Stepper(id, bytes);
     }
   }
 
@@ -105,12 +108,10 @@ final class Batches {
   private final class Stepper extends InputStream {
     private final BlockId id;
     private final InputStream bytes;
-    private final InputStream stored;
 
-    Stepper(BlockId id, InputStream bytes, InputStream stored) {
+    Stepper(BlockId id, InputStream bytes) {
       this.id = id;
       this.bytes = bytes;
-      this.stored = stored;
     }
 
     @Override
@@ -143,7 +144,7 @@ final class Batches {
   }
 
   /** For spark.shuffle.detectCorrupt.useExtraMemory: decodes the block's start once, before any row is used. */
-  private InputStream checked(BlockId id, InputStream stored) throws IOException {
+  private InputStream checked(BlockId id) throws IOException {
     ByteArrayOutputStream start = new ByteArrayOutputStream();
     decoder.begin(id, new FilterInputStream(stored) {
       @Override
