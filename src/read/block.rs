@@ -191,6 +191,7 @@ impl BlockDecoder {
                         )));
                     }
                     reserve(&mut self.large, task, decoded_len)?;
+                    self.payload.record_limit = decoded_len;
                     let before = out.bytes();
                     out.decode(&mut self.payload, payload, count)?;
                     let bytes = out.bytes() - before;

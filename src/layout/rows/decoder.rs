@@ -34,6 +34,8 @@ impl Joiner {
 
 /// Decodes payloads of any codec: each names its own.
 pub(crate) struct PayloadDecoder {
+    /// The most bytes that a large record may claim. A reader sets it to what it has reserved for the frame.
+    pub record_limit: usize,
     layout: Layout,
     joiner: Joiner,
     rows: unsafe_row::RowJoiner,
@@ -59,7 +61,7 @@ impl Drop for PayloadDecoder {
 impl PayloadDecoder {
     pub fn new(layout: Layout) -> Self {
         let (joiner, rows, expanded) = Default::default();
-        Self { layout, joiner, rows, expanded, recycler: None }
+        Self { record_limit: usize::MAX, layout, joiner, rows, expanded, recycler: None }
     }
 
     /// A decoder that takes its buffers from `recycler`, and leaves them there. For a short
@@ -67,7 +69,7 @@ impl PayloadDecoder {
     pub fn recycled(layout: Layout, recycler: &Arc<Recycler>) -> Self {
         let (joiner, expanded) = recycler.take_scratch().unwrap_or_default();
         let (rows, recycler) = (Default::default(), Some(Arc::clone(recycler)));
-        Self { layout, joiner, rows, expanded, recycler }
+        Self { record_limit: usize::MAX, layout, joiner, rows, expanded, recycler }
     }
 
     /// The most memory that a decoder holds, whatever it is given.
@@ -129,6 +131,7 @@ impl PayloadDecoder {
                 shape::LARGE if count == 1 && method == Method::Stored => {
                     large::decode(
                         &mut source,
+                        self.record_limit,
                         &mut self.joiner.decoder,
                         &mut self.joiner.arena,
                         out,

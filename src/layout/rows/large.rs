@@ -40,14 +40,17 @@ pub(super) fn encode(
     Ok(())
 }
 
+/// Appends the record to `out`, unless it claims more than `limit` bytes.
 pub(super) fn decode(
     source: &mut Source,
+    limit: usize,
     decoder: &mut ColumnDecoder,
     arena: &mut OutBuf,
     out: &mut BatchBuf,
 ) -> Result<()> {
-    let key = decode_part(source, MAX_RECORD_BYTES, decoder, arena, &mut out.keys)?;
-    decode_part(source, MAX_RECORD_BYTES - key, decoder, arena, &mut out.values).map(drop)
+    let limit = limit.min(MAX_RECORD_BYTES);
+    let key = decode_part(source, limit, decoder, arena, &mut out.keys)?;
+    decode_part(source, limit - key, decoder, arena, &mut out.values).map(drop)
 }
 
 fn decode_part(

@@ -66,6 +66,7 @@ impl Survey {
                 let any = Layout::Bytes { key: Width::Variable, value: Width::Variable };
                 large::decode(
                     &mut source,
+                    decoded_len,
                     &mut columns.decoder,
                     &mut columns.arena,
                     &mut BatchBuf::new(any),

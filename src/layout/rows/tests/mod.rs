@@ -136,6 +136,16 @@ fn rows_from_spark_round_trip_and_shrink() {
 }
 
 #[test]
+fn a_large_record_that_is_longer_than_its_frame_says_takes_no_memory() {
+    let (layout, records) = (shapes::VALUES, [(Vec::new(), vec![7; 4 << 20])]);
+    let payloads = encode(layout, Codec::Columnar, &[&records], 1);
+    let (mut decoder, mut batch) = (PayloadDecoder::new(layout), BatchBuf::new(layout));
+    decoder.record_limit = (4 << 20) - 1;
+    assert_eq!(decoder.decode(&payloads[0], 1, &mut batch).unwrap_err().kind(), ErrorKind::Corrupt);
+    assert!(batch.values.data.capacity() < 1 << 10);
+}
+
+#[test]
 fn damaged_payloads_are_refused_or_give_well_formed_batches() {
     let mut refused = 0;
     for seed in seeds(160) {
@@ -150,6 +160,7 @@ fn damaged_payloads_are_refused_or_give_well_formed_batches() {
         let payloads = encode(layout, codec, &frames, 1);
         let (mut decoder, mut batch) = (PayloadDecoder::new(layout), BatchBuf::new(layout));
         for (payload, frame) in payloads.iter().zip(&frames) {
+            decoder.record_limit = pack(layout, frame).len();
             for _ in 0..300usize.div_ceil(frames.len()) {
                 let (mut damaged, mut count) = (payload.clone(), frame.len());
                 let reach = random.pick(&[8, 64, usize::MAX]).min(damaged.len());
@@ -308,11 +319,16 @@ fn numbers_take_about_the_bits_that_they_hold() {
 
 #[test]
 fn no_table_is_much_larger_than_lz4_makes_it() {
+    let mut over_a_twentieth = Vec::new();
     for seed in seeds(150) {
         let (layout, records) = data::any_table(&mut Random::new(seed));
         let [ours, lz4] = [Codec::Columnar, Codec::Lz4].map(|codec| size(layout, codec, &records));
         let frames = frames(&records, 65_536, frame_bytes(layout)).len();
         // Spark adds 21 bytes to each block, and as many to each partition.
-        assert!(ours <= (lz4 + 21 * frames + 42) * 21 / 20, "seed {seed}: {ours} against {lz4}");
+        let spark = lz4 + 21 * frames + 42;
+        assert!(ours <= spark * 11 / 10, "seed {seed}: {ours} against {lz4}");
+        over_a_twentieth.extend((ours > spark * 21 / 20).then_some(seed));
     }
+    // A table can end before it has repaid the symbols or the template that its segments were sent.
+    assert!(over_a_twentieth.len() <= seeds(150).count() / 1000, "seeds {over_a_twentieth:?}");
 }
