@@ -28,14 +28,19 @@ impl Cluster {
         let needed = least_budget(job, &settings) + COPIES_OF_A_RECORD * job.largest_record();
         let is_served = random.one_in(3);
         // A reader of other machines also has two requests, each of up to a 64th of the budget.
-        let needed = if is_served { needed + needed / 30 } else { needed };
+        // With push-merge it has a sixteenth for a segment, and 256 KiB for its stash.
+        let merges = is_served && random.one_in(2);
+        let needed = match (is_served, merges) {
+            (_, true) => (needed + (256 << 10)) * 32 / 29,
+            (true, _) => needed + needed / 30,
+            _ => needed,
+        };
         let budget = (needed + random.pick(&[0, 0, 4 << 20, 256 << 20])).to_string();
         settings.push((BUDGET, &budget));
         settings.extend(is_served.then_some(("spark.cutdeck.server.address", "127.0.0.1:0")));
         println!("{settings:?}");
         let sites: Vec<_> =
             (0..if is_served { 3 } else { 1 }).map(|_| Site::new(&settings)).collect();
-        let merges = is_served && random.one_in(2);
         if merges {
             let urls: Vec<_> = sites[1..].iter().filter_map(|site| site.server_url()).collect();
             sites[0].set_mergers(&urls.join(",")).unwrap();
