@@ -113,13 +113,27 @@ impl FramePipe {
         self.helper.as_mut().map_or(Ok(()), |helper| helper.flush(consumer))
     }
 
+    /// Gives the pool thread back, with its memory. The pipe must have been flushed.
+    pub fn drop_helper(&mut self, task: &mut Task) -> Result<()> {
+        if self.helper.take().is_some() {
+            task.memory.lower_floor(self.helper_memory(task));
+            // The helper has replaced tables and templates that this encoder would still refer to.
+            self.encoder = FrameEncoder::new(task, &*self.layout, self.encoder.purpose)?;
+        }
+        Ok(())
+    }
+
+    fn helper_memory(&self, task: &Task) -> usize {
+        Helper::memory() + FrameEncoder::memory(task, &*self.layout)
+    }
+
     fn try_offload(&mut self, task: &mut Task, pushed: usize) -> Result<()> {
         self.bytes_until_help = self.bytes_until_help.saturating_sub(pushed);
         if self.bytes_until_help > 0 || !task.context.pool.has_idle_thread() {
             return Ok(());
         }
         self.bytes_until_help = BYTES_BEFORE_HELP;
-        let memory = Helper::memory() + FrameEncoder::memory(task, &*self.layout);
+        let memory = self.helper_memory(task);
         if task.memory.require_if_plentiful(memory) {
             self.helper =
                 Helper::start(task, FrameEncoder::new(task, &*self.layout, self.encoder.purpose)?);

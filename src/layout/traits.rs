@@ -151,11 +151,17 @@ pub(crate) trait RecordStore {
 
     fn large_records(&mut self) -> &mut LargeRecords;
 
-    /// Spills, if the buffers hold memory that the task needs to raise its floor by `bytes`.
+    /// Stops encoding on a pool thread, whose buffers are part of the task's floor.
+    fn drop_helper(&mut self, task: &mut Task) -> Result<()>;
+
+    /// Frees what holds the memory that the task needs to raise its floor by `bytes`.
     #[inline(always)]
     fn make_way(&mut self, task: &mut Task, bytes: usize) -> Result<()> {
         if bytes > 0 && !task.memory.fits_beside_buffers(bytes) {
             self.release(task)?;
+        }
+        if bytes > 0 && !task.memory.fits_beside_floors(bytes) {
+            self.drop_helper(task)?;
         }
         Ok(())
     }

@@ -188,6 +188,11 @@ impl Reservation {
         self.extra <= self.shared(&usage).saturating_sub(bytes) / usage.sharers.max(1)
     }
 
+    /// Whether the budget could hold every task's floor if this one were `bytes` higher.
+    pub fn fits_beside_floors(&self, bytes: usize) -> bool {
+        self.budget.usage().floors + bytes <= self.budget.limit
+    }
+
     /// Whether the budget is overdrawn and this task holds extra memory, so that it must spill.
     #[inline(always)]
     pub fn must_yield(&self) -> bool {

@@ -367,4 +367,8 @@ impl RecordStore for Sorter {
     fn large_records(&mut self) -> &mut LargeRecords {
         &mut self.large
     }
+
+    fn drop_helper(&mut self, task: &mut Task) -> Result<()> {
+        self.pipe.drop_helper(task)
+    }
 }

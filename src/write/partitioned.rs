@@ -239,6 +239,11 @@ impl RecordStore for Partitioned {
     fn large_records(&mut self) -> &mut LargeRecords {
         &mut self.large
     }
+
+    fn drop_helper(&mut self, task: &mut Task) -> Result<()> {
+        self.stores.pipe.flush(&mut self.stores.held)?;
+        self.stores.pipe.drop_helper(task)
+    }
 }
 
 /// The memory held once a full bucket, or a record of `size` bytes, has become a frame.

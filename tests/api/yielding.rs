@@ -51,6 +51,34 @@ fn a_full_sorter_spills_for_ever_larger_records() {
 }
 
 #[test]
+fn a_pool_thread_gives_up_its_memory_for_a_large_record() {
+    let log = |seed: u64| {
+        let mut lines = records(seed, 80_000, 0, 0..8);
+        for (number, line) in lines.iter_mut().enumerate() {
+            let request = format!("{seed} GET /items/{number}?page={} HTTP/1.1 200", number % 97);
+            line.pair.1 = request.repeat(3).into();
+        }
+        lines
+    };
+    for dependency in each_writer() {
+        let site = Site::new(&[(BUDGET, "48m"), (THREADS, "1"), (SPILL_RECORDS, "30000")]);
+        let handle = site.register_shuffle(0, 1, dependency).unwrap();
+        // Nearly the largest record that a writer takes before it has a pool thread.
+        let sizes = (1..64).rev().map(|steps| records(9, 1, steps << 18, 0..1));
+        let large =
+            sizes.filter(|one| write(&mut site.writer(&handle, 0, 0), &handle, one).is_ok()).nth(1);
+        let (mut writer, input) = (site.writer(&handle, 0, 1), [log(1), large.unwrap(), log(2)]);
+        for part in &input {
+            write(&mut writer, &handle, part).unwrap();
+        }
+        site.commit_map_status(writer.commit().unwrap()).unwrap();
+        let (roomy, list) = (Site::new(&[]), site.plan_read(&handle, 0..1, 0..8).unwrap());
+        let reader = roomy.open_block_reader(&handle, list, &TaskOptions::default()).unwrap();
+        assert_same(&read_all(reader).0, &expected_whole(&handle, &input.concat()));
+    }
+}
+
+#[test]
 fn writers_open_beside_a_busy_one_while_their_minimums_fit() {
     for dependency in each_writer() {
         let site = Site::new(&[(BUDGET, "64m"), (THREADS, "0")]);
