@@ -8,8 +8,8 @@ enum { QUARTERS = 4, CLUSTERS = 2 };
 enum { HEAP, RESIDENT, MAPPINGS, DESCRIPTORS, THREADS, DISK_ENTRIES, MEASURES };
 
 static const char *const NAMES[] = {"heap KiB", "resident KiB", "mappings", "descriptors", "threads", "disk entries"};
-// What the last quarter's least may exceed the second's by.
-static const size_t SLACK[] = {512, 4096, 16, 4, 4, 0};
+// What the last quarter's least may exceed the second's by. The heap wanders with the pages that managers keep for reuse.
+static const size_t SLACK[] = {2048, 4096, 16, 4, 4, 0};
 
 static size_t entries;
 
@@ -53,23 +53,16 @@ static cutdeck_metrics *metrics_of(cutdeck_manager *manager, size_t *reports) {
     return metrics;
 }
 
-static cluster cluster_with(uint64_t *seed, enum topology topology, bool plenty_of_memory) {
-    for (;;) {
-        // Larger pools would still be filling at the end.
-        cluster drawn = draw_cluster(seed, topology, "1");
-        if (drawn.has_plenty_of_memory == plenty_of_memory) return drawn;
-        free_cluster(&drawn);
-    }
-}
-
-// Takes turns between clusters of two neighbouring topologies. The heap may grow by `growth` bytes in the second half.
-static void check_flat(enum topology first, bool plenty_of_memory, uint32_t shuffles, size_t growth) {
+// Takes turns between clusters of two neighbouring topologies. Each shuffle may leave `remembered` bytes of heap.
+static void check_flat(enum topology first, uint32_t shuffles, size_t remembered) {
     uint64_t seed = 1;
     size_t reports = 0, least[QUARTERS][MEASURES];
     cluster clusters[CLUSTERS];
     cutdeck_metrics *metrics[CLUSTERS];
     for (size_t at = 0; at < CLUSTERS; at++) {
-        clusters[at] = cluster_with(&seed, first + at, plenty_of_memory);
+        // Larger pools would still be filling at the end.
+        clusters[at] = draw_cluster(&seed, first + at, "1");
+        if (first >= SERVED) clusters[at].has_plenty_of_memory = false;
         metrics[at] = metrics_of(clusters[at].managers[0], &reports);
     }
     memset(least, 0xff, sizeof least);
@@ -89,26 +82,20 @@ static void check_flat(enum topology first, bool plenty_of_memory, uint32_t shuf
         printf("   %-13s %7zu %7zu %7zu %7zu\n", NAMES[at], least[0][at], least[1][at], least[2][at], least[3][at]);
     for (size_t at = 0; at < MEASURES; at++) {
         TRYING("to keep %s flat", NAMES[at]);
-        size_t allowed = at <= RESIDENT ? growth / 1024 : 0;
+        size_t allowed = at <= RESIDENT ? remembered * shuffles / 2 / 1024 : 0;
         CHECK(least[QUARTERS - 1][at] <= least[1][at] + SLACK[at] + allowed);
     }
     for (size_t at = 0; at < CLUSTERS; at++) api->metrics_free(metrics[at]), free_cluster(clusters + at);
     CHECK(reports >= CLUSTERS);
 }
 
-static void nothing_grows_over_10000_shuffles(void) { check_flat(EMBEDDED, false, 10000, 0); }
-
-// Only a large budget has room to keep readers' scratch, up to 8 MiB of it.
-static void kept_scratch_stays_within_one_managers_limit(void) { check_flat(EMBEDDED, true, 10000, 8 << 20); }
+static void nothing_grows_over_10000_shuffles(void) { check_flat(EMBEDDED, 10000, 0); }
 
 // Each remembers a dropped shuffle for ten minutes, to refuse late pushes.
-static void block_servers_keep_only_a_note_of_each_shuffle(void) {
-    check_flat(SERVED, false, 8000, 4000 * MOST_MANAGERS * 400);
-}
+static void block_servers_keep_only_a_note_of_each_shuffle(void) { check_flat(SERVED, 8000, MOST_MANAGERS * 400); }
 
 int main(int argc, char **argv) {
     start_host(argc, argv);
     RUN(nothing_grows_over_10000_shuffles);
-    RUN(kept_scratch_stays_within_one_managers_limit);
     RUN(block_servers_keep_only_a_note_of_each_shuffle);
 }
