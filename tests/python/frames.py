@@ -5,11 +5,12 @@ from contextlib import contextmanager
 import dask
 import numpy as np
 import pandas as pd
-from distributed import Client, LocalCluster
 
 
 @contextmanager
 def loopback_client(workers=2, threads=1, default=True, **settings):
+    from distributed import Client, LocalCluster  # one of the tested environments has none
+
     settings = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "silence_logs": 40, **settings}
     settings["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     cluster = LocalCluster(n_workers=workers, threads_per_worker=threads, **settings)

@@ -15,6 +15,7 @@ test-python: target/python/cutdeck ## Run the tests of the wheel, with Dask
 soak: soak-python soak-dask-suites soak-dask-cluster
 soak-python: target/python/cutdeck
 	$(call with_wheel,python-oldest) $(PYTEST) tests/python/test_dask.py tests/python/test_dask_runs.py
+	$(call with_wheel,python-local) $(PYTEST) tests/python/test_dask.py -k 'not cluster'
 
 soak-dask-suites: target/python/cutdeck
 	$(ISOLATED) $(call with_wheel,python) $(PYTEST) -p dask_suites --pyargs $(DASK_SUITES)

@@ -186,3 +186,12 @@ def test_an_untested_release_runs_dasks_own_code(monkeypatch):
     with log_lines() as lines, cutdeck.dask.enable():
         assert "cutdeck" not in str(list(dd.from_pandas(orders(), 3).shuffle("key").optimize().dask))
     assert "this is 2099.1.0" in lines[0]
+
+
+def test_an_untested_cluster_runs_dasks_own_code(monkeypatch):
+    frame = dd.from_pandas(orders(), 3)
+    with loopback_client(threads=1), log_lines() as lines, cutdeck.dask.enable():
+        monkeypatch.setattr("distributed.__version__", "2099.1.0")
+        for query in frame.shuffle("key"), frame.merge(frame, on="key"):
+            assert not any("Cutdeck" in type(step).__name__ for step in query.optimize(fuse=False).expr.walk())
+    assert len(lines) >= 2 and all("distributed 2025.4" in line and "this is 2099.1.0" in line for line in lines)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import logging
-import re
 
-# Dask has no public way to replace its shuffle, so a release is supported only once it has been tested.
-OLDEST, NEWEST = (2025, 4), (2026, 11)
+from ._releases import why_untested
 
 _logger = logging.getLogger(__name__)
 
@@ -31,12 +29,8 @@ def enable() -> Enabled:
     On a cluster, the scheduler and the workers need cutdeck installed, and nothing else. The logger `cutdeck.dask`
     says of each shuffle whether cutdeck took it, and if not, why.
     """
-    import dask
-
-    if not _is_tested():
-        oldest, newest = (".".join(map(str, release)) for release in (OLDEST, NEWEST))
-        message = "Every shuffle runs Dask's own code: cutdeck is tested with Dask %s to %s, and this is %s"
-        _logger.warning(message, oldest, newest, dask.__version__)
+    if reason := why_untested("dask"):
+        _logger.warning("Every shuffle runs Dask's own code: %s", reason)
         return Enabled(False)
     from . import _planning
 
@@ -45,13 +39,7 @@ def enable() -> Enabled:
 
 def disable() -> None:
     """Gives later computations back to Dask's own shuffles."""
-    if _is_tested():
+    if not why_untested("dask"):
         from . import _planning
 
         _planning.uninstall()
-
-
-def _is_tested() -> bool:
-    import dask
-
-    return OLDEST <= tuple(map(int, re.findall(r"\d+", dask.__version__)[:2])) <= NEWEST

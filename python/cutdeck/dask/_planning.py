@@ -13,6 +13,7 @@ from dask.dataframe.dask_expr._shuffle import DiskShuffle, P2PShuffle, Shuffle, 
 
 from ._frames import why_not_arrow
 from ._local import local_layer
+from ._releases import why_untested
 
 _logger = logging.getLogger(__package__)
 _lower_shuffle, _lower_hash_join = Shuffle._lower, HashJoinP2P._lower
@@ -84,7 +85,9 @@ def _shuffle(shuffle: Any) -> Any:
     reason = why_not_arrow(shuffle.frame._meta)
     if shuffle.partitioning_index != "_partitions":
         reason = "Dask has not numbered its partitions"
-    elif type(theirs) is not P2PShuffle and _has_client():
+    elif type(theirs) is P2PShuffle:
+        reason = why_untested("distributed") or reason
+    elif _has_client():
         reason = "it was planned for one machine, and a distributed client could run it on several"
     elif type(theirs) is DiskShuffle and dask.config.get("dataframe.shuffle.compression", None):
         reason = "dataframe.shuffle.compression is set"
@@ -95,7 +98,7 @@ def _hash_join(join: Any) -> Any:
     # Dask lowers an expression again and again until it stays the same, and one log line is enough.
     if vars(join).get("_declined"):
         return None
-    reason = why_not_arrow(join.left._meta) or why_not_arrow(join.right._meta)
+    reason = why_untested("distributed") or why_not_arrow(join.left._meta) or why_not_arrow(join.right._meta)
     vars(join)["_declined"] = bool(reason)
     return CutdeckHashJoinP2P(*join.operands) if _takes(join, reason) else None
 
