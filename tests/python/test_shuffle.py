@@ -268,7 +268,15 @@ cutdeck.shuffle(duckdb.sql("FROM range(1000000000000)"), "range", partitions=4, 
 """
 
 
-def test_a_terminal_shows_progress_and_ctrl_c_stops_it(tmp_path):
+@pytest.fixture
+def in_the_foreground():
+    """A shell starts its background jobs with SIGINT ignored, and their children inherit that."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+def test_a_terminal_shows_progress_and_ctrl_c_stops_it(tmp_path, in_the_foreground):
     terminal, its_end = pty.openpty()
     with subprocess.Popen([sys.executable, "-c", ENDLESS, tmp_path], stderr=its_end) as child:
         try:
@@ -284,7 +292,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_stops_it(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_ctrl_c_stops_a_read():
+def test_ctrl_c_stops_a_read(in_the_foreground):
     table = pa.concat_tables([TABLE] * 10)
     with cutdeck.shuffle(table, "word", partitions=1, sort=True, batch_rows=1) as parts:
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
